@@ -1,0 +1,128 @@
+"""Tells whether a greedy lexer reads a grammar as it is written.
+
+Such a lexer ends a term only when none of the terms under way can take the next character. So it
+loses texts if one term may end where it, or a rival, could go on. The test here errs towards "no".
+"""
+
+from __future__ import annotations
+
+from functools import lru_cache
+from itertools import product
+
+from structured_output.language.rules import Loop, Rule, Symbol, innermost
+from structured_output.language.search import branches, is_empty
+from structured_output.language.terms import (
+    ANYTHING,
+    NOTHING,
+    Term,
+    Text,
+    both,
+    chars,
+    one_of,
+    seq,
+    without_blank,
+)
+from structured_output.pacing import checkpoint
+
+_MAX_PAIRS = 50_000
+_NUMBER_CHARS = one_of("0123456789.eE+-")
+
+Unit = Term | Rule
+"""A term, or a whole JSON value: the terms inside one are safe among themselves."""
+
+
+def suits_greedy_lexer(root: Rule) -> bool:
+    if root.is_json or (
+        len(root.options) == len(root.options[0]) == 1 and isinstance(root.options[0][0], Term)
+    ):
+        return True
+    first, follow = _first_and_follow(root)
+    # JSON values that run side by side end together, so what follows them competes too.
+    after_json = set().union(*(units for unit, units in follow.items() if isinstance(unit, Rule)))
+    rivals = {frozenset(first), frozenset(after_json), *map(frozenset, follow.values())}
+    if sum(len(units) ** 2 for units in rivals) > _MAX_PAIRS:
+        return False
+    next_chars = {unit: _first_chars(units) for unit, units in follow.items()}
+    pairs = {pair for units in rivals for pair in product(units, repeat=2)}
+    return not any(_clash(unit, rival, next_chars[unit]) for unit, rival in pairs)
+
+
+def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
+    checkpoint()
+    if isinstance(unit, Text) and isinstance(rival, Text):
+        return rival.text.startswith(unit.text) and next_char.matches(rival.text[len(unit.text) :][:1])
+    if not _overlap(_first_chars({unit}), _first_chars({rival})):
+        return False
+    if isinstance(unit, Rule) and isinstance(rival, Rule):
+        return _overlap(_first_chars({unit}), _NUMBER_CHARS) and _overlap(next_char, _NUMBER_CHARS)
+    if isinstance(unit, Rule) or isinstance(rival, Rule):
+        return True
+    text = without_blank(unit)
+    return (unit is not rival and _overlap(text, rival)) or _overlap(seq(text, next_char, ANYTHING), rival)
+
+
+def _overlap(left: Term, right: Term) -> bool:
+    return left is not NOTHING and not is_empty(both([left, right]))
+
+
+def _first_chars(units: set[Unit]) -> Term:
+    leading: list[Term] = []
+    todo = list(units)
+    for unit in todo:
+        if isinstance(unit, Term):
+            leading.append(unit)
+        else:
+            for option in unit.options:
+                head = innermost(option[0])
+                # A JSON value may begin with optional space, and with nothing else that is optional.
+                todo += [head, *map(innermost, option[1:2])] if head.shortest == 0 else [head]
+    return chars(pair for term in leading for pair in _first_ranges(term))
+
+
+@lru_cache(maxsize=4096)
+def _first_ranges(term: Term) -> list[tuple[int, int]]:
+    return [pair for ranges in branches(term).values() for pair in ranges]
+
+
+def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
+    """The units that may come first, and those that may follow each unit."""
+    first: dict[Symbol, set[Unit]] = {}
+    follow: dict[Symbol, set[Unit]] = {root: set()}
+    flows: list[tuple[set[Unit], set[Unit]]] = []
+
+    def link(parent: Symbol, symbols: tuple[Symbol, ...]) -> None:
+        opening, pending = True, []
+        for symbol in symbols:
+            if symbol not in first:
+                first[symbol], follow[symbol] = set(), set()
+                todo.append(symbol)
+            flows.extend((first[symbol], target) for target in [first[parent]] * opening + pending)
+            nullable = symbol.nullable if isinstance(symbol, Term) else symbol.shortest == 0
+            opening &= nullable
+            pending = [*pending, follow[symbol]] if nullable else [follow[symbol]]
+        flows.extend((follow[parent], target) for target in pending)
+
+    first[root] = set()
+    todo: list[Symbol] = [root]
+    units: list[Unit] = []
+    for symbol in todo:
+        checkpoint()
+        if isinstance(symbol, Loop):
+            link(symbol, (symbol.body,))
+            if symbol.high > 1:
+                flows.append((first[symbol.body], follow[symbol.body]))
+        elif isinstance(symbol, Rule) and not symbol.is_json:
+            for option in symbol.options:
+                link(symbol, option)
+        else:
+            first[symbol].add(symbol)
+            units.append(symbol)
+    while any([_pour(source, target) for source, target in flows + flows[::-1]]):  # noqa: C419
+        checkpoint(slow=len(flows) > 10_000)
+    return first[root], {unit: follow[unit] for unit in units}
+
+
+def _pour(source: set[Unit], target: set[Unit]) -> bool:
+    size = len(target)
+    target |= source
+    return len(target) > size

@@ -1,0 +1,279 @@
+"""Regular languages over code points, with intersection, difference and derivatives.
+
+Build terms only with the functions here. They simplify and intern, so two terms that are the same
+object are the same language. The converse is not promised, so the tables can be dropped at any time.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from math import inf
+from typing import Any, TypeVar
+
+Ranges = tuple[tuple[int, int], ...]
+"""Sorted, disjoint, inclusive ranges of code points."""
+
+SCALARS: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
+_TABLE_SIZE = 100_000
+
+
+class Term:
+    """A set of texts. `shortest` and `longest` bound their lengths, exactly so if `plain`."""
+
+    __slots__ = ("longest", "next", "nullable", "plain", "shortest")
+
+    def __init__(self, nullable: bool, shortest: float, longest: float, plain: bool = True) -> None:
+        self.nullable = nullable
+        self.shortest = shortest
+        self.longest = longest
+        self.plain = plain  # No Both inside: the term is empty only if it is NOTHING.
+        self.next: dict[str, Term] = {}
+
+    def after(self, char: str) -> Term:
+        """What may follow `char`: the Brzozowski derivative."""
+        rest = self.next.get(char)
+        if rest is None:
+            if len(_derived) > _TABLE_SIZE:
+                _forget()
+            rest = self.next[char] = self._derive(char)
+            _derived.append(self)
+        return rest
+
+    def matches(self, text: str) -> bool:
+        term = self
+        for char in text:
+            term = term.after(char)
+        return term.nullable
+
+    def _derive(self, char: str) -> Term:
+        return NOTHING
+
+
+NOTHING = Term(False, inf, 0)
+BLANK = Term(True, 0, 0)
+
+
+class Chars(Term):
+    __slots__ = ("ranges",)
+
+    def __init__(self, ranges: Ranges) -> None:
+        super().__init__(False, 1, 1)
+        self.ranges = ranges
+
+    def _derive(self, char: str) -> Term:
+        point = ord(char)
+        return BLANK if any(low <= point <= high for low, high in self.ranges) else NOTHING
+
+
+class Text(Term):
+    __slots__ = ("text",)
+
+    def __init__(self, text: str) -> None:
+        super().__init__(False, len(text), len(text))
+        self.text = text
+
+    def _derive(self, char: str) -> Term:
+        return literal(self.text[1:]) if self.text[0] == char else NOTHING
+
+
+class Seq(Term):
+    __slots__ = ("parts",)
+
+    def __init__(self, parts: tuple[Term, ...]) -> None:
+        super().__init__(True, 0, 0)
+        self.parts = parts
+        for part in parts:
+            self.nullable &= part.nullable
+            self.shortest += part.shortest
+            self.longest += part.longest
+            self.plain &= part.plain
+
+    def _derive(self, char: str) -> Term:
+        options = []
+        for index, part in enumerate(self.parts, 1):
+            if (rest := part.after(char)) is not NOTHING:
+                options.append(seq(rest, *self.parts[index:]))
+            if not part.nullable:
+                break
+        return alt(options)
+
+
+class Alt(Term):
+    __slots__ = ("options",)
+
+    def __init__(self, options: tuple[Term, ...]) -> None:
+        super().__init__(False, inf, 0)
+        self.options = options
+        for option in options:
+            self.nullable |= option.nullable
+            self.shortest = min(self.shortest, option.shortest)
+            self.longest = max(self.longest, option.longest)
+            self.plain &= option.plain
+
+    def _derive(self, char: str) -> Term:
+        return alt([option.after(char) for option in self.options])
+
+
+class Repeat(Term):
+    __slots__ = ("high", "item", "low")
+
+    def __init__(self, item: Term, low: int, high: float) -> None:
+        super().__init__(
+            low == 0, low and item.shortest * low, item.longest and item.longest * high, item.plain
+        )
+        self.item, self.low, self.high = item, low, high
+
+    def _derive(self, char: str) -> Term:
+        rest = self.item.after(char)
+        return rest if rest is NOTHING else seq(rest, repeat(self.item, max(self.low - 1, 0), self.high - 1))
+
+
+class Both(Term):
+    """The texts in all of `include`, less those in `exclude`."""
+
+    __slots__ = ("exclude", "include")
+
+    def __init__(self, include: tuple[Term, ...], exclude: Term) -> None:
+        nullable = all(term.nullable for term in include) and not exclude.nullable
+        shortest = max(term.shortest for term in include)
+        super().__init__(nullable, shortest, min(term.longest for term in include), plain=False)
+        self.include, self.exclude = include, exclude
+
+    def _derive(self, char: str) -> Term:
+        include = [term.after(char) for term in self.include]
+        return NOTHING if NOTHING in include else both(include, self.exclude.after(char))
+
+
+T = TypeVar("T", bound=Term)
+_interned: dict[Any, Any] = {}
+_derived: list[Term] = []
+
+
+def _intern(key: Any, term: T) -> T:
+    if len(_interned) > _TABLE_SIZE:
+        _forget()
+    _interned[key] = term
+    return term
+
+
+def _forget() -> None:
+    _interned.clear()
+    stale, _derived[:] = _derived[:], []
+    for term in stale:
+        term.next.clear()
+
+
+def literal(text: str) -> Term:
+    return (_interned.get(text) or _intern(text, Text(text))) if text else BLANK
+
+
+def chars(ranges: Iterable[tuple[int, int]]) -> Term:
+    """Any one character from `ranges`, which may overlap and come in any order."""
+    merged = complement(complement(sorted(ranges)))
+    if not merged:
+        return NOTHING
+    if len(merged) == 1 and merged[0][0] == merged[0][1]:
+        return literal(chr(merged[0][0]))
+    key = (Chars, merged)
+    return _interned.get(key) or _intern(key, Chars(merged))
+
+
+def one_of(characters: str) -> Term:
+    return chars((ord(char), ord(char)) for char in characters)
+
+
+def complement(ranges: Iterable[tuple[int, int]]) -> Ranges:
+    """The Unicode scalar values outside `ranges`."""
+    gaps, start = [], 0
+    for low, high in sorted([*ranges, (0xD800, 0xDFFF), (0x110000, 0x110000)]):
+        if low > start:
+            gaps.append((start, low - 1))
+        start = max(start, high + 1)
+    return tuple(gaps)
+
+
+def seq(*terms: Term) -> Term:
+    parts: list[Term] = []
+    for term in terms:
+        if type(term) is Seq:
+            parts += term.parts
+        elif term is NOTHING:
+            return NOTHING
+        elif term is not BLANK:
+            parts.append(term)
+    if len(parts) < 2:
+        return parts[0] if parts else BLANK
+    key = tuple(parts)
+    return _interned.get(key) or _intern(key, Seq(key))
+
+
+def alt(terms: Iterable[Term]) -> Term:
+    options: dict[Term, None] = {}
+    for term in terms:
+        if type(term) is Alt:
+            options.update(dict.fromkeys(term.options))
+        elif term is not NOTHING:
+            options[term] = None
+    if len(options) < 2:
+        return next(iter(options), NOTHING)
+    key = frozenset(options)
+    return _interned.get(key) or _intern(key, Alt(tuple(options)))
+
+
+def repeat(item: Term, low: int = 0, high: float = inf) -> Term:
+    if low > high:
+        return NOTHING
+    if item is NOTHING:
+        return NOTHING if low else BLANK
+    if high == 0 or item is BLANK:
+        return BLANK
+    if low == high == 1:
+        return item
+    key = (Repeat, item, 0 if item.nullable else low, high)
+    return _interned.get(key) or _intern(key, Repeat(*key[1:]))
+
+
+def optional(item: Term) -> Term:
+    return repeat(item, 0, 1)
+
+
+def both(include: Iterable[Term], exclude: Term = NOTHING) -> Term:
+    terms: dict[Term, None] = {}
+    for term in include:
+        if type(term) is Both:
+            terms.update(dict.fromkeys(term.include))
+            exclude = alt([exclude, term.exclude])
+        elif term is not ANYTHING:
+            terms[term] = None
+    if NOTHING in terms or exclude in terms or exclude is ANYTHING:
+        return NOTHING
+    kept = tuple(terms) or (ANYTHING,)
+    if len(kept) == 1 and exclude is NOTHING:
+        return kept[0]
+    key = (Both, frozenset(kept), exclude)
+    result: Term = _interned.get(key) or _intern(key, Both(kept, exclude))
+    if result.shortest > result.longest:
+        return NOTHING
+    if result.longest == 0:
+        return BLANK if result.nullable else NOTHING
+    return result
+
+
+def without_blank(term: Term) -> Term:
+    """`term` less the empty text."""
+    if not term.nullable:
+        return term
+    match term:
+        case Seq(parts=parts):
+            return alt(seq(without_blank(part), *parts[i + 1 :]) for i, part in enumerate(parts))
+        case Alt(options=options):
+            return alt(map(without_blank, options))
+        case Repeat(item=item, high=high):
+            return repeat(without_blank(item), 1, high)
+        case Both(include=include, exclude=exclude):
+            return both(map(without_blank, include), exclude)
+    return NOTHING
+
+
+ANY_CHAR = chars(SCALARS)
+ANYTHING = repeat(ANY_CHAR)

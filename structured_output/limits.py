@@ -1,0 +1,42 @@
+"""Bounds on what one request may cost."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+from structured_output.errors import StructuredOutputError
+
+
+@dataclass(frozen=True, kw_only=True)
+class Limits:
+    """Past any of these a request fails, with a message that names the field."""
+
+    max_size: int = 2_000_000
+    """Characters in a constraint's text."""
+    max_nesting: int = 100
+    """Levels of brackets in a schema, tag, regex or grammar."""
+    max_depth: int = 200
+    """References or rules to follow from the root to reach any part."""
+    max_choices: int = 20_000
+    """Values in one `enum` or `choice`."""
+    max_properties: int = 2_000
+    """Properties of one object."""
+    max_repeat: int = 100_000
+    """A count in a regex or grammar, or a least length in a schema."""
+    max_rules: int = 50_000
+    """Rules in the grammar that a constraint becomes."""
+    compile_seconds: float = 30.0
+    """Time from `grammar_init` to ready."""
+    mask_seconds: float = 0.5
+    """A mask that takes longer is slow; a request's third slow mask fails it."""
+
+    def __post_init__(self) -> None:
+        for name, value in vars(self).items():
+            if not isinstance(value, int | float) or not value > 0:
+                raise StructuredOutputError(f"Limits.{name} must be a positive number, not {value!r}")
+
+    def check(self, name: str, amount: float, what: str) -> None:
+        """Raises if `amount` of `what` is past the limit called `name`."""
+        limit = getattr(self, name)
+        if amount > limit:
+            raise StructuredOutputError(f"{what} is past the limit {name}={limit}")
