@@ -1,0 +1,1 @@
+"""Reads a JSON schema into rules, and checks finished output for what rules cannot say."""
