@@ -1,0 +1,98 @@
+"""The bytes that each token of a tokenizer stands for."""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+from functools import cached_property
+from typing import Any
+from weakref import WeakKeyDictionary
+
+_PROBE = 'a {"b": 1}\n\tZ é😀'
+_cache: WeakKeyDictionary[Any, tuple[int, Spellings]] = WeakKeyDictionary()
+
+
+def spellings_of(tokenizer: Any) -> Spellings:
+    """Read once for each tokenizer, and again if tokens are added. Raises ValueError if it cannot be."""
+    if not all(hasattr(tokenizer, name) for name in ("get_vocab", "added_tokens_decoder", "encode")):
+        raise ValueError(f"expected a Hugging Face tokenizer, not a {type(tokenizer).__name__}")
+    size, spellings = _cache.get(tokenizer, (0, None))
+    if spellings is None or size != len(tokenizer):
+        spellings = Spellings(tokenizer)
+        _cache[tokenizer] = len(tokenizer), spellings
+    return spellings
+
+
+class Spellings:
+    def __init__(self, tokenizer: Any) -> None:
+        self.entries: dict[str, int] = tokenizer.get_vocab()
+        added = tokenizer.added_tokens_decoder
+        self.special = {token for token, entry in added.items() if entry.special}
+        self.special.update(tokenizer.all_special_ids)
+        fallback = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
+        has_fallback = sum(name in self.entries for name in fallback) > 128
+        self.added = {
+            name: token
+            for name, token in self.entries.items()
+            if (token in added or token in self.special) and name not in fallback
+        }
+        self.tokens = [b""] * (max(self.entries.values()) + 1)
+        alphabet = _byte_alphabet()
+        for name, token in self.entries.items():
+            if has_fallback and name in fallback:
+                self.tokens[token] = fallback[name]
+                self.special.discard(token)
+            elif has_fallback and token not in self.special:
+                self.tokens[token] = name.replace("▁", " ").encode()
+            elif name in self.added:
+                self.tokens[token] = name.encode()
+            else:
+                self.tokens[token] = name.translate(alphabet).encode("latin-1", errors="ignore")
+        probed = self.text(tokenizer.encode(_PROBE, add_special_tokens=False))
+        if probed.removeprefix(b" ") != _PROBE.encode():
+            raise ValueError(
+                f"{type(tokenizer).__name__} cannot spell every text byte for byte: "
+                "a byte-level BPE or byte-fallback SentencePiece tokenizer is needed"
+            )
+        self.adds_space = probed.startswith(b" ")
+
+    def text(self, tokens: Any) -> bytes:
+        """Ids outside the vocabulary spell nothing."""
+        return b"".join([self.tokens[token] for token in tokens if 0 <= token < len(self.tokens)])
+
+    @cached_property
+    def ids(self) -> dict[bytes, int]:
+        """A token for each spelling. The later one wins, since byte-fallback tokens come first."""
+        return {text: token for token, text in enumerate(self.tokens) if text}
+
+    @cached_property
+    def longest(self) -> int:
+        return max(map(len, self.tokens))
+
+    @cached_property
+    def _sorted(self) -> list[tuple[bytes, int]]:
+        return sorted((text, token) for token, text in enumerate(self.tokens))
+
+    def starting_with(self, prefix: bytes) -> list[int]:
+        start = bisect_left(self._sorted, (prefix, -1))
+        end = bisect_left(self._sorted, (prefix + b"\xff" * self.longest, -1))
+        return [token for _, token in self._sorted[start:end]]
+
+    def prefixes_of(self, text: bytes) -> list[int]:
+        """The tokens that `text` starts with, longest first."""
+        sizes = range(min(len(text), self.longest), 0, -1)
+        return [self.ids[text[:size]] for size in sizes if text[:size] in self.ids]
+
+    def spell(self, text: bytes) -> list[int]:
+        """Tokens for `text`, each as long as can be. A byte that has no token gives -1."""
+        tokens = []
+        while text:
+            token = next(iter(self.prefixes_of(text)), -1)
+            tokens.append(token)
+            text = text[len(self.tokens[token]) if token >= 0 else 1 :]
+        return tokens
+
+
+def _byte_alphabet() -> dict[int, int]:
+    """Byte-level BPE writes each unprintable byte as a character from U+0100 on."""
+    unprintable = [*range(0x21), *range(0x7F, 0xA1), 0xAD]
+    return dict(enumerate(unprintable, 0x100))
