@@ -1,6 +1,24 @@
 """Make an LLM's output obey a JSON schema, regex, choice, grammar or structural tag."""
 
-from structured_output.errors import StructuredOutputError
-from structured_output.masks import Masks
+import logging
 
-__all__ = ["Masks", "StructuredOutputError"]
+from structured_output.constraint import Constraint
+from structured_output.drafts import DraftTree
+from structured_output.errors import StructuredOutputError
+from structured_output.limits import Limits
+from structured_output.manager import StructuredOutputManager
+from structured_output.masks import Masks
+from structured_output.request import Request, Status
+
+__all__ = [
+    "Constraint",
+    "DraftTree",
+    "Limits",
+    "Masks",
+    "Request",
+    "Status",
+    "StructuredOutputError",
+    "StructuredOutputManager",
+]
+
+logging.getLogger(__name__).addHandler(logging.NullHandler())

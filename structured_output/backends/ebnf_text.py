@@ -1,0 +1,117 @@
+"""Writes rules in xgrammar's EBNF."""
+
+from __future__ import annotations
+
+import re
+from math import inf
+from typing import NamedTuple
+
+from structured_output.language import terms
+from structured_output.language.lowering import state_rules
+from structured_output.language.rules import Loop, Rule, Symbol
+from structured_output.language.terms import BLANK, Term, repeat, seq
+from structured_output.pacing import checkpoint
+
+_MAX_UNROLLED = 256
+_UNSAFE = re.compile(r"[^A-Za-z0-9_ ]")
+
+
+class Ebnf(NamedTuple):
+    text: str
+    wide_states: int
+    """Places that allow many tokens. Each costs xgrammar a pass over the vocabulary."""
+
+
+def write_ebnf(root: Rule) -> Ebnf:
+    """Raises TooLargeError if an intersection has too many states."""
+    return _Writer().write(root)
+
+
+class _Writer:
+    def __init__(self) -> None:
+        self._names: dict[Symbol, str] = {}
+        self._todo: list[Symbol] = []
+        self._wide_states = 0
+
+    def write(self, root: Rule) -> Ebnf:
+        lines = [f"root ::= {self._name(root)}"]
+        for symbol in self._todo:
+            checkpoint()
+            lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}")
+        return Ebnf("\n".join(lines), self._wide_states)
+
+    def _name(self, symbol: Symbol) -> str:
+        if symbol not in self._names:
+            self._names[symbol] = f"r{len(self._names)}"
+            self._todo.append(symbol)
+        return self._names[symbol]
+
+    def _item(self, symbol: Symbol) -> str:
+        match symbol:
+            case terms.Text(text=text):
+                return f'"{_UNSAFE.sub(lambda found: _char(ord(found[0])), text)}"'
+            case terms.Chars(ranges=ranges):
+                self._wide_states += sum(high - low + 1 for low, high in ranges) > 20
+                return _char_class(ranges)
+        return '""' if symbol is BLANK else self._name(symbol)
+
+    def _sequence(self, symbols: tuple[Symbol, ...]) -> str:
+        return " ".join(map(self._item, symbols)) or '""'
+
+    def _body(self, symbol: Symbol) -> str:
+        match symbol:
+            case Rule(options=options):
+                return " | ".join(map(self._sequence, options))
+            case Loop(body=body, low=low, high=high):
+                return self._item(body) + _count(low, high)
+            case Term(plain=False):
+                return self._name(state_rules(symbol))
+            case terms.Alt(options=choices):
+                return " | ".join(map(self._item, choices))
+            case terms.Repeat(item=item, low=low, high=high):
+                return self._item(item) + _count(low, high)
+            case terms.Seq(parts=parts):
+                for index, part in enumerate(parts):
+                    if isinstance(part, terms.Repeat) and _is_escapable(part.item):
+                        return self._sequence((*parts[:index], _unrolled(part, seq(*parts[index + 1 :]))))
+                return self._sequence(parts)
+        return self._item(symbol)
+
+
+def _is_escapable(item: Term) -> bool:
+    return isinstance(item, terms.Alt) and any(isinstance(option, terms.Chars) for option in item.options)
+
+
+def _unrolled(run: terms.Repeat, rest: Term) -> Symbol:
+    """`run` and `rest` with one rule for each count: xgrammar is slow to repeat anything but one class."""
+    options = run.item.options  # type: ignore[attr-defined]
+    count = int(min(run.low if run.high == inf else run.high, _MAX_UNROLLED))
+    left = repeat(run.item, max(run.low - count, 0), run.high - count)
+    following = Rule([(rest,) if left is BLANK else (left, rest)])
+    if run.high == inf and run.low <= count:
+        following.options = [(rest,), *((option, following) for option in options)]
+    for done in reversed(range(count)):
+        following = Rule([(rest,)] * (done >= run.low) + [(option, following) for option in options])
+    return following
+
+
+def _count(low: int, high: float) -> str:
+    if high == inf:
+        return "*" if low == 0 else f"{{{low},}}"
+    return f"{{{low},{int(high)}}}"
+
+
+def _char_class(ranges: terms.Ranges) -> str:
+    outside = terms.complement(ranges)
+    # xgrammar's negated classes are exact only for ASCII members.
+    negated = bool(outside) and outside[-1][1] < 0x80
+    members = (
+        _char(low) + f"-{_char(high)}" * (low < high) for low, high in (outside if negated else ranges)
+    )
+    return f"[{'^' * negated}{''.join(members)}]"
+
+
+def _char(point: int) -> str:
+    if point < 0x80 and chr(point).isalnum():
+        return chr(point)
+    return f"\\u{point:04x}" if point <= 0xFFFF else f"\\U{point:08x}"

@@ -1,0 +1,171 @@
+"""llguidance."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from functools import cached_property, partial
+
+import llguidance
+import numpy as np
+from llguidance import LLExecutor, LLMatcher, LLTokenizer
+
+from structured_output.backends.interface import EngineError, Lark, NativeTag, Source, engine_width
+from structured_output.backends.lark_text import write_lark
+from structured_output.errors import UnsupportedError
+from structured_output.language.lexing import suits_greedy_lexer
+from structured_output.language.lowering import by_character
+from structured_output.language.search import TooLargeError
+from structured_output.language.terms import Term
+from structured_output.pacing import checkpoint
+from structured_output.vocabulary import Vocabulary, Words
+
+# With forcing, masks insist on one tokenization and differ from what the matcher accepts.
+_OPTIONS = '%llguidance {"no_forcing":true}'
+_LIMITS = llguidance.LLParserLimits(
+    max_items_in_row=50_000,
+    step_max_items=2_000_000,
+    initial_lexer_fuel=10_000_000,
+    step_lexer_fuel=5_000_000,
+    precompute_large_lexemes=False,
+    verbose_errors=False,
+)
+_SLOW_SOURCE = 20_000
+_MIN_BATCH = 4
+
+
+class GuidanceMatcher:
+    __slots__ = ("_masked_depth", "_start", "_tokens", "native")
+
+    def __init__(self, native: LLMatcher, start: LLMatcher) -> None:
+        self.native = native
+        self._start = start
+        self._tokens: list[int] = []
+        self._masked_depth = 0
+
+    def consume(self, tokens: list[int]) -> None:
+        if self._masked_depth > len(self._tokens):
+            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
+            self.for_masking().compute_bitmask()
+        if not self.native.consume_tokens(tokens):
+            raise self._error()
+        self._tokens += tokens
+
+    def rollback(self, count: int) -> None:
+        del self._tokens[-count:]
+        if not self.native.rollback(count):
+            # A Lark grammar with `stop=` or `max_tokens=` cannot roll back.
+            self.native = self._start.deep_copy()
+            self.native.consume_tokens(self._tokens)
+            self._masked_depth = 0
+
+    def is_complete(self) -> bool:
+        if self.native.is_error():
+            raise self._error()
+        return self.native.is_accepting()
+
+    def copy(self) -> GuidanceMatcher:
+        twin = GuidanceMatcher(self.native.deep_copy(), self._start)
+        twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
+        return twin
+
+    def for_masking(self) -> LLMatcher:
+        self._masked_depth = len(self._tokens)
+        return self.native
+
+    def _error(self) -> EngineError:
+        message = self.native.get_error()
+        if "NoExtension" in message:
+            return EngineError("the grammar has reached a dead end: no token can come next")
+        # Past its first words, the message may quote the output.
+        return EngineError(f"llguidance failed: {message.split(chr(10))[0].split(chr(34))[0][:120]}")
+
+
+class GuidanceGrammar:
+    def __init__(self, build: Callable[[], LLMatcher], size: int) -> None:
+        self._build, self.size = build, size
+        self._start = build()
+
+    def matcher(self, *, isolated: bool = False) -> GuidanceMatcher:
+        if not isolated:
+            return GuidanceMatcher(self._start.deep_copy(), self._start)
+        # Copies share one lexer, and a limit reached in it breaks them all, later copies too.
+        self._start, own = self._build(), self._build()
+        return GuidanceMatcher(own.deep_copy(), own)
+
+
+class GuidanceBackend:
+    name = "guidance"
+
+    def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
+        self._vocabulary = vocabulary
+        self._words = (engine_width(vocabulary) + 31) // 32
+        self._executor = LLExecutor(threads) if threads > 1 else None
+        self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
+
+    @cached_property
+    def _spelling_tokenizer(self) -> LLTokenizer:
+        checkpoint(slow=True)
+        return _tokenizer(self._vocabulary, frozenset())
+
+    def can_match(self, term: Term) -> bool:
+        return True
+
+    def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
+        if isinstance(source, NativeTag):
+            raise UnsupportedError("this structural tag has token or XML formats, which only xgrammar reads")
+        if isinstance(source, Lark):
+            text, spells_special = source.text, False
+        elif suits_greedy_lexer(source):
+            text = write_lark(source)
+        elif not last_resort:
+            raise UnsupportedError("llguidance would have to read this grammar one character at a time")
+        else:
+            try:
+                text = write_lark(by_character(source))
+            except TooLargeError:
+                raise UnsupportedError("llguidance's lexer cannot read this grammar exactly") from None
+        tokenizer = self._spelling_tokenizer if spells_special else self._tokenizer
+        checkpoint(slow=len(text) > _SLOW_SOURCE)
+        return GuidanceGrammar(
+            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text)
+        )
+
+    def fill(self, matchers: Sequence[GuidanceMatcher]) -> Words:
+        rows = np.empty((len(matchers), self._words), dtype=np.uint32)
+        address, size = rows.ctypes.data, 4 * self._words
+        if self._executor is not None and len(matchers) >= _MIN_BATCH:
+            jobs = [(matcher.for_masking(), index) for index, matcher in enumerate(matchers)]
+            self._executor.unsafe_compute_mask_ptr(jobs, address, size, len(jobs))
+        else:
+            for index, matcher in enumerate(matchers):
+                matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
+        return rows
+
+
+def _compile(tokenizer: LLTokenizer, text: str) -> LLMatcher:
+    matcher = LLMatcher(tokenizer, LLMatcher.grammar_from_lark(text), log_level=0, limits=_LIMITS)
+    if matcher.is_error():
+        raise UnsupportedError(f"llguidance refuses the grammar: {matcher.get_error().splitlines()[0][:200]}")
+    return matcher
+
+
+class _TokenTable:
+    """The shape that llguidance's TokenizerWrapper reads."""
+
+    bos_token_id = None
+
+    def __init__(self, vocabulary: Vocabulary, special: frozenset[int]) -> None:
+        padding = [b""] * (engine_width(vocabulary) - vocabulary.size - 1)
+        # A leading 0xFF marks a special token, and is never part of UTF-8 text.
+        texts = [b"" if text[:1] == b"\xff" else text for text in vocabulary.tokens]
+        self.tokens = [*texts, b"<[end]>", *padding]
+        self.eos_token_id = vocabulary.size
+        self.special_token_ids = [*special, vocabulary.size]
+        self._spellings = vocabulary.spellings
+
+    def __call__(self, text: bytes) -> list[int]:
+        return [token for token in self._spellings.spell(text) if token >= 0]
+
+
+def _tokenizer(vocabulary: Vocabulary, special: frozenset[int]) -> LLTokenizer:
+    return LLTokenizer(llguidance.TokenizerWrapper(_TokenTable(vocabulary, special)))

@@ -1,0 +1,74 @@
+"""What an engine must do. Stop tokens, range checks and special tokens are handled above it.
+
+An engine sees no real stop token. It is given one more id, past the vocabulary, as its own EOS.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+from structured_output.errors import StructuredOutputError
+from structured_output.language.rules import Rule
+from structured_output.language.terms import Term
+from structured_output.vocabulary import Vocabulary, Words
+
+
+class Lark(NamedTuple):
+    text: str
+
+
+class NativeTag(NamedTuple):
+    """A structural tag for xgrammar to read, with the rules that replace some of its formats."""
+
+    tag: dict[str, Any]
+    parts: list[tuple[dict[str, Any], Rule]]
+
+
+Source = Rule | Lark | NativeTag
+
+
+class EngineError(StructuredOutputError):
+    """A matcher broke, and cannot be used again."""
+
+
+class Matcher(Protocol):
+    def consume(self, tokens: list[int]) -> None:
+        """Moves past tokens that are known to be allowed."""
+
+    def rollback(self, count: int) -> None:
+        """Moves back. Later masks are as if the tokens had never been consumed."""
+
+    def is_complete(self) -> bool:
+        """Changes nothing. Raises EngineError if the last mask cannot be trusted."""
+
+    def copy(self) -> Matcher:
+        """An independent matcher at the same position."""
+
+
+class Compiled(Protocol):
+    size: int
+    """An estimate in bytes."""
+
+    def matcher(self, *, isolated: bool = False) -> Matcher:
+        """A matcher at the start. An isolated one shares nothing that another could have broken."""
+
+
+class Backend(Protocol):
+    name: str
+
+    def can_match(self, term: Term) -> bool:
+        """Whether `compile` can take this term."""
+
+    def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> Compiled:
+        """With `spells_special`, a special token matches its own spelling.
+
+        Raises UnsupportedError if it cannot be exact or, unless it is the `last_resort`, fast.
+        """
+
+    def fill(self, matchers: Sequence[Any]) -> Words:
+        """The mask of each matcher, all different objects. Their positions do not change."""
+
+
+def engine_width(vocabulary: Vocabulary) -> int:
+    return max(vocabulary.width, vocabulary.size + 1)

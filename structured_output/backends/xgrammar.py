@@ -1,0 +1,122 @@
+"""xgrammar."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Sequence
+from functools import lru_cache
+from typing import Any
+
+import numpy as np
+import xgrammar
+
+from structured_output.backends.ebnf_text import write_ebnf
+from structured_output.backends.interface import EngineError, Lark, NativeTag, Source, engine_width
+from structured_output.errors import UnsupportedError
+from structured_output.language.lowering import MAX_STATES
+from structured_output.language.search import TooLargeError, automaton
+from structured_output.language.terms import Term
+from structured_output.pacing import checkpoint
+from structured_output.vocabulary import Vocabulary, Words
+
+_CACHE_BYTES = 64 << 20
+_MAX_EAGER_STATES = 600
+_MAX_EAGER_SOURCE = 60_000
+_MIN_BATCH = 32
+
+
+class XgrammarMatcher:
+    __slots__ = ("native",)
+
+    def __init__(self, native: Any) -> None:
+        self.native = native
+
+    def consume(self, tokens: list[int]) -> None:
+        if not all(map(self.native.accept_token, tokens)):
+            raise EngineError("xgrammar refused a token that its grammar allows")
+
+    def rollback(self, count: int) -> None:
+        self.native.rollback(count)
+
+    def is_complete(self) -> bool:
+        return bool(self.native.is_completed())
+
+    def copy(self) -> XgrammarMatcher:
+        return XgrammarMatcher(self.native.fork())
+
+
+class XgrammarGrammar:
+    def __init__(self, native: Any) -> None:
+        self._native = native
+        self.size: int = 100_000 + native.memory_size_bytes
+
+    def matcher(self, *, isolated: bool = False) -> XgrammarMatcher:
+        return XgrammarMatcher(xgrammar.GrammarMatcher(self._native))
+
+
+class XgrammarBackend:
+    name = "xgrammar"
+
+    def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
+        width = engine_width(vocabulary)
+        self._words = (width + 31) // 32
+        self._batch = xgrammar.BatchGrammarMatcher(threads) if threads > 1 else None
+        # Special tokens keep their spelling; those that a grammar does not name are banned above.
+        tokens = [*vocabulary.tokens, b"<[end]>"]
+        table = xgrammar.TokenizerInfo(tokens, vocab_size=width, stop_token_ids=[vocabulary.size])
+        self._eager, self._lazy = (
+            xgrammar.GrammarCompiler(
+                table, max_threads=1, cache_limit_bytes=_CACHE_BYTES, enable_dynamic_compilation=lazy
+            )
+            for lazy in (False, True)
+        )
+
+    def can_match(self, term: Term) -> bool:
+        return term.plain or _has_small_automaton(term)
+
+    def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> XgrammarGrammar:
+        try:
+            return XgrammarGrammar(self._compile(source))
+        except TooLargeError:
+            raise UnsupportedError("the constraint has too many states for xgrammar") from None
+        except RuntimeError as error:
+            message = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).strip().splitlines()[0])
+            raise UnsupportedError(f"xgrammar refuses the grammar: {message[:200]}") from None
+
+    def _compile(self, source: Source) -> Any:
+        """A compile cannot be stopped, so a grammar that may be large computes its tables on first use."""
+        if isinstance(source, Lark):
+            checkpoint(slow=True)
+            return self._lazy.compile_lark(source.text)
+        if isinstance(source, NativeTag):
+            for part, rule in source.parts:
+                part.clear()
+                part.update(type="grammar", grammar=write_ebnf(rule).text)
+            checkpoint(slow=True)
+            return self._lazy.compile_structural_tag(json.dumps({"type": "structural_tag", **source.tag}))
+        text, wide_states = write_ebnf(source)
+        checkpoint(slow=True)
+        is_small = wide_states <= _MAX_EAGER_STATES and len(text) <= _MAX_EAGER_SOURCE
+        return (self._eager if is_small else self._lazy).compile_grammar(text)
+
+    def fill(self, matchers: Sequence[XgrammarMatcher]) -> Words:
+        rows = np.empty((len(matchers), self._words), dtype=np.int32)
+        try:
+            if self._batch is not None and len(matchers) >= _MIN_BATCH:
+                self._batch.batch_fill_next_token_bitmask([matcher.native for matcher in matchers], rows)
+            else:
+                for index, matcher in enumerate(matchers):
+                    matcher.native.fill_next_token_bitmask(rows, index)
+        except RuntimeError as error:
+            raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
+        return rows.view(np.uint32)
+
+
+@lru_cache(maxsize=1024)
+def _has_small_automaton(term: Term) -> bool:
+    try:
+        automaton(term, MAX_STATES)
+    except TooLargeError:
+        return False
+    return True

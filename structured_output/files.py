@@ -1,0 +1,95 @@
+"""Reads schemas and grammars from files as people save them."""
+
+from __future__ import annotations
+
+import codecs
+import json
+import re
+from os import PathLike
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from structured_output.constraint import Constraint
+from structured_output.errors import StructuredOutputError
+
+__all__ = ["load_constraint", "read_text"]
+
+_MAX_VALUES = 2_000_000
+
+
+def read_text(path: str | PathLike[str]) -> str:
+    """The file's text, from UTF-8, UTF-16 or UTF-32, without a byte-order mark and with plain newlines."""
+    try:
+        data = Path(path).read_bytes()
+    except OSError as error:
+        raise StructuredOutputError(f"cannot read {path}: {error.strerror}") from None
+    encoding = json.detect_encoding(data)
+    try:
+        text = data.decode(encoding)
+    except UnicodeDecodeError as error:
+        before = codecs.decode(error.object[: error.start], error.encoding, "ignore")
+        where = f"line {before.count(chr(10)) + 1}, column {len(before.rpartition(chr(10))[2]) + 1}"
+        raise StructuredOutputError(
+            f"{path}, {where}: not valid {error.encoding}; save it as UTF-8"
+        ) from None
+    return re.sub("\r\n?", "\n", text.lstrip("\ufeff"))
+
+
+def load_constraint(path: str | PathLike[str], **options: Any) -> Constraint:
+    """The constraint in a JSON or YAML file: a schema, bare or wrapped in an OpenAI `response_format`."""
+    value = _parse(read_text(path), path)
+    if isinstance(value, dict) and isinstance(value.get("response_format"), dict):
+        value = value["response_format"]
+    match value:
+        case {"type": "json_schema" | "json_object" | "structural_tag" | "text"}:
+            constraint = Constraint.from_response_format(value, **options)
+            if constraint is None:
+                raise StructuredOutputError(f"{path}: a response_format of type text constrains nothing")
+            return constraint
+        case {"schema": dict(schema), **rest} if rest.keys() <= {"name", "description", "strict"}:
+            return Constraint(json=schema, **options)
+        case dict() | bool():
+            return Constraint(json=value, **options)
+    raise StructuredOutputError(f"{path}, line 1, column 1: expected a schema, which is an object")
+
+
+def _parse(text: str, path: str | PathLike[str]) -> Any:
+    suffix = Path(path).suffix.lower()
+    try:
+        # Broken JSON is often valid YAML with another meaning, so it gets no second try.
+        if suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip()[:1] in "{["):
+            return json.loads(text)
+        value = yaml.load(text, _Loader)
+    except json.JSONDecodeError as error:
+        raise StructuredOutputError(
+            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}"
+        ) from None
+    except yaml.MarkedYAMLError as error:
+        where = f", line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
+        raise StructuredOutputError(f"{path}{where}: {error.problem}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise StructuredOutputError(f"{path}: {str(error).splitlines()[0]}") from None
+    values = [value]
+    for item in values:
+        values += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        if len(values) > _MAX_VALUES:
+            raise StructuredOutputError(f"{path}: its YAML aliases expand to more than {_MAX_VALUES} values")
+    return value
+
+
+class _Loader(yaml.SafeLoader):
+    """Reads plain scalars as JSON would, so that `no`, `12:30` and `2024-01-01` stay strings."""
+
+    yaml_implicit_resolvers: Any = {}  # noqa: RUF012
+
+
+for _tag, _pattern in {
+    "null": "~|null|Null|NULL|",
+    "bool": "true|True|TRUE|false|False|FALSE",
+    "int": "[-+]?(?:0|[1-9][0-9]*)",
+    "float": r"[-+]?(?:0|[1-9][0-9]*|(?=\.[0-9]))(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?",
+    "merge": "<<",
+}.items():
+    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)

@@ -1,0 +1,64 @@
+"""Finds the tokens that a grammar leaves no choice about."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from structured_output.vocabulary import Vocabulary, allows, tokens_of
+from structured_output.walk import Point, Walk
+
+_MAX_BYTES = 512
+_CONTEXT_TOKENS = 4
+
+
+def forced_tokens(walk: Walk) -> list[int]:
+    """The forced text as the tokenizer splits it, less any last tokens that could merge with what follows."""
+    vocabulary = walk.grammar.automaton.vocabulary
+    if walk.root.phase is not None or walk.grammar.replay is None:
+        return []
+    text = _forced_text(walk, vocabulary)
+    tokens: list[int] = []
+    point: Point | None = walk.root
+    for token in _tokenize(text, walk.grammar.tokens[-_CONTEXT_TOKENS:], vocabulary):
+        if point is None or _may_run_past(text, walk.row(point), vocabulary):
+            break
+        if point := walk.step(point, token):
+            tokens.append(token)
+            text = text[len(vocabulary.tokens[token]) :]
+    return tokens
+
+
+def _forced_text(walk: Walk, vocabulary: Vocabulary) -> bytes:
+    """Grows the text for as long as all the allowed tokens start with the same byte."""
+    text = b""
+    point: Point | None = walk.root
+    while point is not None and len(text) < _MAX_BYTES:
+        row = walk.row(point)
+        if any(allows(row, stop) for stop in walk.grammar.automaton.stops):
+            break
+        allowed = tokens_of(row)
+        firsts = vocabulary.first_bytes[allowed]
+        if not len(allowed) or np.any(firsts != firsts[0]):
+            break
+        text += (byte := bytes([firsts[0]]))
+        point = walk.step(point, vocabulary.spellings.ids.get(byte, -1))
+    return text
+
+
+def _tokenize(text: bytes, context: list[int], vocabulary: Vocabulary) -> list[int]:
+    """Splits `text` as it would be split after `context`. A partial last character is left out."""
+    spellings, whole = vocabulary.spellings, text.decode(errors="ignore")
+    if not whole or not text.startswith(wanted := whole.encode()):
+        return []
+    # The newline takes the space that SentencePiece adds, should the context not end on a boundary.
+    for before in (spellings.text(context).decode(errors="ignore"), "", "\n"):
+        tokens = vocabulary.tokenizer.encode(before + whole, add_special_tokens=False)
+        for start in range(len(tokens)):
+            if spellings.text(tokens[start:]) == wanted:
+                return list(tokens[start:])
+    return spellings.spell(wanted)
+
+
+def _may_run_past(text: bytes, row: bytes, vocabulary: Vocabulary) -> bool:
+    longer = vocabulary.spellings.starting_with(text)
+    return any(allows(row, token) and vocabulary.tokens[token] != text for token in longer)

@@ -1,0 +1,95 @@
+"""Follows one request's reasoning. It reads the token history from a cursor, so it has nothing to undo."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice
+from typing import Any, TypeVar
+
+from reasoners.matcher import Boundary, MarkerReasoner, Phase
+from structured_output.errors import StructuredOutputError
+from structured_output.request import Request
+
+T = TypeVar("T")
+
+
+class Gate:
+    """Speaks to a built-in reasoner by phases, and to any other through the two-method protocol."""
+
+    def __init__(self, reasoner: Any, request: Request, made_by: Any) -> None:
+        self.reasoner, self.made_by = reasoner, made_by
+        self.markers = reasoner if isinstance(reasoner, MarkerReasoner) else None
+        self.scanned = request._state.consumed
+        """How many of the request's tokens `phase` has seen."""
+        prompt = request.prompt_token_ids
+        self.phase: Phase | None
+        if self.markers is not None:
+            self.phase = self.markers.first_phase(prompt)
+        elif request._state.reasoning_ended is None and guarded(reasoner.is_reasoning_end, prompt):
+            self.phase = None
+        else:
+            self.phase = Phase(thinking=True)
+        self.first_phase = self.phase
+
+    def resume_thinking(self, history: list[int]) -> Phase:
+        """For a caller who says that the model is reasoning, whatever the prompt shows."""
+        self.phase = (
+            self.markers.thinking_after(history, self.scanned) if self.markers else Phase(thinking=True)
+        )
+        self.first_phase = self.phase
+        return self.phase
+
+    def step(
+        self, phase: Phase, history: list[int], length: int, drafted: tuple[int, ...]
+    ) -> Phase | Boundary:
+        """The phase after the last of `drafted`, which follow `history[:length]`."""
+        if self.markers is not None:
+            return self.markers.step(phase, drafted[-1])
+        tokens = _Joined(history, length, drafted)
+        ended = guarded(self.reasoner.is_reasoning_end_streaming, tokens, [drafted[-1]])
+        return Boundary() if ended else phase
+
+
+def gate_for(request: Request, reasoner_cls: Any, tokenizer: Any) -> Gate | None:
+    """The gate for the reasoner that the request has now, which a caller may have just assigned."""
+    state = request._state
+    gate = state.gate
+    if gate is not None and gate.reasoner is state.reasoner:
+        if gate.made_by is None or gate.made_by is reasoner_cls:
+            return gate
+        state.reasoner = None
+    made_by = reasoner_cls if state.reasoner is None else None
+    if made_by is not None:
+        state.reasoner = guarded(made_by, tokenizer=tokenizer, **request.reasoner_kwargs)
+    state.gate = None if state.reasoner is None else guarded(Gate, state.reasoner, request, made_by)
+    return state.gate
+
+
+def guarded(call: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
+    try:
+        return call(*args, **kwargs)
+    except StructuredOutputError:
+        raise
+    except Exception as error:
+        raise StructuredOutputError(
+            f"the reasoner raised {type(error).__name__}: {str(error)[:300]}"
+        ) from error
+
+
+class _Joined(Sequence[int]):
+    """`history[:length]` and then `extra`, without a copy that would grow with the output."""
+
+    def __init__(self, history: list[int], length: int, extra: tuple[int, ...]) -> None:
+        self._history, self._length, self._extra = history, length, extra
+
+    def __len__(self) -> int:
+        return self._length + len(self._extra)
+
+    def __iter__(self) -> Iterator[int]:
+        return chain(islice(self._history, self._length), self._extra)
+
+    def __getitem__(self, key: Any) -> Any:
+        at = range(len(self))[key]
+        if isinstance(at, range):
+            return [self[each] for each in at]
+        return self._history[at] if at < self._length else self._extra[at - self._length]

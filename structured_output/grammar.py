@@ -1,0 +1,161 @@
+"""One request's path through its grammar. Only this file moves it, finishes it or fails it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from copy import copy
+from operator import index
+
+from structured_output.automaton import Automaton, State
+from structured_output.errors import StructuredOutputError
+from structured_output.gap import Gap
+from structured_output.replay import SKIPPED, Replay
+from structured_output.vocabulary import allows
+
+Branch = tuple[int, ...]
+"""Tokens past the accepted ones, as the grammar sees them."""
+
+
+class Grammar:
+    """Users may call `accept_tokens`, `validate_tokens`, `rollback` and `is_terminated`."""
+
+    def __init__(self, automaton: Automaton) -> None:
+        self.automaton = automaton
+        self.states = [automaton.root]
+        self.tokens: list[int] = []
+        self.replay = Replay(automaton, automaton.program) if automaton.program else None
+        self.error: StructuredOutputError | None = None
+        self._counted = False
+
+    def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
+        """Accepts all of `tokens` or none. Those after a stop token are ignored."""
+        if self.error is not None:
+            return False
+        stopped, state = self.automaton.stopped, self.states[-1]
+        if state is stopped:
+            return True
+        states: list[State] = []
+        branch: Branch = ()
+        try:
+            for token in tokens:
+                if (moved := self.step(state, branch, token)) is None:
+                    return False
+                state, branch = moved
+                states.append(state)
+                if state is stopped:
+                    self._check_output(branch)
+                    self.count("finished")
+                    break
+        except StructuredOutputError as error:
+            self.fail(error)
+            return False
+        self.states += states
+        self.tokens += branch
+        return True
+
+    def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
+        """The longest prefix of `tokens` that the rows allow. Changes nothing."""
+        accepted: list[int] = []
+        moved: tuple[State, Branch] | None = self.states[-1], ()
+        try:
+            for token in tokens:
+                if moved is None or (moved := self.step(*moved, token)) is None:
+                    break
+                accepted.append(index(token))
+        except StructuredOutputError as error:
+            self.fail(error)
+            return []
+        return accepted
+
+    def rollback(self, num_tokens: int) -> None:
+        """Takes back accepted tokens, the stop token included. A failed grammar stays failed."""
+        if not 0 <= num_tokens <= len(self.tokens):
+            raise StructuredOutputError(f"cannot roll back {num_tokens} tokens of {len(self.tokens)}")
+        if num_tokens and self.error is None:
+            del self.states[-num_tokens:], self.tokens[-num_tokens:]
+            if self.replay is not None:
+                self.replay.agreed = min(self.replay.agreed, len(self.tokens))
+
+    def is_terminated(self) -> bool:
+        return self.states[-1] is self.automaton.stopped
+
+    def step(self, state: State, branch: Branch, token: int) -> tuple[State, Branch] | None:
+        """Where `token` leads from the state that `branch` leads to; None if it is refused."""
+        following = state.next.get(token)
+        if following is not None:
+            return following, (*branch, token)
+        token, automaton = index(token), self.automaton
+        if state.row is None and type(state) is State and state is not automaton.failed:
+            predicted = automaton.predict(state, token)
+            if predicted is not True:
+                return None if predicted is False else (predicted, (*branch, token))
+        if not allows(state.row or self.row(state, branch), token) or token >= automaton.vocabulary.width:
+            return None
+        if type(state) is Gap:
+            state, token = state.split(token, self.row(state.start, branch), automaton.vocabulary)
+        return (state if token == SKIPPED else automaton.follow(state, token)), (*branch, token)
+
+    def row(self, state: State, branch: Branch) -> bytes:
+        """The row of the state that `branch` leads to. Asks the engine if it is not known."""
+        automaton = self.automaton
+        if state.row is not None or self.replay is None or state is automaton.failed:
+            return state.row or automaton.stop_row
+        key = state.key(automaton.vocabulary) if type(state) is Gap else automaton.row_key(state)
+        row = automaton.recall(state, key)
+        if row is None:
+            if type(state) is Gap:
+                row = state.row_from(self.row(state.start, branch), automaton.vocabulary, automaton.stops)
+            else:
+                row = self.replay.row(self.tokens, branch)
+            row = automaton.remember(state, key, row)
+        return row
+
+    def gap(self, room: int, openers: frozenset[int]) -> State:
+        """The state to start from after an end marker."""
+        state = self.states[-1]
+        return (
+            Gap(state, room, openers) if self.replay and not self.tokens and type(state) is State else state
+        )
+
+    def start_from(self, state: State) -> None:
+        if self.error is None:
+            self.states[-1] = state
+
+    def text(self, branch: Iterable[int] = ()) -> str:
+        """What was accepted, without the stop token."""
+        tokens = [token for token in (*self.tokens, *branch) if token not in self.automaton.stops]
+        return self.automaton.vocabulary.spellings.text(tokens).decode(errors="replace")
+
+    def fail(self, error: StructuredOutputError) -> None:
+        if self.error is None:
+            self.error = error.with_traceback(None)
+            self.states[-1] = self.automaton.failed
+            self.count("failed")
+
+    def count(self, outcome: str) -> None:
+        """Records the request's first outcome."""
+        if not self._counted:
+            self._counted = True
+            program = self.automaton.program
+            self.automaton.shared.stats.requests[program.backend.name if program else "none", outcome] += 1
+
+    def fork(self) -> Grammar:
+        twin = copy(self)
+        twin.states, twin.tokens = self.states[:], self.tokens[:]
+        twin.replay = self.replay and self.replay.fork()
+        return twin
+
+    def drop_matcher(self) -> None:
+        if self.replay is not None:
+            self.replay = Replay(self.automaton, self.replay.program)
+
+    def _check_output(self, branch: Branch) -> None:
+        program = self.automaton.program
+        if program is None or program.check is None:
+            return
+        text = self.text(branch)
+        problem = program.check(text)
+        if problem and branch[-1] in program.named:
+            problem = program.check(text + self.automaton.vocabulary.tokens[branch[-1]].decode()) and problem
+        if problem:
+            raise StructuredOutputError(problem)

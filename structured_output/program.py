@@ -1,0 +1,152 @@
+"""Turns a constraint into a compiled, immutable program on one backend."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from math import inf
+from typing import Any
+
+from structured_output.backends import NAMES, Backends
+from structured_output.backends.interface import Backend, Compiled, Lark, NativeTag, Source
+from structured_output.constraint import Constraint
+from structured_output.errors import StructuredOutputError, UnsupportedError
+from structured_output.jsontext import parse_json
+from structured_output.language import terms
+from structured_output.language.gbnf import is_gbnf, read_gbnf
+from structured_output.language.lark_limits import check_lark, ids_named
+from structured_output.language.patterns import read_regex
+from structured_output.language.rules import Rule, Symbol, settle
+from structured_output.language.search import is_empty
+from structured_output.limits import Limits
+from structured_output.schema.document import Document, Node, shorten
+from structured_output.schema.style import Style
+from structured_output.schema.validator import Validator
+from structured_output.schema.writer import Writer
+from structured_output.tags.checker import TagChecker
+from structured_output.tags.reader import TagReader
+from structured_output.vocabulary import Vocabulary
+
+Check = Callable[[str], str | None]
+
+
+@dataclass(frozen=True, eq=False)
+class Program:
+    backend: Backend
+    compiled: Compiled
+    root: Rule | None
+    """The rules that were compiled; None if the engine read the constraint itself."""
+    named: frozenset[int]
+    """The special tokens that may appear in the output."""
+    unenforced: tuple[str, ...]
+    check: Check | None
+    """Gives the reason why a finished output is invalid. None if masks enforce everything."""
+
+
+def build_program(
+    constraint: Constraint, backend: str, backends: Backends, vocabulary: Vocabulary, limits: Limits
+) -> Program:
+    """With "auto", the first backend that serves the constraint exactly and at speed."""
+    limits.check("max_size", len(constraint.source), "the size of the constraint")
+    names = NAMES if backend == "auto" else (backend,)
+    refusals = []
+    for name in names:
+        try:
+            return _Builder(constraint, backends.get(name), vocabulary, limits).build(name == names[-1])
+        except UnsupportedError as refusal:
+            refusals.append(str(refusal))
+        except RecursionError:
+            raise StructuredOutputError("the constraint is too deep: lower its nesting") from None
+        except UnicodeError:
+            raise StructuredOutputError("the constraint holds a lone surrogate, which is not text") from None
+    raise StructuredOutputError("; ".join(refusals))
+
+
+class _Builder:
+    def __init__(
+        self, constraint: Constraint, backend: Backend, vocabulary: Vocabulary, limits: Limits
+    ) -> None:
+        self._constraint, self._backend, self._vocabulary, self._limits = (
+            constraint,
+            backend,
+            vocabulary,
+            limits,
+        )
+        self._named: frozenset[int] = frozenset()
+        self._unenforced: list[str] = []
+        self._check: Check | None = None
+        self._schemas: list[Node] = []
+
+    def build(self, last_resort: bool) -> Program:
+        source = self._read(self._constraint.source)
+        compiled = self._backend.compile(source, spells_special=bool(self._named), last_resort=last_resort)
+        root = source if isinstance(source, Rule) else None
+        return Program(self._backend, compiled, root, self._named, tuple(self._unenforced), self._check)
+
+    def _read(self, text: str) -> Source:
+        limits = self._limits
+        match self._constraint.kind:
+            case "json":
+                return self._json(parse_json(text, "schema", limits))
+            case "structural_tag":
+                return self._tag(parse_json(text, "structural tag", limits))
+            case "regex":
+                return self._root(read_regex(text, limits))
+            case "choice":
+                choices = json.loads(text)
+                limits.check("max_choices", len(choices), "the number of choices")
+                "".join(choices).encode()
+                return self._root(terms.alt(map(terms.literal, choices)))
+        self._named = self._vocabulary.named_in([text.encode().decode()])
+        if is_gbnf(text):
+            return self._root(read_gbnf(text, limits))
+        check_lark(text, limits)
+        self._named |= ids_named(text, self._vocabulary.special)
+        return Lark(text)
+
+    def _root(self, symbol: Symbol) -> Rule:
+        root = Rule([(symbol,)])
+        settle(root)
+        if root.shortest == inf or (isinstance(symbol, terms.Term) and is_empty(symbol)):
+            raise StructuredOutputError(f"unsatisfiable {self._constraint.kind}: no text fits it")
+        return root
+
+    def _json(self, schema: Any) -> Rule:
+        root = self._schema(schema, "", None)
+        if self._unenforced:
+            validator = Validator(self._schemas[0], self._limits)
+            self._check = lambda text: validator.problem(json.loads(text))
+        if self._vocabulary.spellings.adds_space:
+            # SentencePiece starts a text with a space, which JSON ignores.
+            root.options = [(terms.optional(terms.literal(" ")), *option) for option in root.options]
+        return root
+
+    def _schema(self, schema: Any, pointer: str, max_whitespace: int | None) -> Rule:
+        constraint = self._constraint
+        if pointer and isinstance(schema, str):
+            schema = parse_json(schema, f"schema at {pointer}", self._limits)
+        whitespace = constraint.max_whitespace if max_whitespace is None else min(max_whitespace, 10_000)
+        style = Style(whitespace, constraint.max_digits, constraint.closed_objects)
+        self._schemas.append(Document(schema, pointer).root)
+        writer = Writer(self._schemas[-1], style, self._limits, self._backend.can_match)
+        root = writer.write()
+        settle(root)
+        if root.shortest == inf:
+            raise writer.unsatisfiable()
+        if writer.unenforced and constraint.strict:
+            pointers = ", ".join(map(shorten, list(writer.unenforced)[:3]))
+            raise StructuredOutputError(f"strict=True, and masks cannot enforce {pointers}")
+        self._unenforced += writer.unenforced
+        return root
+
+    def _tag(self, tag: Any) -> Source:
+        reader = TagReader(tag, self._schema, self._vocabulary, self._limits)
+        "".join(reader.literals).encode()
+        self._named = self._vocabulary.named_in(reader.literals)
+        if self._unenforced:
+            validators = {root.pointer: Validator(root, self._limits) for root in self._schemas}
+            self._check = TagChecker(tag, validators, self._vocabulary, self._limits).problem
+        if reader.is_native:
+            return NativeTag(tag, [(part, self._root(symbol)) for part, symbol in reader.parts])
+        return self._root(reader.symbol)

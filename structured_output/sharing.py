@@ -1,0 +1,61 @@
+"""Finds the automaton for a request, and keeps all automata within one memory bound."""
+
+from __future__ import annotations
+
+from collections import deque
+from threading import Lock, RLock
+from weakref import WeakValueDictionary
+
+from structured_output.automaton import Automaton
+from structured_output.language.horizon import Horizon
+from structured_output.program import Program
+from structured_output.stats import Stats
+from structured_output.vocabulary import Vocabulary
+
+
+class SharedMasks:
+    def __init__(self, vocabulary: Vocabulary, max_bytes: int, mask_seconds: float, stats: Stats) -> None:
+        self.vocabulary, self.mask_seconds, self.stats = vocabulary, mask_seconds, stats
+        self.enabled = max_bytes > 0
+        self.horizon = Horizon(vocabulary.longest_run)
+        self._max_bytes = max_bytes
+        self._known: WeakValueDictionary[object, Automaton] = WeakValueDictionary()
+        self._charged: deque[Automaton] = deque()
+        self._known_lock = Lock()
+        self.lock = RLock()
+        """Held while any automaton or matcher is used."""
+
+    def automaton(
+        self, program: Program | None, stops: frozenset[int], allowed: frozenset[int] | None
+    ) -> Automaton:
+        if not self.enabled:
+            return Automaton(self, program, stops, allowed)
+        key = program, stops, allowed
+        with self._known_lock:
+            automaton = self._known.get(key)
+            if automaton is None:
+                automaton = self._known[key] = Automaton(self, program, stops, allowed)
+        automaton.recently_used = True
+        return automaton
+
+    def charge(self, automaton: Automaton, size: int) -> None:
+        if not automaton.cost:
+            self._charged.append(automaton)
+            # Keeping an automaton keeps its compiled grammar, and a few fixed rows.
+            size += 20 * self.vocabulary.words + (automaton.program.compiled.size if automaton.program else 0)
+        automaton.cost += size
+        self.stats.shared_mask_bytes += size
+        if self.stats.shared_mask_bytes > self._max_bytes:
+            self.shrink(self._max_bytes)
+
+    def shrink(self, max_bytes: int) -> None:
+        """Empties the oldest automata, sparing once each that a new request has joined."""
+        while self.stats.shared_mask_bytes > max_bytes:
+            automaton = self._charged.popleft()
+            if automaton.recently_used:
+                automaton.recently_used = False
+                self._charged.append(automaton)
+            else:
+                self.stats.shared_mask_bytes -= automaton.cost
+                automaton.cost = 0
+                automaton.forget()

@@ -1,0 +1,64 @@
+"""Guards the schemas that xgrammar reads itself: those written in a model's own XML-like style.
+
+Their output is not JSON, so no validator can check it. A keyword that xgrammar would ignore is refused.
+"""
+
+from __future__ import annotations
+
+from typing import Any
+
+from structured_output.errors import StructuredOutputError
+from structured_output.limits import Limits
+from structured_output.schema.assertions import own_cases
+from structured_output.schema.document import Document, Node, shorten
+from structured_output.schema.formats import FORMATS
+from structured_output.schema.keywords import keywords_of
+
+_BOUNDS = {"minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum"}
+_ENFORCED = {
+    "object": {"properties", "required", "additionalProperties"},
+    "array": {"items", "prefixItems", "minItems", "maxItems"},
+    "string": {"minLength", "maxLength", "pattern", "format"},
+    "number": _BOUNDS,
+    "integer": _BOUNDS,
+}
+
+
+def check_xml_schema(schema: Any, pointer: str, limits: Limits) -> None:
+    root = Document(schema, pointer).root
+    depths = {root: 0}
+    nodes = [root]
+    for node in nodes:
+        limits.check("max_depth", depths[node], "the depth of the schema through its references")
+        own_cases(node, limits)
+        if ignored := _ignored(keywords_of(node)):
+            where = shorten(f"{node.pointer}/{ignored[0]}")
+            raise StructuredOutputError(f"{where} cannot be enforced in this model family's tool-call style")
+        for value in keywords_of(node).values():
+            children = (
+                value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
+            )
+            for child in children:
+                if isinstance(child, Node) and child not in depths:
+                    depths[child] = depths[node] + 1
+                    nodes.append(child)
+
+
+def _ignored(keywords: dict[str, Any]) -> list[str]:
+    stated = [
+        name
+        for name, value in keywords.items()
+        if not (name == "format" and value not in FORMATS) and not (name == "uniqueItems" and not value)
+    ]
+    for alone in ("$ref", "const", "enum", "anyOf"):
+        if alone in keywords:
+            return [name for name in stated if name not in (alone, "type")]
+    types = keywords.get("type") or ["object"] * ("properties" in keywords) + ["array"] * (
+        "items" in keywords
+    )
+    enforced = {"type"}.union(*(_ENFORCED.get(name, ()) for name in types))
+    if "pattern" in stated or "format" in stated:
+        enforced -= {"minLength", "maxLength", "pattern" if "format" in stated else ""}
+    if not set(keywords.get("required", ())) <= set(keywords.get("properties", ())):
+        enforced.discard("required")
+    return [name for name in stated if name not in enforced]

@@ -1,0 +1,161 @@
+"""What the manager knows about the tokens, and rows as sets of them."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Iterable
+from functools import cached_property, lru_cache
+from numbers import Integral
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from reasoners.spellings import spellings_of
+from structured_output.errors import StructuredOutputError
+
+Words = NDArray[np.uint32]
+_WHITESPACE = b" \n\r\t"
+
+
+class Indents(NamedTuple):
+    """The tokens that are whitespace and then at most one other token."""
+
+    tokens: NDArray[np.intp]
+    widths: NDArray[np.intp]
+    rests: NDArray[np.intp]
+    """That other token, or -1."""
+    longest: int
+
+
+class Vocabulary:
+    """`size` counts the tokenizer's ids and `width` the model's logits."""
+
+    def __init__(self, tokenizer: Any, width: int | None, eos_token_ids: Iterable[int]) -> None:
+        try:
+            self.spellings = spellings_of(tokenizer)
+        except ValueError as error:
+            raise StructuredOutputError(f"unusable tokenizer: {error}") from None
+        self.tokenizer = tokenizer
+        tokens = self.spellings.tokens
+        self.width = len(tokens) if width is None else width
+        # Some models have no logits for their tokenizer's last added tokens.
+        needed = max(set(self.spellings.entries.values()) - set(self.spellings.added.values())) + 1
+        if not isinstance(self.width, Integral) or self.width < needed:
+            raise StructuredOutputError(f"vocab_size={width!r} is below the tokenizer's {needed} tokens")
+        self.tokens = tokens[: self.width]
+        self.size = len(self.tokens)
+        self.words = (self.width + 31) // 32
+        self.special = frozenset(token for token in self.spellings.special if token < self.size)
+        own = tokenizer.eos_token_id
+        own_ids = () if own is None else [own] if isinstance(own, Integral) else own
+        self.eos = frozenset(
+            token_ids([*own_ids, *token_ids(eos_token_ids, "eos_token_ids")], "eos_token_ids")
+        )
+        self.check_ids(self.eos, "eos_token_ids")
+        if not self.eos:
+            raise StructuredOutputError("unusable tokenizer: it has no EOS token, so pass eos_token_ids")
+        self.texts = [
+            None if token in self.special else _decoded(text) for token, text in enumerate(self.tokens)
+        ]
+        """Each token as text; None if it is special, empty or not whole characters."""
+        self.text_words = self.pack(t for t, text in enumerate(self.tokens) if text and t not in self.special)
+        self.everything = b"\xff" * (4 * self.words)
+        self.nothing = bytes(4 * self.words)
+        self.all_but = lru_cache(maxsize=16)(lambda banned: edited(self.everything, remove=banned))
+        self._runs: dict[tuple[tuple[int, int], ...], int] = {}
+
+    def check_ids(self, ids: frozenset[int], name: str, bound: int | None = None) -> None:
+        if ids and max(ids) >= (bound or self.size):
+            raise StructuredOutputError(
+                f"{name} holds {max(ids)}, outside the vocabulary of {self.size} tokens"
+            )
+
+    def pack(self, ids: Iterable[int]) -> Words:
+        flags = np.zeros(32 * self.words, dtype=np.bool_)
+        flags[ids if isinstance(ids, np.ndarray) else list(ids)] = True
+        return np.packbits(flags, bitorder="little").view(np.uint32)
+
+    def unpack(self, row: bytes) -> Words:
+        return np.frombuffer(row, dtype=np.uint32)
+
+    def named_in(self, texts: Iterable[str]) -> frozenset[int]:
+        """The special tokens that are spelled out in `texts`."""
+        joined = "\0".join(texts).encode(errors="replace")
+        return frozenset(token for token in self.special if self.tokens[token] in joined)
+
+    def longest_run(self, ranges: tuple[tuple[int, int], ...] | None) -> int:
+        """A bound on how many characters in a row, from `ranges` if given, one token can touch."""
+        if ranges is None or ranges[-1][1] >= 0x80:
+            return self._longest_text
+        if ranges not in self._runs:
+            members = b"".join(b"\\x%02x-\\x%02x" % pair for pair in ranges)
+            self._runs[ranges] = max(map(len, re.findall(b"[%s]+" % members, self._all_bytes)), default=0)
+        return self._runs[ranges]
+
+    @cached_property
+    def _all_bytes(self) -> bytes:
+        return b"\xff".join(self.tokens)
+
+    @cached_property
+    def _longest_text(self) -> int:
+        return max(len(text.decode(errors="replace")) for text in self.tokens)
+
+    @cached_property
+    def first_bytes(self) -> NDArray[np.uint8]:
+        return np.frombuffer(b"".join(text[:1] or b"\0" for text in self.tokens), dtype=np.uint8)
+
+    @cached_property
+    def is_word(self) -> NDArray[np.bool_]:
+        return np.array([bool(text and text.removeprefix(" ").isalnum()) for text in self.texts])
+
+    @cached_property
+    def indents(self) -> Indents:
+        found = []
+        for token, text in enumerate(self.tokens):
+            rest = text.lstrip(_WHITESPACE)
+            rest_token = self.spellings.ids.get(rest, self.size) if rest else -1
+            if rest != text and rest_token < self.size:
+                found.append((token, len(text) - len(rest), rest_token))
+        tokens, widths, rests = np.array(found, dtype=np.intp).reshape(-1, 3).T.copy()
+        return Indents(tokens, widths, rests, int(widths.max(initial=0)))
+
+
+def token_ids(values: Iterable[int], name: str) -> list[int]:
+    """`values` as plain ints. Raises unless each could be a token."""
+    listed = values.tolist() if hasattr(values, "tolist") else values
+    if not isinstance(listed, Iterable):
+        raise StructuredOutputError(f"{name} must be a list of token ids, not {type(values).__name__}")
+    ids = list(listed)
+    for value in ids:
+        if not isinstance(value, Integral) or isinstance(value, bool) or value < 0:
+            raise StructuredOutputError(f"{name} holds {value!r}, which is not a token id")
+    return [int(value) for value in ids]
+
+
+def allows(row: bytes, token: int) -> bool:
+    return 0 <= token < 8 * len(row) and bool(row[token >> 3] >> (token & 7) & 1)
+
+
+def flags_of(row: bytes) -> NDArray[np.uint8]:
+    return np.unpackbits(np.frombuffer(row, dtype=np.uint8), bitorder="little")
+
+
+def tokens_of(row: bytes) -> NDArray[np.intp]:
+    return np.flatnonzero(flags_of(row).view(np.bool_))
+
+
+def edited(row: bytes, add: Iterable[int] = (), remove: Iterable[int] = ()) -> bytes:
+    bits = bytearray(row)
+    for token in add:
+        bits[token >> 3] |= 1 << (token & 7)
+    for token in remove:
+        bits[token >> 3] &= ~(1 << (token & 7))
+    return bytes(bits)
+
+
+def _decoded(text: bytes) -> str | None:
+    try:
+        return text.decode() or None
+    except UnicodeDecodeError:
+        return None
