@@ -1,0 +1,5 @@
+import sys
+
+from structured_output.cli import main
+
+sys.exit(main())

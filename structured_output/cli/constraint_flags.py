@@ -1,0 +1,54 @@
+"""The flags that describe a constraint, for every subcommand that takes one."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from structured_output.constraint import Constraint
+
+
+def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
+    kinds = parser.add_argument_group("constraint (at most one)").add_mutually_exclusive_group()
+    kinds.add_argument("--json-schema", metavar="FILE", help="JSON that is valid under this schema")
+    kinds.add_argument("--json-object", action="store_true", help="any JSON object")
+    kinds.add_argument("--regex", help="text that matches this regex in full")
+    kinds.add_argument("--choice", nargs="+", action="extend", metavar="TEXT", help="one of these texts")
+    kinds.add_argument("--grammar", metavar="FILE", help="text in this EBNF (GBNF) or Lark grammar")
+    kinds.add_argument("--structural-tag", metavar="FILE", help="text that follows this structural tag")
+
+    # A flag that is not given stays None, so that `Constraint` alone holds the defaults.
+    options = parser.add_argument_group("constraint options")
+    options.add_argument("--backend", choices=["auto", "xgrammar", "guidance"], default="auto")
+    options.add_argument(
+        "--strict", action="store_true", default=None, help="refuse a schema that cannot be enforced in full"
+    )
+    options.add_argument(
+        "--closed-objects",
+        action=argparse.BooleanOptionalAction,
+        help="allow only the properties that the schema declares",
+    )
+    options.add_argument(
+        "--max-whitespace", type=int, metavar="N", help="longest run of whitespace in JSON; 0 is compact JSON"
+    )
+    options.add_argument("--max-digits", type=int, metavar="N", help="longest run of digits in a JSON number")
+
+
+def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
+    from structured_output.files import load_constraint, read_text
+
+    names = ("strict", "closed_objects", "max_whitespace", "max_digits")
+    options: dict[str, Any] = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    if args.json_schema is not None:
+        return load_constraint(args.json_schema, **options)
+    if args.json_object:
+        return Constraint(json_object=True, **options)
+    if args.regex is not None:
+        return Constraint(regex=args.regex, **options)
+    if args.choice is not None:
+        return Constraint(choice=args.choice, **options)
+    if args.grammar is not None:
+        return Constraint(grammar=read_text(args.grammar), **options)
+    if args.structural_tag is not None:
+        return Constraint(structural_tag=read_text(args.structural_tag), **options)
+    return None
