@@ -2,6 +2,6 @@
 
 from reasoners.formats import Format
 from reasoners.protocol import Reasoner
-from reasoners.registry import get, markers, names, register
+from reasoners.registry import detect, get, markers, names, register
 
-__all__ = ["Format", "Reasoner", "get", "markers", "names", "register"]
+__all__ = ["Format", "Reasoner", "detect", "get", "markers", "names", "register"]

@@ -35,6 +35,15 @@ class Format:
             if (needed and not spellings) or not all(text and isinstance(text, str) for text in spellings):
                 raise ValueError(f"a reasoning format's {field} must be one or more non-empty strings")
             object.__setattr__(self, field, spellings)
+        if set(self.start) & set(self.end):
+            raise ValueError("a reasoning format's start and end must differ, or a prompt cannot be read")
+        if not all(end.count(NOTE) <= 1 and all(end.split(NOTE)) for end in self.end):
+            raise ValueError(f"an end marker may hold {NOTE} once, with text on both sides")
+        if self.closing is not None and not (
+            isinstance(self.closing, str)
+            and self.closing.endswith(tuple(end.replace(NOTE, "") for end in self.end))
+        ):
+            raise ValueError("a reasoning format's closing must finish with one of its end markers")
 
 
 _THINK = Format(start="<think>", end="</think>")

@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from reasoners.alphabet import alphabet_for
 from reasoners.formats import Format
+from reasoners.patterns import patterns_for
+from reasoners.prompt import Block, last_block
 from reasoners.spellings import spellings_of
-
-_TURN_HEADER = re.compile(r"\s*(?:\w{1,16}:?\s*)?")
 
 
 class Phase(NamedTuple):
@@ -34,29 +32,26 @@ class MarkerReasoner:
     def __init__(
         self,
         format: Format,
+        /,
         tokenizer: Any,
-        chat_template_kwargs: dict[str, Any] | None = None,
+        chat_template_kwargs: Mapping[str, Any] | None = None,
         **switches: Any,
     ) -> None:
         self.format = format
-        self.alphabet = alphabet_for(spellings_of(tokenizer), format)
-        settings = (chat_template_kwargs or {}) | switches
+        self.patterns = patterns_for(spellings_of(tokenizer), format)
+        self._alphabet = self.patterns.alphabet
+        settings = {**(chat_template_kwargs or {}), **switches}
         given = [settings[name] for name in format.switches if settings.get(name) is not None]
         self._switched_off = bool(given) and not any(given)
 
     def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
         """True if the last turn of `input_ids` is past its reasoning, or thinking is switched off."""
-        turn, _ = self._last_turn(input_ids)
-        marker = _last(self.alphabet.any_marker, turn)
-        return (
-            self._switched_off
-            if marker is None
-            else bool(marker["end"] or self.alphabet.ending.search(turn, marker.start()))
-        )
+        block = last_block(input_ids, self.patterns)
+        return self._switched_off if block is Block.NONE else block is not Block.OPEN
 
     def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: Sequence[int]) -> bool:
         delta = list(delta_ids)
-        phase: Phase | Boundary = self.thinking_after(input_ids, len(input_ids) - len(delta))
+        phase: Phase | Boundary = self.thinking_after(input_ids, max(len(input_ids) - len(delta), 0))
         for token in delta:
             if isinstance(phase, Phase):
                 phase = self.step(phase, token)
@@ -64,91 +59,51 @@ class MarkerReasoner:
 
     def first_phase(self, prompt: Sequence[int]) -> Phase | None:
         """Where the end of `prompt` leaves the model; None if the answer comes next."""
-        turn, is_whole = self._last_turn(prompt)
-        marker = _last(self.alphabet.any_marker, turn)
-        if marker is not None:
-            before, after = turn[: marker.start()], turn[marker.end() :].strip()
-            if marker["end"]:
-                opener = _last(self.alphabet.any_marker, before)
-                began_turn = is_whole and _TURN_HEADER.fullmatch(
-                    before[: opener.start()] if opener else before
-                )
-                if began_turn or after in ("", *(self.alphabet.write([t]) for t in self.alphabet.after_end)):
-                    return None
-            elif not after or _TURN_HEADER.fullmatch(
-                before if is_whole and "\n" in before.strip() else before.rpartition("\n")[2]
-            ):
-                return self.thinking_after(prompt, len(prompt))
-        return None if self._switched_off else Phase(thinking=False)
+        block = last_block(prompt, self.patterns)
+        if block is Block.OPEN:
+            return self.thinking_after(prompt, len(prompt))
+        return None if block is Block.CLOSED or self._switched_off else Phase(thinking=False)
 
     def thinking_after(self, tokens: Sequence[int], end: int) -> Phase:
         """The phase inside a block, after `tokens[:end]`."""
-        recent = self.alphabet.write(tokens[max(end - self.alphabet.memory, 0) : max(end, 0)])
-        ended = _last(self.alphabet.ending, recent)
-        return Phase(True, self._recent(recent[ended.end() :] if ended else recent))
+        recent = self._alphabet.write(tokens[max(end - self.patterns.memory, 0) : end])
+        start = max((found.end() for found in self.patterns.ending.finditer(recent)), default=0)
+        return self._thinking(recent[start:], 0)
 
     def step(self, phase: Phase, token: int) -> Phase | Boundary:
-        text = phase.tail + self.alphabet.write([token])
-        if not phase.thinking:
-            if any(map(text.startswith, self.alphabet.starts)):
-                return Phase(True, self._recent(text))
-            if text != phase.tail and any(start.startswith(text) for start in self.alphabet.starts):
-                return Phase(False, text)
-            return Boundary(self.alphabet.to_bytes(phase.tail), takes_token=True)
-        found = self.alphabet.ending.search(text)
+        text, starts = phase.tail + self._alphabet.write([token]), self.patterns.starts
+        if phase.thinking:
+            return self._end_in(text, phase.tail) or self._thinking(text, phase.length + 1)
+        if text.startswith(starts):
+            return self._end_in(text, phase.tail) or self._thinking(text, 0)
+        if text != phase.tail and any(start.startswith(text) for start in starts):
+            return Phase(False, text)
+        return self.skip(phase)
+
+    def skip(self, phase: Phase) -> Boundary:
+        """The next token opens no block, so what looked like part of a start marker was the answer."""
+        return Boundary(self._alphabet.to_bytes(phase.tail), takes_token=True)
+
+    def reasoning_in(self, phase: Phase, tokens: Sequence[int]) -> bytes:
+        """The reasoning in the `tokens` that follow `phase`, without its markers."""
+        text = phase.tail + self._alphabet.write(tokens)
+        if not (phase.thinking or text.startswith(self.patterns.starts)):
+            return b""
+        found = self.patterns.ending.search(text)
+        text = text[len(phase.tail) : found.start() if found else None]
+        opener = max(filter(text.startswith, self.patterns.starts), key=len, default="")
+        return self._alphabet.to_bytes(self.patterns.without_closing(text.removeprefix(opener)))
+
+    def _thinking(self, text: str, length: int) -> Phase:
+        return Phase(True, text[max(len(text) - self.patterns.memory, 0) :], length)
+
+    def _end_in(self, text: str, tail: str) -> Boundary | None:
+        """`text` is `tail` and then the latest token."""
+        found, to_bytes = self.patterns.ending.search(text), self._alphabet.to_bytes
         if found is None:
-            return Phase(True, self._recent(text), phase.length + 1)
+            return None
         if found["explicit"]:
-            return Boundary(self.alphabet.to_bytes(text[found.end() :]).lstrip(), after_marker=True)
-        if found.start() > len(phase.tail):
-            return Boundary(self.alphabet.to_bytes(text[found.start() :]))
-        return Boundary(self.alphabet.to_bytes(phase.tail[found.start() :]), takes_token=True)
-
-    def opening_tokens(self, phase: Phase) -> list[int]:
-        """The tokens that begin or continue a start marker."""
-        rests = [start[len(phase.tail) :] for start in self.alphabet.starts if start.startswith(phase.tail)]
-        return [
-            t for rest in rests for t in (*self.alphabet.prefixes_of(rest), *self.alphabet.completing(rest))
-        ]
-
-    def implicit_end_tokens(self, phase: Phase) -> list[int]:
-        """The tokens that would complete an implicit end."""
-        rests = (rest for marker in self.alphabet.implicit_ends for rest in _rests(marker, phase.tail))
-        return [token for rest in rests for token in self.alphabet.completing(rest)]
-
-    def closing_token(self, phase: Phase) -> int:
-        """The next token of the end marker."""
-        return self.alphabet.prefixes_of(_rests(self.alphabet.closing, phase.tail)[-1])[0]
-
-    def inside_markers(self, tokens: Sequence[int], boundary: Boundary) -> bytes:
-        """The text of the reasoning in `tokens`, which end at `boundary`."""
-        text = self.alphabet.write(tokens)
-        for start in self.alphabet.starts:
-            text = text.removeprefix(start)
-        if not boundary.after_marker:
-            return self.alphabet.to_bytes(text).removesuffix(boundary.carried)
-        # The marker may have begun in the prompt.
-        ends = (
-            text.rfind(self.alphabet.closing),
-            *(found.start() for found in self.alphabet.ending.finditer(text)),
-        )
-        return self.alphabet.to_bytes(text[: min((end for end in ends if end >= 0), default=0)])
-
-    def _recent(self, text: str) -> str:
-        return text[-self.alphabet.memory :] if self.alphabet.memory else ""
-
-    def _last_turn(self, tokens: Sequence[int]) -> tuple[str, bool]:
-        """The text after the last control token, and whether there is such a token."""
-        start = len(tokens)
-        while start and tokens[start - 1] not in self.alphabet.turn_tokens:
-            start -= 1
-        return self.alphabet.write(tokens[start:]), start > 0
-
-
-def _last(pattern: re.Pattern[str], text: str) -> re.Match[str] | None:
-    return max(pattern.finditer(text), key=re.Match.start, default=None)
-
-
-def _rests(marker: str, tail: str) -> list[str]:
-    """What is left of `marker` for each way that `tail` may have begun it, the most advanced last."""
-    return [marker[size:] for size in range(min(len(marker), len(tail) + 1)) if tail.endswith(marker[:size])]
+            return Boundary(to_bytes(text[found.end() :]), after_marker=True)
+        if found.start() > len(tail):
+            return Boundary(to_bytes(text[found.start() :]))
+        return Boundary(to_bytes(tail[found.start() :]), takes_token=True)

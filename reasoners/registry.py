@@ -38,6 +38,7 @@ _EVIDENCE = [
     ("hunyuan_a13b", "", "<think> <answer>"),
     ("granite", "", "thought process: response:"),
     ("deepseek_v3", "</think> <｜Assistant｜>", "thinking"),
+    ("deepseek_r1", "</think> <｜Assistant｜>", ""),
     ("qwen3", "</think> <tool_call>", ""),
     ("deepseek_r1", "</think>", ""),
     ("olmo3", "", "<think>"),
@@ -53,10 +54,15 @@ def get(name: str) -> ReasonerFactory:
     """The reasoner for a model family, to pass as `reasoner_cls`. "auto" picks it from the tokenizer."""
     if name == "auto":
         return _automatic
-    known = {_plain(known): known for known in _formats} | _ALIASES
-    if _plain(name) not in known:
+    format = _find(name) if isinstance(name, str) else None
+    if format is None:
         raise ValueError(f"unknown reasoner {name!r}; the known ones are {', '.join(names())}")
-    return partial(MarkerReasoner, _formats[known[_plain(name)]])
+    return partial(MarkerReasoner, format)
+
+
+def detect(tokenizer: Any) -> str:
+    """The name of the family that "auto" picks for `tokenizer`."""
+    return _detect(spellings_of(tokenizer), str(getattr(tokenizer, "chat_template", None) or ""))
 
 
 def markers(
@@ -68,8 +74,15 @@ def markers(
 
 def register(format: Format) -> None:
     """Makes `format` known to `get` by its name."""
-    if _formats.setdefault(format.name, format) != format:
+    if format.name == "auto" or _find(format.name) not in (None, format):
         raise ValueError(f"another reasoner is already called {format.name!r}")
+    _formats[format.name] = format
+
+
+def _find(name: str) -> Format | None:
+    """Case and punctuation do not matter."""
+    known = {_plain(known): known for known in _formats} | _ALIASES
+    return _formats.get(known.get(_plain(name), ""))
 
 
 def _plain(name: str) -> str:
@@ -77,16 +90,15 @@ def _plain(name: str) -> str:
 
 
 def _automatic(tokenizer: Any, **switches: Any) -> MarkerReasoner:
-    format = _detect(spellings_of(tokenizer), str(getattr(tokenizer, "chat_template", None) or ""))
-    return MarkerReasoner(format, tokenizer, **switches)
+    return MarkerReasoner(_formats[detect(tokenizer)], tokenizer, **switches)
 
 
 @lru_cache(maxsize=8)
-def _detect(spellings: Spellings, template: str) -> Format:
+def _detect(spellings: Spellings, template: str) -> str:
     for name, entries, words in _EVIDENCE:
         if all(entry in spellings.entries for entry in entries.split()) and all(
             word in template for word in words.split()
         ):
             logger.info("picked the reasoner %s", name)
-            return _formats[name]
+            return name
     raise ValueError(f"the tokenizer shows no known reasoning markers; name one of {', '.join(names()[1:])}")

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections.abc import Mapping
 from functools import cached_property
 from typing import Any
 from weakref import WeakKeyDictionary
@@ -13,7 +14,8 @@ _cache: WeakKeyDictionary[Any, tuple[int, Spellings]] = WeakKeyDictionary()
 
 def spellings_of(tokenizer: Any) -> Spellings:
     """Read once for each tokenizer, and again if tokens are added. Raises ValueError if it cannot be."""
-    if not all(hasattr(tokenizer, name) for name in ("get_vocab", "added_tokens_decoder", "encode")):
+    # These checks run for each request, so they leave `added_tokens_decoder`, a slow property, alone.
+    if not all(hasattr(tokenizer, name) for name in ("get_vocab", "encode", "__len__")):
         raise ValueError(f"expected a Hugging Face tokenizer, not a {type(tokenizer).__name__}")
     size, spellings = _cache.get(tokenizer, (0, None))
     if spellings is None or size != len(tokenizer):
@@ -24,8 +26,10 @@ def spellings_of(tokenizer: Any) -> Spellings:
 
 class Spellings:
     def __init__(self, tokenizer: Any) -> None:
+        added = getattr(tokenizer, "added_tokens_decoder", None)
+        if not isinstance(added, Mapping):
+            raise ValueError(f"{type(tokenizer).__name__} has no added_tokens_decoder mapping")
         self.entries: dict[str, int] = tokenizer.get_vocab()
-        added = tokenizer.added_tokens_decoder
         self.special = {token for token, entry in added.items() if entry.special}
         self.special.update(tokenizer.all_special_ids)
         fallback = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}

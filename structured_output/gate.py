@@ -19,25 +19,39 @@ class Gate:
     def __init__(self, reasoner: Any, request: Request, made_by: Any) -> None:
         self.reasoner, self.made_by = reasoner, made_by
         self.markers = reasoner if isinstance(reasoner, MarkerReasoner) else None
-        self.scanned = request._state.consumed
+        state, prompt = request._state, request.prompt_token_ids
+        self.scanned = len(prompt)
         """How many of the request's tokens `phase` has seen."""
-        prompt = request.prompt_token_ids
         self.phase: Phase | None
         if self.markers is not None:
             self.phase = self.markers.first_phase(prompt)
-        elif request._state.reasoning_ended is None and guarded(reasoner.is_reasoning_end, prompt):
+        elif state.reasoning_ended is None and guarded(reasoner.is_reasoning_end, prompt):
             self.phase = None
         else:
             self.phase = Phase(thinking=True)
         self.first_phase = self.phase
+        """The phase at the end of the prompt."""
+        # A reasoner that is assigned in mid-output takes over where the request stands.
+        if state.gate is not None:
+            self._catch_up(request.all_token_ids, state.gate.scanned)
+        elif not state.reasoning_ended:
+            self._catch_up(request.all_token_ids, state.consumed)
 
-    def resume_thinking(self, history: list[int]) -> Phase:
+    def _catch_up(self, history: list[int], end: int) -> None:
+        while self.phase is not None and self.scanned < end:
+            outcome = self.step(self.phase, history, self.scanned, (history[self.scanned],))
+            self.phase = outcome if isinstance(outcome, Phase) else None
+            self.scanned += 1
+        self.scanned = end
+
+    def resume_thinking(self, request: Request) -> Phase:
         """For a caller who says that the model is reasoning, whatever the prompt shows."""
-        self.phase = (
-            self.markers.thinking_after(history, self.scanned) if self.markers else Phase(thinking=True)
-        )
-        self.first_phase = self.phase
+        self.first_phase = self._thinking_after(request, len(request.prompt_token_ids))
+        self.phase = self._thinking_after(request, self.scanned)
         return self.phase
+
+    def _thinking_after(self, request: Request, end: int) -> Phase:
+        return self.markers.thinking_after(request.all_token_ids, end) if self.markers else Phase(True)
 
     def step(
         self, phase: Phase, history: list[int], length: int, drafted: tuple[int, ...]

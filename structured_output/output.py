@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from itertools import takewhile
 from typing import Any, NamedTuple
 
 from reasoners.matcher import Boundary, Phase
+from reasoners.spellings import Spellings
 from structured_output.gate import Gate, gate_for
 from structured_output.grammar import Grammar
 from structured_output.request import Request
@@ -17,34 +19,46 @@ class Output(NamedTuple):
 
 def split_output(request: Request, grammar: Grammar, reasoner_cls: Any) -> Output:
     vocabulary, stops = grammar.automaton.vocabulary, grammar.automaton.stops
-    tokens = request.output_token_ids
-    tokens = tokens[: next((at for at, token in enumerate(tokens) if token in stops), None)]
-    is_gated = not (request.constrain_reasoning or request.answer_prefix_length)
-    gate = gate_for(request, reasoner_cls, vocabulary.tokenizer) if is_gated else None
-    thought, boundary = _find_boundary(request, tokens, gate) if gate else (0, Boundary())
-    reasoning = vocabulary.spellings.text(tokens[:thought])
-    rest = tokens[thought:]
-    if gate is not None and gate.markers is not None:
-        reasoning = gate.markers.inside_markers(tokens[:thought], boundary)
-        rest = [token for token in rest if token not in gate.markers.alphabet.after_end]
-    answer = (boundary.carried + vocabulary.spellings.text(rest)).decode(errors="replace")
-    if grammar.replay is not None:
-        answer = grammar.text()
-    elif boundary.after_marker:
-        answer = answer.lstrip()
-    if vocabulary.spellings.adds_space and (request.constraint is None or request.constraint.kind == "json"):
+    spellings, constraint = vocabulary.spellings, request.constraint
+    tokens = request.all_token_ids[len(request.prompt_token_ids) - request.answer_prefix_length :]
+    tokens = list(takewhile(lambda token: token not in stops, tokens))
+    gate = None if request.answer_prefix_length else gate_for(request, reasoner_cls, vocabulary.tokenizer)
+    reasoning, rest = _split(request, tokens, gate, spellings) if gate else (b"", spellings.text(tokens))
+    # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
+    is_described = request.constrain_reasoning and gate is not None
+    answer = grammar.text() if grammar.replay and not is_described else rest.decode(errors="replace")
+    if spellings.adds_space and (constraint is None or constraint.kind == "json"):
         answer = answer.removeprefix(" ")
     return Output(reasoning.decode(errors="replace").strip(), answer)
 
 
-def _find_boundary(request: Request, tokens: list[int], gate: Gate) -> tuple[int, Boundary]:
-    """How many of `tokens` come before the answer's own, and how the answer begins."""
-    phase, start = gate.first_phase, len(request.prompt_token_ids)
-    if phase is None:
-        return 0, Boundary()
+def _split(request: Request, tokens: list[int], gate: Gate, spellings: Spellings) -> tuple[bytes, bytes]:
+    first = gate.first_phase
+    if first is None:
+        return b"", spellings.text(tokens)
+    count, boundary = _find_boundary(request, tokens, gate, first)
+    markers = gate.markers
+    reasoning = markers.reasoning_in(first, tokens[:count]) if markers else spellings.text(tokens[:count])
+    rest = tokens[count - boundary.takes_token :]
+    if not (markers and boundary.after_marker):
+        return reasoning, boundary.carried + spellings.text(rest)
+    opener = next((at for at, token in enumerate(rest) if spellings.text([token]).strip()), None)
+    if opener is not None and rest[opener] in markers.patterns.after_end:
+        del rest[opener]
+    return reasoning, (boundary.carried + spellings.text(rest)).lstrip()
+
+
+def _find_boundary(request: Request, tokens: list[int], gate: Gate, phase: Phase) -> tuple[int, Boundary]:
+    """How many of `tokens` it takes to show that the answer has begun, and how it begins."""
+    state, start = request._state, len(request.prompt_token_ids)
+    if state.reasoning_ended and gate.phase is not None and not request.constrain_reasoning:
+        # The caller ended the reasoning.
+        last = state.reasoning_end_token_index
+        return max((gate.scanned if last is None else last + 1) - start, 0), Boundary()
     for at, token in enumerate(tokens):
-        outcome: Phase | Boundary = gate.step(phase, request.all_token_ids, start + at, (token,))
+        outcome = gate.step(phase, request.all_token_ids, start + at, (token,))
         if isinstance(outcome, Boundary):
-            return at + 1 - outcome.takes_token, outcome
+            return at + 1, outcome
         phase = outcome
-    return len(tokens), Boundary()
+    is_all_reasoning = phase.thinking and not request.constrain_reasoning
+    return len(tokens) if is_all_reasoning else 0, Boundary()

@@ -1,0 +1,146 @@
+"""A format's markers, written for one tokenizer. Every request with that pair shares them."""
+
+from __future__ import annotations
+
+import re
+from functools import cache, lru_cache
+from typing import NamedTuple
+
+from reasoners.alphabet import Alphabet, any_of
+from reasoners.formats import NOTE, Format
+from reasoners.spellings import Spellings
+
+_NOTE_LENGTH = 64
+_NOTE = f"(?s:.{{0,{_NOTE_LENGTH}}}?)"
+
+
+class _End(NamedTuple):
+    head: str
+    after_note: str
+    """Empty if the marker has no note."""
+
+    @property
+    def longest(self) -> int:
+        return len(self.head) + (_NOTE_LENGTH + len(self.after_note) if self.after_note else 0)
+
+    @property
+    def exact(self) -> str:
+        return re.escape(self.head) + (_NOTE + re.escape(self.after_note) if self.after_note else "")
+
+    @property
+    def loose(self) -> str:
+        """Templates differ in the whitespace around a marker, and may write only its first line."""
+        if self.after_note or self.head.isspace():
+            return self.exact
+        first, *others = map(re.escape, self.head.strip(" \n").split("\n"))
+        return first + "".join(rf"(?:\s*{line})?" for line in others)
+
+
+@lru_cache(maxsize=32)
+def patterns_for(spellings: Spellings, format: Format) -> Patterns:
+    return Patterns(spellings, format)
+
+
+class Patterns:
+    """Every string and pattern here is in the symbols of `alphabet`."""
+
+    def __init__(self, spellings: Spellings, format: Format) -> None:
+        self.alphabet = Alphabet(spellings, {} if format.as_text else _matched_by_id(format, spellings))
+        write = self.alphabet.write_text
+        self.starts = tuple(map(write, format.start))
+        self._ends = [_End(*map(write, text.partition(NOTE)[::2])) for text in format.end]
+        self._implicit_ends = tuple(map(write, format.implicit_end))
+        self.closing = write(format.closing) if format.closing else "".join(self._ends[0])
+        self.closing_length = len(spellings.spell(self.alphabet.to_bytes(self.closing)))
+        self.after_end = frozenset(spellings.entries[t] for t in format.after_end if t in spellings.entries)
+        self.turn_tokens = _turn_tokens(format, spellings)
+
+        lengths = [len(self.closing), *map(len, self._implicit_ends), *(end.longest for end in self._ends)]
+        self.memory = max(lengths) - 1
+        """How many symbols back an unfinished marker can have begun."""
+        self.ending = self._ending_pattern()
+        self.in_prompt = self._prompt_pattern()
+        self.nothing_more = re.compile(rf"\s*(?:{any_of(map(re.escape, map(write, format.after_end)))})?\s*")
+
+        self._continuing = cache(self._find_continuing)
+        self._completing = cache(self._find_completing)
+
+    def opening_tokens(self, written: str) -> list[int]:
+        """The tokens that take `written` further along a start marker."""
+        rests = [start[len(written) :] for start in self.starts if start.startswith(written)]
+        return [token for rest in rests for token in self._continuing(rest)]
+
+    def implicit_end_tokens(self, tail: str) -> list[int]:
+        """The tokens that would complete an implicit end after `tail`."""
+        return [
+            token
+            for marker in self._implicit_ends
+            for size in _overlaps(tail, marker)
+            for token in self._completing(marker, size)
+        ]
+
+    def closing_tokens(self, tail: str) -> list[int]:
+        """The tokens that lead from `tail` towards the end of the reasoning, longest first."""
+        markers = [self.closing, *map("".join, self._ends)]
+        for head, after_note in self._ends:
+            if after_note and head in tail[-len(head) - _NOTE_LENGTH :]:
+                markers = [after_note]
+        # A marker that the model has begun is finished, not begun again.
+        begun = {marker: _overlaps(tail, marker)[-1] for marker in markers}
+        marker = max(begun, key=begun.__getitem__)
+        return self.alphabet.prefixes_of(marker[begun[marker] :])
+
+    def without_closing(self, text: str) -> str:
+        """`text` less what the closing has before its end marker, such as the end of a message."""
+        found = self.ending.search(self.closing)
+        lead = self.closing[: found.start() + 1] if found else self.closing
+        return text[: len(text) - _overlaps(text, lead)[-1]]
+
+    def _ending_pattern(self) -> re.Pattern[str]:
+        """Any end. The group `explicit` is unset for an implicit one."""
+        explicit = any_of(end.exact for end in self._ends)
+        return re.compile("|".join([f"(?P<explicit>{explicit})", *map(re.escape, self._implicit_ends)]))
+
+    def _prompt_pattern(self) -> re.Pattern[str]:
+        """Any marker as a template writes it. An empty last group names the kind, which keeps search fast."""
+        kinds = {
+            "end": [end.loose for end in self._ends],
+            "implicit": [re.escape(marker) for marker in self._implicit_ends],
+            "start": [re.escape(start.strip(" \n") or start) for start in self.starts],
+        }
+        return re.compile(
+            "|".join(f"{marker}(?P<{kind}_{at}>)" for kind in kinds for at, marker in enumerate(kinds[kind]))
+        )
+
+    def _find_continuing(self, rest: str) -> list[int]:
+        return self.alphabet.prefixes_of(rest) + self.alphabet.starting_with(rest)
+
+    def _find_completing(self, marker: str, written: int) -> list[int]:
+        return self.alphabet.starting_with(marker[written:]) if written else self.alphabet.containing(marker)
+
+
+def _overlaps(text: str, marker: str) -> list[int]:
+    """The sizes of the unfinished beginnings of `marker` that `text` ends with, from 0 up."""
+    return [size for size in range(len(marker)) if text.endswith(marker[:size])]
+
+
+def _matched_by_id(format: Format, spellings: Spellings) -> dict[str, int]:
+    """The control tokens inside markers, and the vocabulary entries that are whole markers."""
+    texts = {*format.start, *format.end, *format.implicit_end, *format.after_end, format.closing or ""}
+    joined = "\0".join(texts)
+    parts = {name: token for name, token in spellings.added.items() if name[0] in "<[" and name in joined}
+    # A word that is also inside another marker stays text, or that marker would have only one split.
+    whole = [text for text in texts if text in spellings.added or joined.count(text) == 1]
+    return parts | {text: spellings.entries[text] for text in whole if text in spellings.entries}
+
+
+def _turn_tokens(format: Format, spellings: Spellings) -> frozenset[int]:
+    """The tokens that a chat template frames turns with. Some vocabularies do not call them special."""
+    markers = "\0".join([*format.start, *format.end, *format.after_end])
+    return frozenset(
+        token
+        for name, token in spellings.added.items()
+        if (token in spellings.special or name.startswith(("<|", "<｜")))
+        and name not in markers
+        and name not in format.implicit_end
+    )
