@@ -7,6 +7,8 @@ from dataclasses import dataclass, replace
 
 NOTE = "{note}"
 """In an end marker: up to 64 characters of anything."""
+ANSWER = "{answer}"
+"""In an implicit end: where the answer begins, if not at the marker's start."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,6 +41,8 @@ class Format:
             raise ValueError("a reasoning format's start and end must differ, or a prompt cannot be read")
         if not all(end.count(NOTE) <= 1 and all(end.split(NOTE)) for end in self.end):
             raise ValueError(f"an end marker may hold {NOTE} once, with text on both sides")
+        if any(marker.count(ANSWER) > 1 or marker.endswith(ANSWER) for marker in self.implicit_end):
+            raise ValueError(f"an implicit end marker may hold {ANSWER} once, with text after it")
         if self.closing is not None and not (
             isinstance(self.closing, str)
             and self.closing.endswith(tuple(end.replace(NOTE, "") for end in self.end))
@@ -64,7 +68,7 @@ FORMATS = [
         # A message on any channel keeps the gate shut until its header ends.
         start=("<|channel|>analysis<|message|>", "<|channel|>final", "<|channel|>commentary"),
         end=f"<|channel|>final{NOTE}<|message|>",
-        implicit_end=("<|channel|>commentary to=functions.", "<|start|>assistant to=functions."),
+        implicit_end=("<|channel|>commentary to=functions.", f"<|start|>assistant{ANSWER} to=functions."),
         closing="<|end|><|start|>assistant<|channel|>final<|message|>",
         switches=(),
     ),

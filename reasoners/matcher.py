@@ -15,7 +15,7 @@ class Phase(NamedTuple):
     thinking: bool
     """False while the model may still either open a block or begin the answer."""
     tail: str = ""
-    """The latest symbols, which a marker may have begun in."""
+    """The latest symbols, if they may be the beginning of a marker."""
     length: int = 0
     """Reasoning tokens so far."""
 
@@ -95,7 +95,7 @@ class MarkerReasoner:
         return self._alphabet.to_bytes(self.patterns.without_closing(text.removeprefix(opener)))
 
     def _thinking(self, text: str, length: int) -> Phase:
-        return Phase(True, text[max(len(text) - self.patterns.memory, 0) :], length)
+        return Phase(True, self.patterns.tail_of(text), length)
 
     def _end_in(self, text: str, tail: str) -> Boundary | None:
         """`text` is `tail` and then the latest token."""

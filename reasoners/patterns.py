@@ -7,7 +7,7 @@ from functools import cache, lru_cache
 from typing import NamedTuple
 
 from reasoners.alphabet import Alphabet, any_of
-from reasoners.formats import NOTE, Format
+from reasoners.formats import ANSWER, NOTE, Format
 from reasoners.spellings import Spellings
 
 _NOTE_LENGTH = 64
@@ -49,7 +49,8 @@ class Patterns:
         write = self.alphabet.write_text
         self.starts = tuple(map(write, format.start))
         self._ends = [_End(*map(write, text.partition(NOTE)[::2])) for text in format.end]
-        self._implicit_ends = tuple(map(write, format.implicit_end))
+        self._implicit_parts = [[*map(write, text.rpartition(ANSWER)[::2])] for text in format.implicit_end]
+        self._implicit_ends = ["".join(parts) for parts in self._implicit_parts]
         self.closing = write(format.closing) if format.closing else "".join(self._ends[0])
         self.closing_length = len(spellings.spell(self.alphabet.to_bytes(self.closing)))
         self.after_end = frozenset(spellings.entries[t] for t in format.after_end if t in spellings.entries)
@@ -59,11 +60,17 @@ class Patterns:
         self.memory = max(lengths) - 1
         """How many symbols back an unfinished marker can have begun."""
         self.ending = self._ending_pattern()
+        self._unfinished = self._unfinished_pattern()
         self.in_prompt = self._prompt_pattern()
         self.nothing_more = re.compile(rf"\s*(?:{any_of(map(re.escape, map(write, format.after_end)))})?\s*")
 
         self._continuing = cache(self._find_continuing)
         self._completing = cache(self._find_completing)
+
+    def tail_of(self, text: str) -> str:
+        """The end of `text` that may be the beginning of an end marker. Usually there is none."""
+        found = self._unfinished.search(text)
+        return found[0] if found else ""
 
     def opening_tokens(self, written: str) -> list[int]:
         """The tokens that take `written` further along a start marker."""
@@ -97,9 +104,20 @@ class Patterns:
         return text[: len(text) - _overlaps(text, lead)[-1]]
 
     def _ending_pattern(self) -> re.Pattern[str]:
-        """Any end. The group `explicit` is unset for an implicit one."""
+        """Any end. For an implicit one the group `explicit` is unset, and the match starts the answer."""
         explicit = any_of(end.exact for end in self._ends)
-        return re.compile("|".join([f"(?P<explicit>{explicit})", *map(re.escape, self._implicit_ends)]))
+        implicit = [f"(?<={re.escape(before)}){re.escape(answer)}" for before, answer in self._implicit_parts]
+        return re.compile("|".join([f"(?P<explicit>{explicit})", *implicit]))
+
+    def _unfinished_pattern(self) -> re.Pattern[str]:
+        markers = [self.closing, *self._implicit_ends, *(end.head for end in self._ends)]
+        beginnings = {re.escape(marker[:size]) for marker in markers for size in range(1, len(marker))}
+        in_notes = [
+            f"{re.escape(end.head)}.{{0,{end.longest - len(end.head)}}}"
+            for end in self._ends
+            if end.after_note
+        ]
+        return re.compile(rf"(?:{any_of([*sorted(beginnings), *in_notes])})\Z", re.DOTALL)
 
     def _prompt_pattern(self) -> re.Pattern[str]:
         """Any marker as a template writes it. An empty last group names the kind, which keeps search fast."""

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
+from structured_output.automaton import State
 from structured_output.errors import StructuredOutputError
 from structured_output.request import Request
 
@@ -31,6 +32,8 @@ class Gate:
             self.phase = Phase(thinking=True)
         self.first_phase = self.phase
         """The phase at the end of the prompt."""
+        self.rows: dict[State, bytes] = {}
+        """The row while reasoning with no marker begun, for the state that the grammar waits in."""
         # A reasoner that is assigned in mid-output takes over where the request stands.
         if state.gate is not None:
             self._catch_up(request.all_token_ids, state.gate.scanned)

@@ -89,7 +89,12 @@ class Walk:
         if (budget is not None and phase.length >= budget) or self._is_out_of_time(point, markers):
             closers = self._usable(markers.patterns.closing_tokens(phase.tail))
             return edited(self._vocabulary.nothing, closers[:1])
-        return self._thinking_row(point, phase, markers)
+        if phase.tail:
+            return self._thinking_row(point, phase, markers)
+        rows = self._gate.rows
+        if point.state not in rows:
+            rows[point.state] = self._thinking_row(point, phase, markers)
+        return rows[point.state]
 
     def is_plain(self, point: Point) -> bool:
         """Whether the row at `point` is just the row of its state."""

@@ -107,6 +107,23 @@ def test_steps_and_drafts_equal_one_token_decoding(bench, layer, data):
     assert bench.text(request) == bench.text(replayed(bench, start, stream))
 
 
+@settings(max_examples=100)
+@given(
+    pieces=st.lists(
+        st.sampled_from(["<", "/", "</", "think", "th", "ink", ">", "><", "a", "b", "ab"]), max_size=12
+    ),
+    end=st.sampled_from(["</think>", "aab", "abab", "><<"]),
+    more=st.lists(st.sampled_from(["<", "a", "ab"]), max_size=2),
+)
+def test_a_text_marker_ends_the_reasoning_where_a_search_first_finds_it(plain, pieces, end, more):
+    tokens = plain.ids(*pieces, *more, *end)
+    request = plain.start(reasoners.markers(end=end, as_text=True), "<think>\n", None, thinking_budget=99)
+    assert plain.feed(request, *tokens)
+    count = next(size for size in range(len(tokens) + 1) if end in plain.tokenizer.decode(tokens[:size]))
+    assert boundary(request) == (True, len(request.prompt_token_ids) + count - 1)
+    assert plain.text(request) == plain.tokenizer.decode(tokens).partition(end)[::2]
+
+
 @settings(max_examples=30)
 @given(data=st.data())
 def test_each_path_of_a_tree_equals_one_token_decoding(bench, data):

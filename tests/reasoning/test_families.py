@@ -4,7 +4,7 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status
-from tests.reasoning.bench import ANSWER, LAYERS, boundary, is_free, tokens_in
+from tests.reasoning.bench import ANSWER, LAYERS, SCHEMA, boundary, is_free, tokens_in
 from tests.reasoning.families import BY_NAME, FAMILIES
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=BY_NAME)
@@ -175,14 +175,30 @@ class TestChannels:
         assert special.feed(request, ANSWER)
 
     @each_layer
-    def test_a_function_header_goes_to_the_grammar(self, bench, layer):
-        header = "<|channel|>commentary to=functions."
+    @pytest.mark.parametrize("header", ["<|channel|>commentary to=functions.", " to=functions."])
+    def test_a_function_header_goes_to_the_grammar(self, bench, layer, header):
         call = Constraint(grammar=f'root ::= "{header}" [a-z]+')
         request = bench.start("gpt_oss", self.family.prompt(), call)
         for token in bench.ids(f"{self.family.start}Hmm.<|end|><|start|>assistant{header}"):
             assert bench.feed(request, token, layer=layer)
         assert bench.allowed(request) == bench.oracle(header, constraint=call)
         assert bench.text(request) == ("Hmm.", header)
+
+    @pytest.mark.parametrize(
+        "header",
+        [
+            "<|channel|>commentary to=functions.f<|constrain|>json<|message|>",
+            " to=functions.f<|channel|>commentary json<|message|>",
+        ],
+    )
+    def test_both_orders_of_a_header_reach_the_tag_for_tools(self, special, header):
+        tool = {"type": "function", "function": {"name": "f", "parameters": SCHEMA}}
+        calls = Constraint.from_tools([tool], "required", model_family="harmony")
+        request = special.start("gpt_oss", self.family.prompt(), calls)
+        assert special.feed(request, f"{self.family.start}Send it to=functions.f now.")
+        assert special.is_free(request)
+        assert special.feed(request, "<|end|><|start|>assistant" + header)
+        assert special.allowed(request) == special.oracle(header, constraint=calls)
 
 
 def test_glm_may_write_a_newline_before_the_block(bench):

@@ -51,7 +51,15 @@ class TestNames:
 
     @pytest.mark.parametrize(
         "fields",
-        [{"start": ""}, {"end": []}, {"end": [3]}, {"end": "<think>"}, {"end": "a{note}"}, {"closing": "x"}],
+        [
+            {"start": ""},
+            {"end": []},
+            {"end": [3]},
+            {"end": "<think>"},
+            {"end": "a{note}"},
+            {"closing": "x"},
+            {"implicit_end": "a{answer}"},
+        ],
     )
     def test_a_format_that_cannot_work_is_refused(self, fields):
         with pytest.raises(ValueError, match=r"format's|marker"):
