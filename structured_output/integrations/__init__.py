@@ -1,0 +1,1 @@
+"""Adapters for engines. Each imports its engine only when it is used."""

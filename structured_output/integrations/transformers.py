@@ -1,0 +1,216 @@
+"""A logits processor for transformers' `generate`.
+
+`generate` reorders rows, steps back over rejected drafts, and never says that a new call has begun. So a
+row's state is found by its tokens. All decoding modes keep one rule: without its last token, each row is
+a prefix of a row of the step before. Rows that break it are new prompts.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from structured_output.constraint import Constraint
+from structured_output.errors import StructuredOutputError
+from structured_output.manager import StructuredOutputManager
+from structured_output.request import Request, Status
+
+if TYPE_CHECKING:
+    import torch
+
+__all__ = ["RowResult", "StructuredOutputLogitsProcessor"]
+
+_KEPT_STEPS = 32  # Stepping back further than this replays the output from the prompt.
+_TOKEN_BYTES = 4
+
+
+class RowResult(NamedTuple):
+    text: str
+    """The answer, without reasoning, stop token or padding."""
+    reasoning: str
+    cut_short: bool
+    """The text is not a whole output of its constraint. For a free row: it has no stop token."""
+    error: StructuredOutputError | None
+
+
+class _Row(NamedTuple):
+    constraint: int
+    """Equal prompts may have different constraints."""
+    packed: bytes
+
+    @property
+    def length(self) -> int:
+        return len(self.packed) // _TOKEN_BYTES
+
+    def first(self, count: int) -> _Row:
+        return _Row(self.constraint, self.packed[: count * _TOKEN_BYTES])
+
+    def tokens(self, start: int = 0) -> list[int]:
+        tokens: list[int] = np.frombuffer(self.packed, dtype=np.int32)[start:].tolist()
+        return tokens
+
+
+class _Generation:
+    """The states of one `generate` call."""
+
+    def __init__(self, manager: StructuredOutputManager, prompts: dict[_Row, Request]) -> None:
+        self._manager, self.prompts = manager, prompts
+        self.prompt_length = next(iter(prompts)).length
+        self._steps = {self.prompt_length: prompts}
+
+    def leads_to(self, rows: list[_Row]) -> bool:
+        length = rows[0].length
+        if length <= self.prompt_length:
+            return all(row in self.prompts for row in rows)
+        latest = self._steps[max(self._steps)]
+        return {row.first(length - 1) for row in rows} <= {row.first(length - 1) for row in latest}
+
+    def refuses(self, rows: list[_Row]) -> bool:
+        """Whether every row ends in a token that its mask banned, so that none can have been sampled."""
+        return rows[0].length > self.prompt_length and all(
+            (parent := self._parent(row)).error is None
+            and parent.constraint is not None
+            and not self._manager.validate_tokens(parent, row.tokens(-1))
+            for row in rows
+        )
+
+    def step(self, rows: list[_Row]) -> dict[_Row, Request]:
+        length = rows[0].length
+        states = self.prompts
+        if length > self.prompt_length:
+            states = {
+                row: self._after(self._parent(row), row.tokens(-1), str(number))
+                for number, row in enumerate(dict.fromkeys(rows))
+            }
+        self._steps = {at: step for at, step in self._steps.items() if length - _KEPT_STEPS <= at < length}
+        self._steps[length] = states
+        return states
+
+    def _parent(self, row: _Row) -> Request:
+        parent = row.first(row.length - 1)
+        return self._steps.get(parent.length, {}).get(parent) or self._after(
+            self.prompts[row.first(self.prompt_length)], parent.tokens(self.prompt_length), "replayed"
+        )
+
+    def _after(self, request: Request, tokens: list[int], name: str) -> Request:
+        child = self._manager.fork(request, name)
+        child.append_output_token_ids(tokens)
+        self._manager.advance(child)
+        return child
+
+
+class StructuredOutputLogitsProcessor:
+    """Pass it to `generate` in `logits_processor`. It serves one call at a time, and any number in turn.
+
+    `constraints` is one for all rows, or one for each prompt, with None for a free row. `request_options`
+    go to each row's `Request`.
+    """
+
+    def __init__(
+        self,
+        manager: StructuredOutputManager,
+        constraints: Constraint | Sequence[Constraint | None] | None,
+        **request_options: Any,
+    ) -> None:
+        self._constraints = list(constraints) if isinstance(constraints, Sequence) else [constraints]
+        if not self._constraints:
+            raise StructuredOutputError("constraints is empty; pass one, or one for each prompt")
+        for constraint in self._constraints:
+            if constraint is not None and not isinstance(constraint, Constraint):
+                raise StructuredOutputError(
+                    f"expected a Constraint or None, not a {type(constraint).__name__}"
+                )
+        self._manager, self._request_options = manager, request_options
+        self.reset()
+
+    def reset(self) -> None:
+        """Makes the next rows prompts, even if they look like the last call's output going on."""
+        self._generations: list[_Generation] = []
+        self._width: int | None = None
+
+    def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
+        if self._width not in (None, scores.shape[-1]):
+            raise StructuredOutputError(
+                f"got scores for {self._width} tokens and then for {scores.shape[-1]}; "
+                "an assistant model must have the main model's tokenizer"
+            )
+        self._width = scores.shape[-1]
+        rows = self._rows(input_ids)
+        states = self._generation_of(rows).step(rows)
+        masked = scores.clone()  # Prompt lookup passes the same scores again.
+        # Equal rows share a request, which `apply` can place once, so the repeats take further rounds.
+        masks = self._manager.masks(states.values())
+        rounds: defaultdict[int, dict[str, int]] = defaultdict(dict)
+        repeats: Counter[_Row] = Counter()
+        for number, row in enumerate(rows):
+            rounds[repeats[row]][states[row].request_id] = number
+            repeats[row] += 1
+        for first_rows in rounds.values():
+            masks.apply(masked, first_rows)
+        return masked
+
+    def results(self, sequences: Any) -> list[RowResult]:
+        """What became of each row of `sequences`, which the latest `generate` returned."""
+        rows = self._rows(getattr(sequences, "sequences", sequences))
+        for generation in reversed(self._generations):
+            length = generation.prompt_length
+            if all(row.first(length) in generation.prompts for row in rows):
+                return [
+                    self._result(generation.prompts[row.first(length)], row.tokens(length)) for row in rows
+                ]
+        raise StructuredOutputError(
+            "these sequences do not start with the prompts of the latest generate call"
+        )
+
+    def _rows(self, input_ids: torch.Tensor) -> list[_Row]:
+        ids = input_ids.cpu().numpy().astype(np.int32)
+        per_prompt, left_over = divmod(len(ids), len(self._constraints))
+        if left_over or not per_prompt:
+            raise StructuredOutputError(
+                f"{len(self._constraints)} constraints do not fit {len(ids)} rows; "
+                "pass one, or one for each prompt"
+            )
+        return [_Row(number // per_prompt, tokens.tobytes()) for number, tokens in enumerate(ids)]
+
+    def _generation_of(self, rows: list[_Row]) -> _Generation:
+        generations = self._generations
+        while generations and not generations[-1].leads_to(rows):
+            generations.pop()
+        # Refused tokens are a new prompt or a bad draft. After a draft the old call goes on, so it is kept.
+        if not generations or generations[-1].refuses(rows):
+            generations.append(_Generation(self._manager, self._start(rows)))
+        return generations[-1]
+
+    def _start(self, rows: list[_Row]) -> dict[_Row, Request]:
+        prompts = {
+            row: Request(
+                str(number), row.tokens(), self._constraints[row.constraint], **self._request_options
+            )
+            for number, row in enumerate(dict.fromkeys(rows))
+        }
+        for request in prompts.values():
+            self._manager.grammar_init(request)
+        for request in prompts.values():
+            if self._manager.wait(request) is Status.FAILED:
+                warnings.warn(f"prompt {request.request_id} gets no output: {request.error}", stacklevel=2)
+        return prompts
+
+    def _result(self, prompt: Request, tokens: list[int]) -> RowResult:
+        manager = self._manager
+        request = manager.fork(prompt, prompt.request_id)
+        # The first refused token is the padding of a row that a stop string ended.
+        request.append_output_token_ids(manager.validate_tokens(request, tokens))
+        manager.advance(request)
+        reasoning, text = manager.text(request)
+        if manager.status(request) is Status.READY and request.constraint is not None:
+            manager.masks([request])  # Names a dead end.
+            stops = [manager.tokenizer.eos_token_id, *request.stop_token_ids]
+            stop = [token for token in stops if token is not None][:1]
+            if request.error is None and manager.validate_tokens(request, stop):
+                request.append_output_token_ids(stop)
+                manager.advance(request)
+        return RowResult(text, reasoning, manager.status(request) is not Status.FINISHED, request.error)
