@@ -1,0 +1,196 @@
+"""The five calls that vLLM's engine core and scheduler make."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Mapping, Sequence
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from structured_output.errors import StructuredOutputError
+from structured_output.integrations.vllm.options import constraint_for
+from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split
+from structured_output.integrations.vllm.session import Compiling, Session, parser_error
+from structured_output.manager import StructuredOutputManager
+from structured_output.request import Request
+
+TESTED_VERSION = "0.35.0"
+
+# A child of vLLM's logger, so that it prints with the server's other messages.
+logger = logging.getLogger("vllm.structured_output")
+
+
+class VllmStructuredOutputManager:
+    """Takes the place of `vllm.v1.structured_output.StructuredOutputManager`."""
+
+    def __init__(self, vllm_config: Any) -> None:
+        import vllm
+
+        if vllm.__version__.partition("+")[0] != TESTED_VERSION:
+            logger.warning(
+                "structured-output has been tested with vLLM %s only, and this is vLLM %s. It relies on "
+                "vLLM's internals, so it may fail or give wrong masks.",
+                TESTED_VERSION,
+                vllm.__version__,
+            )
+        self._config = config = vllm_config.structured_outputs_config
+        if config.backend == "outlines":
+            raise StructuredOutputError(
+                "structured-output has no outlines backend; use auto, xgrammar or guidance"
+            )
+        self._max_drafts: int = vllm_config.num_speculative_tokens
+        self._parser_cls = _parser_class(config)
+        self._manager: StructuredOutputManager | None = None
+        try:
+            self._manager = _build_manager(vllm_config)
+        except StructuredOutputError as error:
+            # vLLM builds a manager for every model, also one that will never be asked for a constraint.
+            self._unavailable = str(error)
+            logger.warning("Requests for structured output will fail: %s", error)
+        else:
+            logger.info("Structured outputs are served by structured-output.")
+
+    @property
+    def manager(self) -> StructuredOutputManager:
+        """The manager underneath, for its `stats()`."""
+        if self._manager is None:
+            raise StructuredOutputError(self._unavailable)
+        return self._manager
+
+    def grammar_init(self, request: Any) -> None:
+        """Starts the compile. The scheduler finds any error in the request's `grammar`."""
+        structured = request.structured_output_request
+        if structured is None:
+            return
+        params = request.sampling_params
+        try:
+            answer = Request(
+                request.request_id,
+                (),
+                constraint_for(structured.params, self._config),
+                stop_token_ids=params.all_stop_token_ids,
+                allowed_token_ids=params.allowed_token_ids,
+            )
+            self.manager.grammar_init(answer)
+            session = Session(self.manager, answer, self._parser(request), request)
+            structured.grammar = Compiling(self.manager, session)
+        except StructuredOutputError as error:
+            structured.grammar = StructuredOutputError(str(error))  # The traceback would hold the request.
+
+    def trim_spec_tokens(self, request: Any, spec_tokens: list[int]) -> list[int]:
+        """The acceptable drafts and the first refused one.
+
+        That one is left for its mask to reject: dropping a draft for its value would bias rejection sampling.
+        """
+        if not request.use_structured_output:
+            return spec_tokens
+        session, drafts = _session(request), _known(spec_tokens)
+        split = session.split(request, drafts)
+        if split is None:
+            return drafts
+        accepted = self.manager.validate_tokens(session.answer, drafts[split.answer_start :])
+        return drafts[: split.answer_start + len(accepted) + 1]
+
+    def grammar_bitmask(
+        self,
+        requests: Mapping[str, Any],
+        structured_output_request_ids: Sequence[str],
+        scheduled_spec_decode_tokens: Mapping[str, list[int]],
+    ) -> NDArray[np.int32] | None:
+        """`num_speculative_tokens + 1` rows for each request, however many drafts it has."""
+        if not structured_output_request_ids:
+            return None
+        plans: list[tuple[Session, Split | None]] = []
+        answer_drafts = {}
+        for request_id in structured_output_request_ids:
+            request = requests[request_id]
+            session = _session(request)
+            drafts = _known(scheduled_spec_decode_tokens.get(request_id, ()))[: self._max_drafts]
+            split = session.split(request, drafts)
+            plans.append((session, split))
+            if split is not None:
+                padded = drafts + [-1] * (self._max_drafts - len(drafts))
+                answer_drafts[request_id] = padded[split.answer_start :]
+        masks = self.manager.masks([session.answer for session, split in plans if split], answer_drafts)
+        if all(split is ALL_ANSWER for _, split in plans):
+            return masks.bitmask
+
+        stride, words = self._max_drafts + 1, masks.bitmask.shape[1]
+        blocks = np.empty((len(plans), stride, words), dtype=np.int32)
+        for block, (session, split) in zip(blocks, plans, strict=True):
+            if split is not None:
+                rows = masks.rows[session.answer.request_id]
+                block[split.answer_start :] = masks.bitmask[rows.start : rows.stop]
+            if split is not ALL_ANSWER:
+                _allow_all_but(block[: split.reasoning if split else stride], session.refused_ends())
+        return blocks.reshape(-1, words)
+
+    def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
+        """The tokens are already appended to `request`. False makes vLLM end it with an error."""
+        if not request.use_structured_output or not new_token_ids:
+            return True
+        session = _session(request)
+        session.accept(request, new_token_ids)
+        if (error := session.error) is not None:
+            logger.error("Structured output failed for request %s: %s", request.request_id, error)
+        return error is None
+
+    def clear_backend(self) -> None:
+        if self._manager is not None:
+            self._manager.close()
+
+    def _parser(self, request: Any) -> Any:
+        structured = request.structured_output_request
+        if self._parser_cls is None or (structured.reasoning_ended and not request.resumable):
+            return None
+        try:
+            return self._parser_cls(
+                tokenizer=self.manager.tokenizer, **structured.reasoning_parser_kwargs or {}
+            )
+        except Exception as error:
+            raise parser_error(error) from error
+
+
+def _build_manager(vllm_config: Any) -> StructuredOutputManager:
+    from vllm.tokenizers import cached_tokenizer_from_config
+
+    model = vllm_config.model_config
+    if model.skip_tokenizer_init:
+        raise StructuredOutputError("structured output needs a tokenizer, but skip_tokenizer_init is set")
+    return StructuredOutputManager(
+        cached_tokenizer_from_config(model_config=model),
+        model.get_vocab_size(),
+        vllm_config.structured_outputs_config.backend,
+        # There each rank runs its own scheduler, and all must admit a request at the same step.
+        synchronous=vllm_config.parallel_config.distributed_executor_backend == "external_launcher",
+    )
+
+
+def _parser_class(config: Any) -> Any:
+    from vllm.reasoning import ReasoningParserManager
+
+    if config.reasoning_parser_plugin:
+        ReasoningParserManager.import_reasoning_parser(config.reasoning_parser_plugin)
+    if not config.reasoning_parser or config.enable_in_reasoning:
+        return None
+    return ReasoningParserManager.get_reasoning_parser(config.reasoning_parser)
+
+
+def _session(request: Any) -> Session:
+    session: Session = request.structured_output_request.grammar
+    session.follow_turns(request)
+    return session
+
+
+def _known(drafts: Sequence[int]) -> list[int]:
+    """The drafts before the first -1, which is padding or an async scheduler's placeholder."""
+    return list(takewhile(lambda token: token >= 0, drafts))
+
+
+def _allow_all_but(rows: NDArray[np.int32], banned: list[int]) -> None:
+    rows.fill(-1)
+    for token in banned:
+        rows.view(np.uint32)[:, token >> 5] &= ~np.uint32(1 << (token & 31))
