@@ -8,6 +8,7 @@ import time
 from typing import TYPE_CHECKING, Any
 
 import reasoners
+from structured_output.cli.beams import beam_options, best_beam
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
 from structured_output.errors import StructuredOutputError
@@ -15,7 +16,7 @@ from structured_output.manager import StructuredOutputManager
 from structured_output.request import Request
 
 if TYPE_CHECKING:
-    from structured_output.decoding import DecodeLoop, Generation
+    from structured_output.decoding import DecodeLoop
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -57,12 +58,17 @@ def add_parser(subparsers: Any) -> None:
         default="draft",
         help="what to do with tokens that the grammar leaves no choice about (default: %(default)s)",
     )
+    decoding.add_argument("--beams", type=int, metavar="N", help="search with N beams, and do not sample")
+    decoding.add_argument(
+        "--length-penalty", type=float, metavar="X", help="with --beams; 1 favours long answers (default: 0)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
     prompt = _take_prompt(args)
     constraint = constraint_from_flags(args)
     reasoner_cls = _reasoner(args)
+    beams = beam_options(args)
 
     from transformers.utils import logging
 
@@ -84,21 +90,29 @@ def run(args: argparse.Namespace) -> int:
     with StructuredOutputManager(
         loaded.tokenizer, loaded.vocab_size, args.backend, reasoner_cls, eos_token_ids=loaded.eos_token_ids
     ) as manager:
-        loop = DecodeLoop(loaded.model, manager, num_drafts=args.drafts, forced_tokens=args.forced_tokens)
-        generation = loop.add(request, sampling)
         show_progress("compiling the constraint")
+        manager.grammar_init(request)
         manager.wait(request)
         manager.masks([request])  # A wrong reasoner, or a budget that no answer fits, shows at the first row.
         if request.error is not None:
             raise request.error
         if request.unenforced:
             say(f"warning: the masks do not enforce {', '.join(request.unenforced)}")
-        _decode(loop)
+        finish_reason: str | None
+        error: Exception | None
+        if beams is None:
+            loop = DecodeLoop(loaded.model, manager, num_drafts=args.drafts, forced_tokens=args.forced_tokens)
+            generation = loop.add(request, sampling)
+            _decode(loop)
+            finish_reason, error = generation.finish_reason, request.error
+        else:
+            best = best_beam(loaded.model, manager, request, beams)
+            request, finish_reason, error = best.request, best.finish_reason, best.error
         text = manager.text(request)
     if text.reasoning:
         say(f"reasoning: {text.reasoning}")
     print(text.answer, flush=True)
-    return _verdict(generation, args.max_tokens)
+    return _verdict(request, finish_reason, error, args.max_tokens)
 
 
 def _take_prompt(args: argparse.Namespace) -> str:
@@ -139,15 +153,14 @@ def _decode(loop: DecodeLoop) -> None:
     )
 
 
-def _verdict(generation: Generation, max_tokens: int) -> int:
-    request = generation.request
+def _verdict(request: Request, finish_reason: str | None, error: Exception | None, max_tokens: int) -> int:
     length = len(request.output_token_ids)
-    if generation.finish_reason == "stop":
+    if finish_reason == "stop":
         if request.steered:
             say(f"note: the output was steered to end within {max_tokens} tokens")
         return 0
-    if generation.finish_reason == "error":
-        say(f"error: the output failed after {length} tokens: {request.error}")
+    if finish_reason == "error":
+        say(f"error: the output failed after {length} tokens: {error}")
     elif length < max_tokens:
         say(f"error: the output was truncated at {length} tokens: the model's context is full")
     else:

@@ -1,0 +1,41 @@
+"""`generate --beams`: a beam search in place of the decode loop."""
+
+from __future__ import annotations
+
+import argparse
+from typing import Any
+
+from structured_output.beam import BeamOptions, BeamResult, TransformersEngine, beam_search_sync
+from structured_output.cli.console import say, show_progress
+from structured_output.errors import StructuredOutputError
+from structured_output.manager import StructuredOutputManager
+from structured_output.request import Request
+
+
+def beam_options(args: argparse.Namespace) -> BeamOptions | None:
+    if args.beams is None:
+        if args.length_penalty is not None:
+            raise StructuredOutputError("--length-penalty needs --beams")
+        return None
+    if args.top_k or args.top_p != 1 or args.seed is not None:
+        raise StructuredOutputError("--beams does not sample, so it takes no --top-k, --top-p or --seed")
+    return BeamOptions(
+        width=args.beams, temperature=args.temperature, length_penalty=args.length_penalty or 0
+    )
+
+
+def best_beam(
+    model: Any, manager: StructuredOutputManager, request: Request, options: BeamOptions
+) -> BeamResult:
+    """Also lists every result on stderr."""
+    prompt_length = len(request.prompt_token_ids)
+    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    if not prompt_length or (context and prompt_length >= context):
+        raise StructuredOutputError(f"the prompt has {prompt_length} tokens, which the model cannot take")
+    if context and request.max_tokens:
+        request.max_tokens = min(request.max_tokens, context - prompt_length)
+    show_progress(f"searching with {options.width} beams")
+    results = beam_search_sync(TransformersEngine(model), manager, request, options)
+    for rank, result in enumerate(results, 1):
+        say(f"beam {rank} ({result.finish_reason}, score {result.score:.2f}): {result.text!r}")
+    return results[0]
