@@ -100,7 +100,7 @@ def _number(node: Node, keywords: dict[str, Any], whole: bool) -> list[Case]:
 
 
 def _pointers(node: Node, *names: str) -> tuple[str, ...]:
-    return tuple([f"{node.pointer}/{name}" for name in names if name in node.raw])
+    return tuple([f"{node.pointer}/{name}" for name in names if name in keywords_of(node)])
 
 
 def _bounds(node: Node, keywords: dict[str, Any], noun: str, limits: Limits) -> tuple[int, float]:

@@ -13,6 +13,7 @@ from structured_output.language.terms import ANYTHING, Term, both
 from structured_output.schema.document import FALSE, Node
 
 T = TypeVar("T")
+Listable = TypeVar("Listable", "Number", "String")
 
 
 class Negated(NamedTuple):
@@ -207,7 +208,7 @@ def as_written(number: float) -> Fraction:
     return Fraction(repr(number))
 
 
-def _listed(case: Any, left: tuple[Any, ...] | None, right: tuple[Any, ...] | None) -> Any:
+def _listed(case: Listable, left: tuple[Any, ...] | None, right: tuple[Any, ...] | None) -> Listable | None:
     """A case that lists its values needs no other limit, so they are applied and dropped."""
     if left is None and right is None:
         return case

@@ -58,6 +58,7 @@ def _email(wide: str) -> str:
 
 
 _VARIABLE = rf"(?:\w|{_PERCENT})(?:\.?(?:\w|{_PERCENT}))*(?::[1-9]\d{{0,3}}|\*)?"
+_EXPRESSION = rf"\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}}"
 FORMATS = {
     "date": _DATE,
     "time": _TIME,
@@ -74,7 +75,7 @@ FORMATS = {
     "uri-reference": _uri("", relative=True),
     "iri": _uri(_WIDE, relative=False),
     "iri-reference": _uri(_WIDE, relative=True),
-    "uri-template": rf"(?:[!#$&(-;=?-\[\]_a-z~{_WIDE}]|{_PERCENT}|\{{[+#./;?&]?{_VARIABLE}(?:,{_VARIABLE})*\}})*",
+    "uri-template": rf"(?:[!#$&(-;=?-\[\]_a-z~{_WIDE}]|{_PERCENT}|{_EXPRESSION})*",
     "json-pointer": _POINTER,
     "relative-json-pointer": rf"(?:0|[1-9]\d*)(?:#|{_POINTER})",
 }

@@ -41,6 +41,9 @@ def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
         return _in_range(case, max_digits, 0 if case.whole else max_digits, scientific=not case.whole), ()
     step = Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
     places = next(count for count in range(400) if (step * 10**count).denominator == 1)
+    if not case.whole:
+        # With more digits than a float keeps, a multiple could round to something that is not one.
+        max_digits = min(max_digits, max(_FLOAT_DIGITS - places, places))
     term = _in_range(case, max_digits, min(places, max_digits), scientific=False)
     if step == Fraction(1, 10**places):
         return _padded(term, case), ()

@@ -1,32 +1,35 @@
-"""The rules for an object: its named keys in order, then any others."""
+"""The rules for an object: its named keys in order, and any others once the required ones are written."""
 
 from __future__ import annotations
 
+from itertools import combinations
 from math import inf
 from typing import TYPE_CHECKING, NamedTuple
 
 from structured_output.language.rules import Loop, Symbol
-from structured_output.language.search import is_empty
-from structured_output.language.terms import ANYTHING, NOTHING, Term, alt, both, literal
+from structured_output.language.terms import NOTHING, literal
 from structured_output.pacing import checkpoint
-from structured_output.schema.cases import STRING, Object, Slot, join
-from structured_output.schema.document import FALSE
-from structured_output.schema.strings import quote, quoted, string_term
+from structured_output.schema.cases import Object
+from structured_output.schema.other_keys import other_member
+from structured_output.schema.strings import quote
 
 if TYPE_CHECKING:
     from structured_output.schema.writer import Writer
 
 Symbols = tuple[Symbol, ...]
 
-_MAX_KEY_CLASSES = 24
+_MAX_MOVABLE = 3
 _MAX_TALLIES = 2_000
 
 
 class _Tally(NamedTuple):
     """What the keys so far mean for the limits on the object as a whole."""
 
-    count: int
+    size: int
     unmet: tuple[frozenset[str], ...]
+
+
+_UNCOUNTED = _Tally(0, ())
 
 
 def object_options(case: Object, writer: Writer) -> list[Symbols]:
@@ -35,8 +38,8 @@ def object_options(case: Object, writer: Writer) -> list[Symbols]:
     values = {name: writer.value(case.slot(name)) for name in names}
     if any(values[name] is NOTHING for name in case.required):
         return []
-    extra = _extra_member(case, names, writer)
-    members = {name: value for name, value in values.items() if value is not NOTHING}
+    extra = other_member(case, names, writer)
+    members: dict[str, Symbol] = {name: value for name, value in values.items() if value is not NOTHING}
     if case.low <= len(case.required):
         case = case._replace(low=0)
     if extra is None and case.high >= len(members):
@@ -44,33 +47,44 @@ def object_options(case: Object, writer: Writer) -> list[Symbols]:
     if extra is not None and case.low > len(case.required) + 1:
         # An unnamed key may be repeated, and the repeats count once.
         writer.relax(tuple(pointer for pointer in case.counts if not pointer.endswith("/maxProperties")))
-    tallies = _tallies(case, list(members))
-    if tallies is None:
+    if not (case.low or case.beyond or case.high < inf):
+        case = case._replace(counts=())
+    if case.counts and (tallies := _tallies(case, list(members))):
+        contents = _contents(case, members, extra, tallies, writer)
+    else:
         writer.relax(case.counts)
-        case = case._replace(low=0, high=inf, beyond=())
-        tallies = [[_Tally(0, ())]] * (len(members) + 1)
-    options: list[Symbols] = []
-    if (contents := _contents(case, members, extra, tallies, writer)) is not None:
-        options.append((writer.marks.open_object, *contents))
+        case = case._replace(low=0, high=inf, beyond=(), counts=())
+        contents = []
+        for order in _orders(case, members):
+            if len(members) - len(case.required) > _MAX_MOVABLE:
+                contents += _contents(case, order, extra, [[_UNCOUNTED]] * (len(members) + 1), writer)
+            else:
+                contents += _with_late_keys(case, order, extra, writer)
     if not (case.required or case.low or case.beyond):
-        options.append((writer.marks.open_object, literal("}")))
-    return options
+        contents.append((literal("}"),))
+    return [(writer.marks.open_object, *symbols) for symbols in contents]
+
+
+def _orders(case: Object, members: dict[str, Symbol]) -> list[dict[str, Symbol]]:
+    """Where a serializer has sorted `properties`, only `required` still shows the author's order."""
+    required = list(case.required)
+    if required == sorted(required) or list(members) != sorted(members):
+        return [members]
+    return [members, {name: members[name] for name in required} | members]
 
 
 def _with_key(case: Object, tally: _Tally, name: str) -> _Tally:
     if not case.counts:
         return tally
-    count = tally.count + 1 if case.high < inf else min(tally.count + 1, case.low)
-    return _Tally(count, tuple(names for names in tally.unmet if name in names))
+    size = tally.size + 1 if case.high < inf else min(tally.size + 1, case.low)
+    return _Tally(size, tuple(names for names in tally.unmet if name in names))
 
 
 def _tallies(case: Object, names: list[str]) -> list[list[_Tally]] | None:
     """The tallies that can arise before each named key and after the last; None if too many."""
     tallies = [[_Tally(0, case.beyond)]]
-    if not case.counts:
-        return tallies * (len(names) + 1)
     for name in names:
-        written = [_with_key(case, tally, name) for tally in tallies[-1] if tally.count < case.high]
+        written = [_with_key(case, tally, name) for tally in tallies[-1] if tally.size < case.high]
         tallies.append(list(dict.fromkeys(written if name in case.required else tallies[-1] + written)))
         if len(tallies) * (len(tallies[-1]) - 1) > _MAX_TALLIES:
             return None
@@ -83,20 +97,19 @@ def _contents(
     extra: Symbol | None,
     tallies: list[list[_Tally]],
     writer: Writer,
-) -> Symbols | None:
-    """One member or more, and the closing brace. Built from the last key back to the first."""
+) -> list[Symbols]:
+    """The ways to write one member or more and the closing brace, built from the last key back."""
     marks, required = writer.marks, set(case.required)
     # For each tally: the symbols from the next member on, and the symbols after the previous one.
     onward: dict[_Tally, Symbols | None] = {}
     after: dict[_Tally, Symbols | None] = {}
-    more = None if extra is None else writer.rule([(marks.comma, extra)])
     for tally in tallies[-1]:
-        least, most = max(case.low - tally.count, bool(tally.unmet)), case.high - tally.count
-        if more is None or extra is None or most < max(least, 1):
-            onward[tally], after[tally] = None, None if least else (marks.close_object,)
-        else:
-            onward[tally] = (extra, Loop(more, max(least - 1, 0), most - 1), marks.close_object)
-            after[tally] = (Loop(more, least, most), marks.close_object)
+        onward[tally], after[tally] = _last_members(case, tally, extra, writer)
+    # Unless keys are counted, other keys may also stand among the last optional ones.
+    others: Symbols = ()
+    if extra is not None and not case.counts and members and next(reversed(members)) not in required:
+        others = (writer.rule([(Loop(writer.rule([(marks.comma, extra)])),)]),)
+        onward[_UNCOUNTED], after[_UNCOUNTED] = None, (*others, marks.close_object)
     may_close = True
     for (name, value), before in zip(reversed(members.items()), reversed(tallies[:-1]), strict=True):
         checkpoint()
@@ -104,53 +117,63 @@ def _contents(
         skipping, rests = onward, after
         onward, after = {}, {}
         for tally in before:
-            rest = rests[_with_key(case, tally, name)] if tally.count < case.high else None
+            rest = rests[_with_key(case, tally, name)] if tally.size < case.high else None
             written = None if rest is None else (quote(name), marks.colon, value, *rest)
             symbols = onward[tally] = _either(writer, written, None if name in required else skipping[tally])
-            closes = may_close and tally.count >= case.low and not tally.unmet
+            closes = may_close and tally.size >= case.low and not tally.unmet
             continued = None if symbols is None else (marks.comma, *symbols)
-            after[tally] = _either(writer, continued, (marks.close_object,) if closes else None)
-    return onward[tallies[0][0]]
+            either = _either(writer, continued, (marks.close_object,) if closes else None)
+            after[tally] = others + either if either and closes else either
+    first = tallies[0][0]
+    starts = [onward[first], (extra, *(after[first] or ())) if extra and others and may_close else None]
+    return [symbols for symbols in starts if symbols]
+
+
+def _with_late_keys(
+    case: Object, members: dict[str, Symbol], extra: Symbol | None, writer: Writer
+) -> list[Symbols]:
+    """Like `_contents`, but an optional key that was passed over may still come later, once."""
+    marks = writer.marks
+    required: list[str] = []
+    optional: list[list[str]] = [[]]  # The optional keys that are in reach after each required one.
+    for name in members:
+        if name in case.required:
+            required.append(name)
+            optional.append(optional[-1][:])
+        else:
+            optional[-1].append(name)
+    others = () if extra is None else (writer.rule([(Loop(writer.rule([(marks.comma, extra)])),)]),)
+    after: dict[tuple[int, frozenset[str]], Symbols] = {}
+
+    def onward(done: int, used: frozenset[str]) -> list[Symbols]:
+        steps = [(name, done, used | {name}) for name in optional[done] if name not in used]
+        steps += [(name, done + 1, used) for name in required[done : done + 1]]
+        return [(quote(name), marks.colon, members[name], *after[n, keys]) for name, n, keys in steps]
+
+    for done in range(len(required), -1, -1):
+        checkpoint()
+        is_last = done == len(required)
+        for size in range(len(optional[done]), -1, -1):
+            for used in map(frozenset, combinations(optional[done], size)):
+                options = [(marks.comma, *symbols) for symbols in onward(done, used)]
+                options += [(marks.close_object,)] * is_last
+                symbols = options[0] if len(options) == 1 else (writer.rule(options),)
+                after[done, used] = others + symbols if is_last else symbols
+    starts = onward(0, frozenset())
+    return starts if required or extra is None else [*starts, (extra, *after[0, frozenset()])]
+
+
+def _last_members(
+    case: Object, tally: _Tally, extra: Symbol | None, writer: Writer
+) -> tuple[Symbols | None, Symbols | None]:
+    """What follows the named keys: starting with a member, and starting after one."""
+    close = writer.marks.close_object
+    least, most = max(case.low - tally.size, int(bool(tally.unmet))), case.high - tally.size
+    if extra is None or most < max(least, 1):
+        return None, None if least else (close,)
+    more = writer.rule([(writer.marks.comma, extra)])
+    return (extra, Loop(more, max(least - 1, 0), most - 1), close), (Loop(more, least, most), close)
 
 
 def _either(writer: Writer, first: Symbols | None, second: Symbols | None) -> Symbols | None:
     return (writer.rule([first, second]),) if first and second else first or second
-
-
-def _extra_member(case: Object, names: list[str], writer: Writer) -> Symbol | None:
-    """A member whose key the schema does not name, if there can be one."""
-    if case.is_closed or (writer.style.closed_objects and case.properties and not case.others):
-        return None
-    if not names and case.names is ANYTHING and not any(keys.patterns for keys in case.others):
-        keys = [(string_term(STRING), join(*(keys.unmatched for keys in case.others)))]
-    else:
-        named = alt(map(quote, names))
-        classes = _key_classes(case, writer)
-        keys = [(both([quoted(term)], named), slot) for term, slot in classes or ()]
-        if classes is None or not all(writer.can_match(key) for key, _ in keys):
-            writer.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
-            keys = [(both([quoted(ANYTHING)], named), ())]
-        # Finitely many names cannot exhaust an endless class.
-        keys = [(key, slot) for key, slot in keys if key.longest == inf or not is_empty(key)]
-    values = [(key, writer.value(slot)) for key, slot in keys]
-    options: list[Symbols] = [
-        (key, writer.marks.colon, value) for key, value in values if value is not NOTHING
-    ]
-    return writer.rule(options) if options else None
-
-
-def _key_classes(case: Object, writer: Writer) -> list[tuple[Term, Slot]] | None:
-    """Splits the unnamed keys by the patterns that they match; None if there are too many parts."""
-    classes: list[tuple[Term, Slot]] = [] if is_empty(case.names) else [(case.names, ())]
-    for keys in case.others:
-        parts = [(term, slot, False) for term, slot in classes]
-        for pattern, wanted in keys.patterns:
-            inside = [(both([term, pattern]), join(slot, wanted), True) for term, slot, _ in parts]
-            outside = [(both([term], pattern), slot, matched) for term, slot, matched in parts]
-            parts = [part for part in inside + outside if FALSE not in part[1] and not is_empty(part[0])]
-            if len(parts) > _MAX_KEY_CLASSES:
-                return None
-        closes = writer.style.closed_objects and not any(other.is_stated for other in case.others)
-        unmatched = (FALSE,) if closes else keys.unmatched
-        classes = [(term, slot if matched else join(slot, unmatched)) for term, slot, matched in parts]
-    return [(term, slot) for term, slot in classes if FALSE not in slot]

@@ -6,7 +6,6 @@ Each step is exact, or else keeps too many values and says so with a loose point
 from __future__ import annotations
 
 from collections import Counter
-from typing import Any
 
 from structured_output.errors import StructuredOutputError
 from structured_output.language.search import is_empty
@@ -89,37 +88,30 @@ class Solver:
             self._open.remove(node)
 
     def _combine(self, node: Node, own: list[Case]) -> list[Case]:
-        """Meets the parts in the author's order, which sets the order of keys."""
+        """Meets the parts in the author's order, which sets the order of keys. Alternatives come last."""
         keywords = keywords_of(node)
-        before, after = EVERYTHING, EVERYTHING
-        past_one_of = False
-        for keyword in keywords if "properties" in keywords else ["properties", *keywords]:
-            past_one_of |= keyword == "oneOf"
-            for part in [own] if keyword == "properties" else self._parts(keyword, keywords[keyword]):
-                if past_one_of:
-                    after = self._narrow(after, part, f"{node.pointer}/{keyword}")
-                else:
-                    before = self._narrow(before, part, f"{node.pointer}/{keyword}")
-        if not past_one_of:
-            return before
-        blame = f"{node.pointer}/oneOf"
-        branches = [self.cases(slot_of(branch)) for branch in keywords["oneOf"]]
-        if (listed := _lone_strings(branches)) is not None:
-            return meet(meet(before, listed), after)
-        cases = []
-        for index, branch in enumerate(branches):
-            rivals = [case for other in branches[:index] + branches[index + 1 :] for case in other]
-            chosen = self._narrow(self._narrow(before, branch, blame), after, blame)
-            cases += self._subtract(chosen, rivals, blame)
+        cases = EVERYTHING if "properties" in keywords else own
+        for keyword, value in keywords.items():
+            if keyword == "properties":
+                cases = meet(cases, own)
+            for part in value if keyword == "allOf" else [value] * (keyword == "$ref"):
+                cases = self._narrow(cases, self.cases(slot_of(part)), f"{node.pointer}/{keyword}")
+        if "anyOf" in keywords:
+            union = {id(case): case for branch in keywords["anyOf"] for case in self.cases(slot_of(branch))}
+            cases = self._narrow(cases, list(union.values()), f"{node.pointer}/anyOf")
+        if "oneOf" in keywords:
+            branches = [self.cases(slot_of(branch)) for branch in keywords["oneOf"]]
+            cases = self._exactly_one(cases, branches, f"{node.pointer}/oneOf")
         return cases
 
-    def _parts(self, keyword: str, value: Any) -> list[list[Case]]:
-        if keyword in ("$ref", "allOf"):
-            return [self.cases(slot_of(part)) for part in ([value] if keyword == "$ref" else value)]
-        if keyword == "anyOf":
-            cases = (case for branch in value for case in self.cases(slot_of(branch)))
-            return [list({id(case): case for case in cases}.values())]
-        return []
+    def _exactly_one(self, cases: list[Case], branches: list[list[Case]], blame: str) -> list[Case]:
+        if (listed := _lone_strings(branches)) is not None:
+            return meet(cases, listed)
+        result = []
+        for index, branch in enumerate(branches):
+            rivals = (case for other, found in enumerate(branches) if other != index for case in found)
+            result += self._subtract(self._narrow(cases, branch, blame), list(rivals), blame)
+        return result
 
     def _apply_conditions(self, node: Node, cases: list[Case]) -> list[Case]:
         keywords = keywords_of(node)
@@ -170,13 +162,14 @@ class Solver:
             for other in others:
                 if type(other) is type(case):
                     pieces = self._cut(pieces, other, blame)
+                if len(pieces) > _MAX_CASES or self._comparisons > _MAX_COMPARISONS:
+                    pieces = loosen([case], blame)
+                    break
             result += pieces
         return result
 
     def _cut(self, pieces: list[Case], other: Case, blame: str) -> list[Case]:
         self._comparisons += len(pieces)
-        if self._comparisons > _MAX_COMPARISONS:
-            return pieces if all(blame in piece.loose for piece in pieces) else loosen(pieces, blame)
         result = []
         for piece in pieces:
             checkpoint()
@@ -187,7 +180,7 @@ class Solver:
             else:
                 result += [case for case in meet([piece], ways) if not self.is_empty(case)]
             if len(result) > _MAX_CASES:
-                return loosen(pieces, blame)
+                break
         return result
 
     def is_empty(self, case: Case, depth: int = _LOOK_DEPTH) -> bool:
