@@ -1,0 +1,100 @@
+"""Requests to replay, and the steps that a scheduler would take over them."""
+
+from __future__ import annotations
+
+import json
+import random
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from benchmarks.common import read_lines
+
+DRAFT_ACCURACY = 0.7
+
+
+class Document(NamedTuple):
+    schema: str
+    tokens: list[int]
+    """The output, with its stop token."""
+
+
+class Move(NamedTuple):
+    request: int
+    draft: list[int]
+    sampled: list[int]
+
+
+def load(kind: str, data: Path | None, tokenizer: Any) -> list[Document]:
+    """ "hot" has a few schemas, taken in turn; "cold" has a new one for each request."""
+    groups = read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer)
+    turns = zip(*(group["outputs"] for group in groups), strict=False)
+    schemas = [json.dumps(group["schema"]) for group in groups]
+    return [
+        Document(schema, [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id])
+        for turn in turns
+        for schema, text in zip(schemas, turn, strict=True)
+    ]
+
+
+def schedule(documents: list[Document], batch: int, drafts: int) -> list[list[Move]]:
+    """A finished request is replaced at once, and the run ends when there is none left to do so."""
+    rng = random.Random(0)
+    done = dict.fromkeys(range(batch), 0)
+    waiting = list(range(batch, len(documents)))[::-1]
+    steps = []
+    while len(done) == batch:
+        steps.append(
+            [_move(request, documents[request].tokens, at, drafts, rng) for request, at in done.items()]
+        )
+        for move in steps[-1]:
+            done[move.request] += len(move.sampled)
+            if done[move.request] == len(documents[move.request].tokens):
+                del done[move.request]
+                if waiting:
+                    done[waiting.pop()] = 0
+    return steps
+
+
+def _move(request: int, tokens: list[int], at: int, drafts: int, rng: random.Random) -> Move:
+    right = 0
+    while right < drafts and at + right < len(tokens) - 1 and rng.random() < DRAFT_ACCURACY:
+        right += 1
+    draft = tokens[at : at + right] + [rng.choice(tokens[:-1]) for _ in range(drafts - right)]
+    return Move(request, draft, tokens[at : at + right + 1])
+
+
+def _invented(kind: str, tokenizer: Any) -> list[dict[str, Any]]:
+    rng = random.Random(0)
+    words = sorted(
+        name for name in tokenizer.get_vocab() if name.isascii() and name.isalpha() and len(name) > 3
+    )
+
+    def schema(depth: int) -> dict[str, Any]:
+        if depth == 0 or (depth < 3 and rng.random() < 0.15):
+            properties = {name: schema(depth + 1) for name in rng.sample(words, rng.randint(2, 9))}
+            required = [name for name in properties if rng.random() < 0.6]
+            return {"type": "object", "properties": properties, "required": required}
+        strings = [{"type": "string"}] * 4 + [
+            {"type": "string", "maxLength": 200},
+            {"enum": rng.sample(words, 4)},
+        ]
+        others = [{"type": "integer"}, {"type": "boolean"}, {"type": "array", "items": {"type": "string"}}]
+        return rng.choice(strings + others)
+
+    def value(schema: dict[str, Any]) -> Any:
+        match schema.get("type"):
+            case "object":
+                return {name: value(part) for name, part in schema["properties"].items()}
+            case "array":
+                return [value(schema["items"]) for _ in range(rng.randint(1, 3))]
+            case "string":
+                return " ".join(rng.sample(words, rng.randint(1, 4)))
+            case "integer":
+                return rng.randrange(10_000)
+        return rng.choice(schema.get("enum", [True, False]))
+
+    schemas, outputs = (8, 128) if kind == "hot" else (192, 1)
+    return [
+        {"schema": each, "outputs": [json.dumps(value(each)) for _ in range(outputs)]}
+        for each in [schema(0) for _ in range(schemas)]
+    ]
