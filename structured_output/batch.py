@@ -59,7 +59,7 @@ class Batch:
             self._settle(request, grammar)
 
     def _follow(self, grammar: Grammar, draft: Any) -> bool:
-        """The usual case: a chain of drafts, with no reasoning or budget in play. True if all rows were known."""
+        """The usual case: a chain of drafts, with no reasoning or budget. True if all rows were known."""
         packed, state = self.packed, grammar.states[-1]
         last = len(packed) + len(draft)
         branch: Branch = ()

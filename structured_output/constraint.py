@@ -102,7 +102,7 @@ class Constraint:
         parallel_tool_calls: bool = True,
         **options: Any,
     ) -> Constraint:
-        """The structural tag for OpenAI's `tools`, in the call format that xgrammar knows as `model_family`."""
+        """The structural tag for OpenAI's `tools`, in the format that xgrammar calls `model_family`."""
         import xgrammar
 
         try:

@@ -19,7 +19,10 @@ def forced_tokens(walk: Walk) -> list[int]:
     text = _forced_text(walk, vocabulary)
     tokens: list[int] = []
     point: Point | None = walk.root
-    for token in _tokenize(text, walk.grammar.tokens[-_CONTEXT_TOKENS:], vocabulary):
+    # The forced bytes may start or end inside a character.
+    whole = text.decode(errors="ignore")
+    context = walk.grammar.tokens[-_CONTEXT_TOKENS:]
+    for token in vocabulary.tokenize(whole, context) if text.startswith(whole.encode()) else ():
         if point is None or _may_run_past(text, walk.row(point), vocabulary):
             break
         if point := walk.step(point, token):
@@ -43,20 +46,6 @@ def _forced_text(walk: Walk, vocabulary: Vocabulary) -> bytes:
         text += (byte := bytes([firsts[0]]))
         point = walk.step(point, vocabulary.spellings.ids.get(byte, -1))
     return text
-
-
-def _tokenize(text: bytes, context: list[int], vocabulary: Vocabulary) -> list[int]:
-    """Splits `text` as it would be split after `context`. A partial last character is left out."""
-    spellings, whole = vocabulary.spellings, text.decode(errors="ignore")
-    if not whole or not text.startswith(wanted := whole.encode()):
-        return []
-    # The newline takes the space that SentencePiece adds, should the context not end on a boundary.
-    for before in (spellings.text(context).decode(errors="ignore"), "", "\n"):
-        tokens = vocabulary.tokenizer.encode(before + whole, add_special_tokens=False)
-        for start in range(len(tokens)):
-            if spellings.text(tokens[start:]) == wanted:
-                return list(tokens[start:])
-    return spellings.spell(wanted)
 
 
 def _may_run_past(text: bytes, row: bytes, vocabulary: Vocabulary) -> bool:

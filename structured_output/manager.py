@@ -32,7 +32,7 @@ from structured_output.sharing import SharedMasks
 from structured_output.startup import Startup
 from structured_output.stats import Stats
 from structured_output.vocabulary import Vocabulary
-from structured_output.walk import Walk
+from structured_output.walk import Point, Walk
 
 T = TypeVar("T")
 
@@ -233,7 +233,7 @@ class StructuredOutputManager:
         return list(new_token_ids[0 if last is None else max(last + 1 - first, 0) :])
 
     def _valid_nodes(self, request: Request, draft: Draft) -> list[int]:
-        points = self._with_walk(request, lambda walk: walk.points(draft), [])
+        points: list[Point | None] = self._with_walk(request, lambda walk: walk.points(draft), [])
         return [node for node, point in enumerate(points[1:]) if point is not None]
 
     def _with_walk(self, request: Request, use: Callable[[Walk], T], on_failure: T) -> T:

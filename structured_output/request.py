@@ -107,7 +107,7 @@ class Request:
     @property
     def error(self) -> StructuredOutputError | None:
         grammar = self._state.grammar
-        return grammar and grammar.error
+        return grammar.error if grammar else None
 
     @property
     def backend(self) -> str | None:

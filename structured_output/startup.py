@@ -27,7 +27,7 @@ class Startup:
         self._limit = len(prompt) + (request.max_tokens or 0) if request.finish_within_budget else None
         self._prompt_length = len(prompt)
         self._lock = Lock()
-        self._job = request.constraint and compiler.submit(request.constraint, self)
+        self._job = compiler.submit(request.constraint, self) if request.constraint else None
 
     def poll(self, state: RequestState) -> None:
         if self._job is None:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
-from functools import cached_property, lru_cache
+from functools import cached_property
 from numbers import Integral
 from typing import Any, NamedTuple
 
@@ -38,31 +38,34 @@ class Vocabulary:
             raise StructuredOutputError(f"unusable tokenizer: {error}") from None
         self.tokenizer = tokenizer
         tokens = self.spellings.tokens
-        self.width = len(tokens) if width is None else width
+        self.width: int = len(tokens) if width is None else width
         # Some models have no logits for their tokenizer's last added tokens.
         needed = max(set(self.spellings.entries.values()) - set(self.spellings.added.values())) + 1
         if not isinstance(self.width, Integral) or self.width < needed:
             raise StructuredOutputError(f"vocab_size={width!r} is below the tokenizer's {needed} tokens")
-        self.tokens = tokens[: self.width]
-        self.size = len(self.tokens)
-        self.words = (self.width + 31) // 32
-        self.special = frozenset(token for token in self.spellings.special if token < self.size)
+        self.tokens: list[bytes] = tokens[: self.width]
+        self.size: int = len(self.tokens)
+        self.words: int = (self.width + 31) // 32
+        self.special: frozenset[int] = frozenset(
+            token for token in self.spellings.special if token < self.size
+        )
         own = tokenizer.eos_token_id
         own_ids = () if own is None else [own] if isinstance(own, Integral) else own
-        self.eos = frozenset(
+        self.eos: frozenset[int] = frozenset(
             token_ids([*own_ids, *token_ids(eos_token_ids, "eos_token_ids")], "eos_token_ids")
         )
         self.check_ids(self.eos, "eos_token_ids")
         if not self.eos:
             raise StructuredOutputError("unusable tokenizer: it has no EOS token, so pass eos_token_ids")
-        self.texts = [
+        self.texts: list[str | None] = [
             None if token in self.special else _decoded(text) for token, text in enumerate(self.tokens)
         ]
         """Each token as text; None if it is special, empty or not whole characters."""
-        self.text_words = self.pack(t for t, text in enumerate(self.tokens) if text and t not in self.special)
-        self.everything = b"\xff" * (4 * self.words)
-        self.nothing = bytes(4 * self.words)
-        self.all_but = lru_cache(maxsize=16)(lambda banned: edited(self.everything, remove=banned))
+        self.text_words: Words = self.pack(
+            t for t, text in enumerate(self.tokens) if text and t not in self.special
+        )
+        self.everything: bytes = b"\xff" * (4 * self.words)
+        self.nothing: bytes = bytes(4 * self.words)
         self._runs: dict[tuple[tuple[int, int], ...], int] = {}
 
     def check_ids(self, ids: frozenset[int], name: str, bound: int | None = None) -> None:
@@ -78,6 +81,23 @@ class Vocabulary:
 
     def unpack(self, row: bytes) -> Words:
         return np.frombuffer(row, dtype=np.uint32)
+
+    def tokenize(self, text: str, context: Iterable[int] = ()) -> list[int]:
+        """Tokens that spell exactly `text`, split as the tokenizer would split it after `context`."""
+        spellings, wanted = self.spellings, text.encode()
+        # The newline takes the space that SentencePiece adds at the start.
+        for before in (spellings.text(context).decode(errors="ignore"), "", "\n"):
+            tokens, left = (
+                self.tokenizer.encode(before + text, add_special_tokens=False, verbose=False),
+                len(wanted),
+            )
+            start = len(tokens)
+            while start and left > 0:
+                start -= 1
+                left -= len(spellings.tokens[tokens[start]])
+            if spellings.text(tokens[start:]) == wanted:
+                return list(tokens[start:])
+        return spellings.spell(wanted)
 
     def named_in(self, texts: Iterable[str]) -> frozenset[int]:
         """The special tokens that are spelled out in `texts`."""

@@ -1,6 +1,10 @@
+from importlib.resources import files
+
 import pytest
 from hypothesis import HealthCheck, settings
-from transformers import AutoTokenizer
+from transformers import AutoTokenizer, LlamaTokenizer
+
+from structured_output import StructuredOutputManager
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -16,3 +20,36 @@ def gpt2():
 @pytest.fixture(scope="session")
 def smollm():
     return AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M-Instruct")
+
+
+@pytest.fixture(scope="session")
+def sentencepiece(tmp_path_factory):
+    """Mistral 7B's byte-fallback tokenizer."""
+    folder = tmp_path_factory.mktemp("sentencepiece")
+    source = files(pytest.importorskip("mistral_common")) / "data" / "tokenizer.model.v1"
+    (folder / "tokenizer.model").write_bytes(source.read_bytes())
+    return LlamaTokenizer.from_pretrained(folder)
+
+
+@pytest.fixture(scope="session")
+def managers(gpt2):
+    """One manager for each backend, on gpt2. Tests must not change them."""
+    built = {name: StructuredOutputManager(gpt2, backend=name) for name in ("auto", "guidance", "xgrammar")}
+    yield built
+    for each in built.values():
+        each.close()
+
+
+@pytest.fixture(params=["guidance", "xgrammar"], scope="session")
+def backend(request):
+    return request.param
+
+
+@pytest.fixture(scope="session")
+def manager(managers, backend):
+    return managers[backend]
+
+
+@pytest.fixture(scope="session")
+def auto(managers):
+    return managers["auto"]

@@ -15,7 +15,7 @@ from structured_output.errors import UnsupportedError
 from structured_output.language.lexing import suits_greedy_lexer
 from structured_output.language.lowering import by_character
 from structured_output.language.search import TooLargeError
-from structured_output.language.terms import Term
+from structured_output.language.terms import Alt, Both, Seq, Term
 from structured_output.pacing import checkpoint
 from structured_output.vocabulary import Vocabulary, Words
 
@@ -31,6 +31,7 @@ _LIMITS = llguidance.LLParserLimits(
 )
 _SLOW_SOURCE = 20_000
 _MIN_BATCH = 4
+_MAX_INTERSECTIONS = 8
 
 
 class GuidanceMatcher:
@@ -108,7 +109,7 @@ class GuidanceBackend:
         return _tokenizer(self._vocabulary, frozenset())
 
     def can_match(self, term: Term) -> bool:
-        return True
+        return _count_intersections(term) <= _MAX_INTERSECTIONS
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
         if isinstance(source, NativeTag):
@@ -140,6 +141,18 @@ class GuidanceBackend:
             for index, matcher in enumerate(matchers):
                 matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
         return rows
+
+
+def _count_intersections(term: Term) -> int:
+    """With many of them, the lexer runs out of fuel in mid-output."""
+    if term.plain:
+        return 0
+    match term:
+        case Both(include=include, exclude=exclude):
+            return 1 + sum(map(_count_intersections, (*include, exclude)))
+        case Seq(parts=parts) | Alt(options=parts):
+            return sum(map(_count_intersections, parts))
+    return 1
 
 
 def _compile(tokenizer: LLTokenizer, text: str) -> LLMatcher:

@@ -11,13 +11,13 @@ import os
 import sys
 from collections.abc import Sequence
 
-from structured_output.cli import generate
+from structured_output.cli import check, generate
 from structured_output.cli.console import say
 from structured_output.errors import StructuredOutputError
 
 __all__ = ["main"]
 
-_SUBCOMMANDS = (generate,)
+_SUBCOMMANDS = (generate, check)
 
 
 def main(argv: Sequence[str] | None = None) -> int:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from math import inf
 from typing import NamedTuple, NoReturn
@@ -59,10 +60,8 @@ class _Reader:
         uses = self._uses()
         self._symbols = {name: Rule() for name in uses}
         sorter = TopologicalSorter(uses)
-        try:
+        with suppress(CycleError):  # The sorter still gives every rule that reaches no cycle.
             sorter.prepare()
-        except CycleError:
-            pass  # The sorter still gives every rule that reaches no cycle.
         weights: dict[str, int] = {}
         depth = 0
         while (names := sorter.get_ready()) and (depth := depth + 1) <= _MAX_INLINED_DEPTH:

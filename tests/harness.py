@@ -1,0 +1,66 @@
+"""Short ways to drive a manager, and an oracle that shares nothing with it."""
+
+import numpy as np
+
+from structured_output import Constraint, Request
+
+EOS = 50256
+PERSON = {
+    "type": "object",
+    "properties": {"name": {"type": "string"}, "age": {"type": "integer"}},
+    "required": ["name", "age"],
+    "additionalProperties": False,
+}
+
+
+def start(manager, constraint=None, name="r", prompt=(1, 2), **options):
+    """A request that is no longer compiling. A dict stands for its JSON constraint."""
+    if isinstance(constraint, dict):
+        constraint = Constraint(json=constraint)
+    request = Request(name, prompt, constraint, **options)
+    manager.grammar_init(request)
+    manager.wait(request)
+    return request
+
+
+def feed(manager, request, tokens):
+    request.append_output_token_ids(manager.tokenizer.encode(tokens) if isinstance(tokens, str) else tokens)
+    return manager.advance(request)
+
+
+def ids_in(row):
+    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
+
+
+def rows(manager, request, draft=()):
+    return manager.masks([request], {request.request_id: draft}).bitmask
+
+
+def allowed(manager, request):
+    return ids_in(rows(manager, request)[0])
+
+
+def accepts(manager, constraint, text):
+    """Whether each token and then EOS is set in the mask."""
+    request = start(manager, constraint)
+    assert request.error is None
+    return all(
+        rows(manager, request)[0, token >> 5] >> (token & 31) & 1 and feed(manager, request, [token])
+        for token in (*manager.tokenizer.encode(text), EOS)
+    )
+
+
+def fresh_row(request, tokens):
+    """The row after `tokens` on gpt2, from a new matcher that has never rolled back or masked."""
+    program = request.structured_output_request.grammar.replay.program
+    flags = np.zeros(1571 * 32, dtype=np.uint8)
+    if EOS in tokens:
+        flags[EOS] = 1
+    else:
+        matcher = program.compiled.matcher()
+        if tokens:
+            matcher.consume(list(tokens))
+        mask = program.backend.fill([matcher])[0]
+        flags[:EOS] = np.unpackbits(mask.view(np.uint8), bitorder="little")[:EOS]
+        flags[EOS] = matcher.is_complete()
+    return np.packbits(flags, bitorder="little").view(np.int32)

@@ -1,0 +1,91 @@
+"""Inputs that crash or stall a bare engine. Run as a script, under a memory cap, it prints each outcome."""
+
+import json
+import resource
+import sys
+
+from transformers import AutoTokenizer
+
+from structured_output import Constraint, StructuredOutputManager
+from tests.harness import feed, rows, start
+
+
+def nested(depth, inner):
+    for _ in range(depth):
+        inner = {"type": "array", "items": inner}
+    return inner
+
+
+def chain(links, depth=0):
+    definitions = {f"d{i}": nested(depth, {"$ref": f"#/$defs/d{i + 1}"}) for i in range(links)}
+    return Constraint(json={"$ref": "#/$defs/d0", "$defs": definitions | {f"d{links}": {"const": 1}}})
+
+
+def optional_properties(count):
+    properties = {f"key{i}": {"type": "string"} for i in range(count)}
+    return Constraint(json={"type": "object", "properties": properties})
+
+
+def doubling(keyword, levels):
+    definitions = {f"d{i}": {keyword: [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(levels)}
+    return Constraint(json={"$ref": "#/$defs/d0", "$defs": definitions | {f"d{levels}": {"type": "array"}}})
+
+
+def rules(count, template, last):
+    return Constraint(
+        grammar="\n".join([*(template.format(i, i + 1) for i in range(count)), last.format(count)])
+    )
+
+
+WORDS = [f"word {i}" for i in range(10_000)]
+ALTERNATIVES = [{"anyOf": [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(40)]
+
+# Each is a constraint, and either the limit that it must name or a text that it must serve.
+CASES = {
+    "reference chain": (chain(4000), "max_depth"),
+    "deep reference chain": (chain(100, 20), "max_depth"),
+    "short reference chain": (chain(150), "1"),
+    "nesting": (Constraint(json=nested(5000, {})), "max_nesting"),
+    "size": (Constraint(regex="a" * 3_000_000), "max_size"),
+    "optional properties": (optional_properties(1000), '{"key7": "a", "key999": ""}'),
+    "too many properties": (optional_properties(5000), "max_properties"),
+    "enum": (Constraint(json={"enum": WORDS}), '"word 9999"'),
+    "choices": (Constraint(choice=WORDS), "word 2001"),
+    "too many choices": (Constraint(choice=WORDS * 3), "max_choices"),
+    "repeat": (Constraint(regex="a{10000000}"), "max_repeat"),
+    "repeat of repeats": (Constraint(regex="((a{999}){999}){999}"), "max_repeat"),
+    "regex nesting": (Constraint(regex="(" * 5000 + ")" * 5000), "max_nesting"),
+    "counted words": (Constraint(regex=r"(\w{1,20} ?){1,20}"), "ab"),
+    "ambiguous words": (Constraint(regex=r"([a-z]+ ?)*\."), "ab."),
+    "long string": (Constraint(json={"type": "string", "maxLength": 2**31}), '""'),
+    "long array": (Constraint(json={"type": "array", "maxItems": 10**9}), "[1,2]"),
+    "huge least length": (Constraint(json={"minItems": 10**9}), "max_repeat"),
+    "doubling allOf": (doubling("allOf", 60), "[]"),
+    "doubling anyOf": (doubling("anyOf", 60), "[]"),
+    "product of alternatives": (Constraint(json={"allOf": ALTERNATIVES}), "1"),
+    "GBNF chain": (rules(1000, 'r{} ::= "a" r{}', 'r{} ::= "b"\nroot ::= r0'), "max_depth"),
+    "GBNF doubling": (rules(60, 'r{0} ::= "a" | "(" r{1} r{1}', 'r{} ::= "b"\nroot ::= r0'), "(aa"),
+    "Lark chain": (rules(5000, 'r{}: "a" r{}', 'r{}: "b"\nstart: r0'), "max_depth"),
+    "Lark repeat": (Constraint(grammar="start: /a{10000000}/"), "max_repeat"),
+}
+
+
+def outcome(manager, constraint, text):
+    request = start(manager, constraint)
+    for token in (*manager.tokenizer.encode(text), manager.tokenizer.eos_token_id):
+        rows(manager, request)
+        if not feed(manager, request, [token]):
+            return str(request.error)
+    return "finished"
+
+
+if __name__ == "__main__":
+    with StructuredOutputManager(
+        AutoTokenizer.from_pretrained("openai-community/gpt2"), backend=sys.argv[1]
+    ) as built:
+        if sys.platform == "linux":
+            with open("/proc/self/statm") as statm:
+                cap = int(statm.read().split()[0]) * resource.getpagesize() + (3 << 30)
+            resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
+        for name, case in CASES.items():
+            print(json.dumps([name, outcome(built, *case)]), flush=True)
