@@ -3,7 +3,6 @@
 The rules:
 - Every row comes from an engine. It is reused only for a state that is shown to be the same.
 - States are the same if their positions are (see `language/positions.py`), or their tokens are.
-- Stop tokens, special tokens and `allowed_token_ids` are applied here, once for both engines.
 - `forget` may drop any row or edge at any time; only speed depends on them.
 """
 
@@ -15,7 +14,8 @@ from typing import TYPE_CHECKING, Any
 
 from structured_output.language.positions import Bottom, LostError, Position, advance, is_alive
 from structured_output.program import Program
-from structured_output.vocabulary import Words, allows, edited
+from structured_output.token_filter import TokenFilter
+from structured_output.vocabulary import allows
 
 if TYPE_CHECKING:
     from structured_output.sharing import SharedMasks
@@ -37,32 +37,31 @@ class State:
 
 
 class Automaton:
-    """With no program it has one state, whose row is `allowed` or everything."""
+    """With no program it has one state, whose row is the allowed ids or everything.
+
+    One that is not shared serves a single request, and keeps no row and no edge.
+    """
 
     def __init__(
         self,
         shared: SharedMasks,
         program: Program | None,
-        stops: frozenset[int],
-        allowed: frozenset[int] | None,
+        token_filter: TokenFilter,
+        *,
+        is_shared: bool,
+        follows: bool = True,
     ) -> None:
-        self.shared, self.program, self.stops = shared, program, stops
-        self.vocabulary = vocabulary = shared.vocabulary
-        self.stop_row = edited(vocabulary.nothing, stops)
-        self.stopped = State(row=self.stop_row)
-        self.stopped.next = dict.fromkeys(stops, self.stopped)
-        self.failed = State()  # It has no row and no edge, so no shortcut is taken from it.
-        self.allowed_row = vocabulary.everything if allowed is None else edited(vocabulary.nothing, allowed)
-        named = program.named if program else frozenset()
-        permitted, stop_words = vocabulary.unpack(self.allowed_row), vocabulary.unpack(self.stop_row)
-        self._text_words = (
-            (vocabulary.text_words | vocabulary.unpack(edited(vocabulary.nothing, named)))
-            & permitted
-            & ~stop_words
+        """Unless it `follows` positions, its states have no place."""
+        self.shared, self.program, self.filter = shared, program, token_filter
+        self.is_shared, self.follows = is_shared, follows
+        self.vocabulary = shared.vocabulary
+        self.stops, self.stop_row, self.allowed_row = (
+            token_filter.stops,
+            token_filter.stop_row,
+            token_filter.allowed_row,
         )
-        self._text_row = self._text_words.tobytes()
-        self._stop_words = stop_words & permitted
-        self.named_stops = [token for token in sorted(stops & named) if allows(self.allowed_row, token)]
+        self.stopped = State(row=self.stop_row)
+        self.failed = State()  # It has no row and no edge, so no shortcut is taken from it.
         self.cost, self.recently_used = 0, True
         self._touched: set[State] = set()
         self.forget()
@@ -80,7 +79,7 @@ class Automaton:
         self._bottom, self._stacks = Bottom(), 0
         if self.program is None:
             self.root = State(row=self.allowed_row)
-        elif self.program.root is None:
+        elif self.program.root is None or not self.follows:
             self.root = State()
         else:
             self.root = State((frozenset([self._bottom.push(self.program.root)]), b""))
@@ -100,13 +99,9 @@ class Automaton:
 
     def predict(self, state: State, token: int) -> State | bool:
         """The next state, False if the token is refused, or True if only the row can tell."""
-        if not allows(self._text_row, token):
+        if not allows(self.filter.text_row, token):
             return token in self.stops
-        if (
-            state.place is None
-            or not self.shared.enabled
-            or not (place := self.place_after(state.place, token))
-        ):
+        if state.place is None or not self.is_shared or not (place := self.place_after(state.place, token)):
             return True
         if not place[0]:
             return False
@@ -122,7 +117,7 @@ class Automaton:
         return self._link(state, token, place if place and place[0] else None)
 
     def _link(self, state: State, token: int, place: Place | None) -> State:
-        if not self.shared.enabled:
+        if not self.is_shared:
             return State(place)
         following, cost = self._states.get(place), _EDGE_BYTES
         if following is None:
@@ -138,7 +133,9 @@ class Automaton:
 
     def row_key(self, state: State) -> Hashable:
         """Equal for states that are known to have the same row."""
-        if state.place is None or not self.shared.enabled:
+        if not self.is_shared:
+            return object()
+        if state.place is None:
             return state
         return self.shared.horizon.view(state.place[0]), state.place[1]
 
@@ -150,7 +147,7 @@ class Automaton:
         return row
 
     def remember(self, state: State, key: Hashable, row: bytes) -> bytes:
-        if not self.shared.enabled:
+        if not self.is_shared:
             return row
         known = self._distinct.setdefault(row, row)
         # An empty row fails its request, so no shortcut may find it.
@@ -159,8 +156,3 @@ class Automaton:
             self._touched.add(state)
         self.shared.charge(self, _STATE_BYTES + (len(row) if known is row else 0))
         return known
-
-    def finish(self, mask: Words, is_complete: bool) -> bytes:
-        """Turns an engine's mask into a row."""
-        words = mask[: self.vocabulary.words] & self._text_words
-        return (words | self._stop_words if is_complete else words).tobytes()

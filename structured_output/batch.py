@@ -14,6 +14,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.grammar import Branch, Grammar
 from structured_output.replay import Replay
 from structured_output.request import Request
+from structured_output.solo import SoloWindows
 from structured_output.walk import Walk
 
 
@@ -30,6 +31,7 @@ class Batch:
         self.packed: list[bytes] = []
         self.rows: dict[str, range] = {}
         self.failed: list[str] = []
+        self._solo = SoloWindows(self.packed)
         self._unknown: list[tuple[int, _Miss]] = []
         self._unsettled: list[tuple[Request, Grammar]] = []
 
@@ -45,7 +47,8 @@ class Batch:
                 draft = ()
             is_known = False
             if type(draft) is not DraftTree and request._is_plain(reasoner_cls, len(draft)):
-                is_known = self._follow(grammar, draft)
+                if grammar.automaton.follows or not self._solo.add(grammar, list(draft)):
+                    is_known = self._follow(grammar, draft)
             else:
                 self._walk(request, grammar, draft)
             if request_id in rows:
@@ -53,6 +56,7 @@ class Batch:
             rows[request_id] = range(start, len(packed))
             if not is_known:
                 self._unsettled.append((request, grammar))
+        self._solo.compute()
         if self._unknown:
             self._compute()
         for request, grammar in self._unsettled:
@@ -140,6 +144,8 @@ class Batch:
         """An empty first row fails the request. A later one only does so if its draft is accepted."""
         packed, rows, automaton = self.packed, self.rows[request.request_id], grammar.automaton
         nothing = automaton.vocabulary.nothing
+        if grammar.error is None and nothing not in packed[rows.start : rows.stop]:
+            return
         if packed[rows.start] == nothing:
             grammar.fail(StructuredOutputError(_dead_end(request, grammar)))
         if grammar.error is not None:

@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 from copy import copy
+from itertools import accumulate
 from operator import index
+from typing import NamedTuple
 
 from structured_output.automaton import Automaton, State
+from structured_output.backends.interface import EngineError
 from structured_output.errors import StructuredOutputError
 from structured_output.gap import Gap
 from structured_output.replay import SKIPPED, Replay
@@ -14,6 +17,16 @@ from structured_output.vocabulary import allows
 
 Branch = tuple[int, ...]
 """Tokens past the accepted ones, as the grammar sees them."""
+
+
+class Window(NamedTuple):
+    """What a solo request has learnt at its present position: these tokens are allowed, with these rows."""
+
+    tokens: list[int]
+    rows: list[bytes]
+
+
+_NO_WINDOW = Window([], [])
 
 
 class Grammar:
@@ -25,14 +38,22 @@ class Grammar:
         self.tokens: list[int] = []
         self.replay = Replay(automaton, automaton.program) if automaton.program else None
         self.error: StructuredOutputError | None = None
+        self.window = _NO_WINDOW
         self._counted = False
 
     def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
         """Accepts all of `tokens` or none. Those after a stop token are ignored."""
-        if self.error is not None:
-            return False
         stopped, state = self.automaton.stopped, self.states[-1]
-        if state is stopped:
+        if len(tokens) == 1 and (following := state.next.get(tokens[0])) is not None:
+            self.states.append(following)
+            self.tokens.append(tokens[0])
+            return True
+        if self.error is not None or state is stopped:
+            return self.error is None
+        if self.is_solo() and self._is_all_text(list(tokens)):
+            self.states += [state] * len(tokens)
+            self.tokens += tokens
+            self.window = _NO_WINDOW
             return True
         states: list[State] = []
         branch: Branch = ()
@@ -51,6 +72,7 @@ class Grammar:
             return False
         self.states += states
         self.tokens += branch
+        self.window = _NO_WINDOW
         return True
 
     def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
@@ -58,6 +80,10 @@ class Grammar:
         accepted: list[int] = []
         moved: tuple[State, Branch] | None = self.states[-1], ()
         try:
+            if self.is_solo() and (known := self._try_text_prefix(list(tokens))) is not None:
+                # Only a stop token can follow, and it is rare enough for the general way.
+                if len(known) == len(tokens) or tokens[len(known)] not in self.automaton.stops:
+                    return known[:]
             for token in tokens:
                 if moved is None or (moved := self.step(*moved, token)) is None:
                     break
@@ -73,11 +99,29 @@ class Grammar:
             raise StructuredOutputError(f"cannot roll back {num_tokens} tokens of {len(self.tokens)}")
         if num_tokens and self.error is None:
             del self.states[-num_tokens:], self.tokens[-num_tokens:]
+            self.window = _NO_WINDOW
             if self.replay is not None:
                 self.replay.agreed = min(self.replay.agreed, len(self.tokens))
 
     def is_terminated(self) -> bool:
         return self.states[-1] is self.automaton.stopped
+
+    def is_solo(self) -> bool:
+        """Whether the engine alone judges the next tokens, as it does when no state is shared."""
+        automaton, state = self.automaton, self.states[-1]
+        return not automaton.follows and type(state) is State and state.row is None and self.error is None
+
+    def text_prefix(self, tokens: list[int]) -> list[int]:
+        """The leading tokens that a solo request may take, short of a stop token. Raises EngineError."""
+        known, text_row = self.window.tokens, self.automaton.filter.text_row
+        size = len(known) if tokens[: len(known)] == known else 0
+        while size < len(tokens) and allows(text_row, tokens[size]):
+            size += 1
+        texts = list(map(index, tokens[:size]))
+        if texts != known[:size] and self.replay is not None:
+            del texts[self.replay.seek(self.tokens, ()).count_allowed(texts) :]
+            self.window = Window(texts, [])
+        return texts
 
     def step(self, state: State, branch: Branch, token: int) -> tuple[State, Branch] | None:
         """Where `token` leads from the state that `branch` leads to; None if it is refused."""
@@ -140,6 +184,7 @@ class Grammar:
             self.automaton.shared.stats.requests[program.backend.name if program else "none", outcome] += 1
 
     def fork(self) -> Grammar:
+        self._share()
         twin = copy(self)
         twin.states, twin.tokens = self.states[:], self.tokens[:]
         twin.replay = self.replay and self.replay.fork()
@@ -148,6 +193,28 @@ class Grammar:
     def drop_matcher(self) -> None:
         if self.replay is not None:
             self.replay = Replay(self.automaton, self.replay.program)
+
+    def _try_text_prefix(self, tokens: list[int]) -> list[int] | None:
+        try:
+            return self.text_prefix(tokens)
+        except EngineError:
+            self.drop_matcher()
+            return None
+
+    def _is_all_text(self, tokens: list[int]) -> bool:
+        """A step's tokens are usually some of its drafts and then one more, which their row can judge."""
+        known, rows = self.window
+        last = len(tokens) - 1
+        if 0 <= last < len(rows) and tokens[:last] == known[:last]:
+            return allows(rows[last], tokens[last]) and tokens[last] not in self.automaton.stops
+        return self._try_text_prefix(tokens) == tokens
+
+    def _share(self) -> None:
+        """Moves a solo request to the shared automaton, now that it has company."""
+        shared, program = self.automaton.shared, self.automaton.program
+        if program and shared.enabled and self.is_solo() and type(self.states[0]) is State:
+            self.automaton = shared.join(program, self.automaton.filter)
+            self.states = list(accumulate(self.tokens, self.automaton.follow, initial=self.automaton.root))
 
     def _check_output(self, branch: Branch) -> None:
         program = self.automaton.program

@@ -1,4 +1,4 @@
-"""Turns a constraint into a compiled, immutable program on one backend."""
+"""Turns a constraint into a compiled program on one backend."""
 
 from __future__ import annotations
 
@@ -31,7 +31,7 @@ from structured_output.vocabulary import Vocabulary
 Check = Callable[[str], str | None]
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Program:
     backend: Backend
     compiled: Compiled
@@ -42,6 +42,7 @@ class Program:
     unenforced: tuple[str, ...]
     check: Check | None
     """Gives the reason why a finished output is invalid. None if masks enforce everything."""
+    was_used: bool = False
 
 
 def build_program(

@@ -19,7 +19,7 @@ _MAX_SLOW_MASKS = 3
 
 class Replay:
     def __init__(self, automaton: Automaton, program: Program) -> None:
-        self._automaton, self.program = automaton, program
+        self._shared, self._filter, self.program = automaton.shared, automaton.filter, program
         self._matcher: Matcher | None = None
         self._consumed: list[int] = []
         self.agreed = 0
@@ -33,6 +33,8 @@ class Replay:
         if matcher is None:
             matcher = self._matcher = self.program.compiled.matcher()
         at = self.agreed
+        if at == len(history) == len(consumed) and not branch:
+            return matcher
         wanted = [*history[at:], *branch]
         if len(consumed) > at:
             for token in wanted:
@@ -58,7 +60,7 @@ class Replay:
             self.reset()
             self._matcher = self.program.compiled.matcher(isolated=True)
             row = self._row(history, branch)
-        limit = self._automaton.shared.mask_seconds
+        limit = self._shared.mask_seconds
         if thread_time() - started > limit:
             self.may_be_slow = True
             self._slow_masks += 1
@@ -76,11 +78,12 @@ class Replay:
 
     def finish(self, matcher: Matcher, mask: Words) -> bytes:
         """The row for the mask that `matcher` has just given."""
-        automaton = self._automaton
-        automaton.shared.stats.engine_rows += 1
-        row = automaton.finish(mask, matcher.is_complete())
+        self._shared.stats.engine_rows += 1
+        if not matcher.is_sound():
+            raise matcher.error()
+        row = self._filter.row(mask)
         # A stop token that the grammar spells out, such as the end of a tool call, may complete it.
-        for token in automaton.named_stops:
+        for token in self._filter.named_stops:
             if allows(mask.tobytes(), token):
                 probe = matcher.copy()
                 probe.consume([token])

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
+from functools import lru_cache, partial
 from threading import Lock, RLock
 from weakref import WeakValueDictionary
 
@@ -10,6 +11,7 @@ from structured_output.automaton import Automaton
 from structured_output.language.horizon import Horizon
 from structured_output.program import Program
 from structured_output.stats import Stats
+from structured_output.token_filter import TokenFilter
 from structured_output.vocabulary import Vocabulary
 
 
@@ -19,6 +21,7 @@ class SharedMasks:
         self.enabled = max_bytes > 0
         self.horizon = Horizon(vocabulary.longest_run)
         self._max_bytes = max_bytes
+        self._filter = lru_cache(maxsize=256)(partial(TokenFilter, vocabulary))
         self._known: WeakValueDictionary[object, Automaton] = WeakValueDictionary()
         self._charged: deque[Automaton] = deque()
         self._known_lock = Lock()
@@ -26,15 +29,30 @@ class SharedMasks:
         """Held while any automaton or matcher is used."""
 
     def automaton(
-        self, program: Program | None, stops: frozenset[int], allowed: frozenset[int] | None
+        self,
+        program: Program | None,
+        stops: frozenset[int],
+        allowed: frozenset[int] | None,
+        *,
+        needs_places: bool,
     ) -> Automaton:
-        if not self.enabled:
-            return Automaton(self, program, stops, allowed)
-        key = program, stops, allowed
+        """A grammar's first request goes solo: most grammars that come once never come again."""
+        token_filter = self._filter(stops, allowed, program.named if program else frozenset())
+        if program is None:
+            return Automaton(self, None, token_filter, is_shared=False)
+        is_first, program.was_used = not program.was_used, True
+        can_go_solo = program.root is not None and not needs_places and not token_filter.named_stops
+        if self._max_bytes and not (is_first and can_go_solo and program.compiled.has_cheap_masks):
+            return self.join(program, token_filter)
+        return Automaton(self, program, token_filter, is_shared=False, follows=not can_go_solo)
+
+    def join(self, program: Program, token_filter: TokenFilter) -> Automaton:
         with self._known_lock:
-            automaton = self._known.get(key)
+            automaton = self._known.get((program, token_filter))
             if automaton is None:
-                automaton = self._known[key] = Automaton(self, program, stops, allowed)
+                automaton = self._known[program, token_filter] = Automaton(
+                    self, program, token_filter, is_shared=True
+                )
         automaton.recently_used = True
         return automaton
 

@@ -52,7 +52,10 @@ class Startup:
         with self._shared.lock if self._prefix or self._limit else self._lock:
             if state.ready is not None:
                 return
-            grammar = Grammar(self._shared.automaton(program, self._stops, self._allowed))
+            steers = self._limit is not None
+            grammar = Grammar(
+                self._shared.automaton(program, self._stops, self._allowed, needs_places=steers)
+            )
             if program is not None:
                 self._shared.stats.requests_unenforced += bool(program.unenforced)
                 problem = self._prepare(state, grammar)

@@ -140,6 +140,6 @@ class Steering:
         if key in notes:
             return notes[key]  # type: ignore[no-any-return]
         value = notes[key] = compute()
-        if self._automaton.shared.enabled:
+        if self._automaton.is_shared:
             self._automaton.shared.charge(self._automaton, size)
         return value

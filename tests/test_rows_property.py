@@ -114,13 +114,13 @@ def test_a_malformed_tree_is_refused(tokens, parents):
         DraftTree(tokens, parents)
 
 
-def test_requests_on_one_path_ask_the_engine_once(gpt2):
+def test_a_third_request_finds_every_row_known(gpt2):
     with StructuredOutputManager(gpt2) as manager:
         asked = []
-        for name in ("Ada", "Grace Brewster Hopper"):
+        for name in ("Solo", "Ada", "Grace Brewster Hopper"):
             request = start(manager, PERSON)
             for token in gpt2.encode(f'{{"name": "{name}", "age": 36}}'):
                 rows(manager, request)
                 feed(manager, request, [token])
             asked.append(manager.stats().engine_rows)
-        assert asked[0] == asked[1] > 0
+        assert 0 < asked[0] < asked[1] == asked[2]

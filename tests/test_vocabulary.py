@@ -141,5 +141,9 @@ def test_an_empty_row_after_a_draft_fails_only_once_the_draft_is_taken(manager, 
 
 def test_importing_loads_neither_torch_nor_an_engine():
     heavy = "{'torch', 'xgrammar', 'llguidance', 'numba', 'transformers'}"
-    code = f"import sys, reasoners; assert 'structured_output' not in sys.modules; import structured_output; print({heavy} & set(sys.modules))"
+    code = f"""
+import sys, reasoners
+assert 'structured_output' not in sys.modules
+import structured_output
+print({heavy} & set(sys.modules))"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

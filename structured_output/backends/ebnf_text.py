@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from math import inf
+from os.path import commonprefix
 from typing import NamedTuple
 
 from structured_output.language import terms
@@ -20,6 +21,8 @@ class Ebnf(NamedTuple):
     text: str
     wide_states: int
     """Places that allow many tokens. Each costs xgrammar a pass over the vocabulary."""
+    has_long_runs: bool
+    """Whether a counted string was too long to unroll. Each mask inside it costs such a pass."""
 
 
 def write_ebnf(root: Rule) -> Ebnf:
@@ -32,13 +35,14 @@ class _Writer:
         self._names: dict[Symbol, str] = {}
         self._todo: list[Symbol] = []
         self._wide_states = 0
+        self._has_long_runs = False
 
     def write(self, root: Rule) -> Ebnf:
         lines = [f"root ::= {self._name(root)}"]
         for symbol in self._todo:
             checkpoint()
             lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}")
-        return Ebnf("\n".join(lines), self._wide_states)
+        return Ebnf("\n".join(lines), self._wide_states, self._has_long_runs)
 
     def _name(self, symbol: Symbol) -> str:
         if symbol not in self._names:
@@ -67,15 +71,30 @@ class _Writer:
             case Term(plain=False):
                 return self._name(state_rules(symbol))
             case terms.Alt(options=choices):
-                return " | ".join(map(self._item, choices))
+                return " | ".join(map(self._sequence, _factored(choices)))
             case terms.Repeat(item=item, low=low, high=high):
                 return self._item(item) + _count(low, high)
             case terms.Seq(parts=parts):
                 for index, part in enumerate(parts):
                     if isinstance(part, terms.Repeat) and _is_escapable(part.item):
+                        self._has_long_runs |= (part.low if part.high == inf else part.high) > _MAX_UNROLLED
                         return self._sequence((*parts[:index], _unrolled(part, seq(*parts[index + 1 :]))))
                 return self._sequence(parts)
         return self._item(symbol)
+
+
+def _factored(options: tuple[Term, ...]) -> list[tuple[Term, ...]]:
+    """Texts that start alike share their start, or xgrammar would follow each of them apart."""
+    groups: dict[str, list[str]] = {}
+    for option in options:
+        if isinstance(option, terms.Text):
+            groups.setdefault(option.text[0], []).append(option.text)
+    factored: list[tuple[Term, ...]] = [(option,) for option in options if not isinstance(option, terms.Text)]
+    for texts in groups.values():
+        start = commonprefix(texts)
+        rest = terms.alt(terms.literal(text[len(start) :]) for text in texts)
+        factored.append((terms.literal(start),) if rest is BLANK else (terms.literal(start), rest))
+    return factored
 
 
 def _is_escapable(item: Term) -> bool:

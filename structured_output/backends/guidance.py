@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from functools import cached_property, partial
+from itertools import accumulate
 
 import llguidance
 import numpy as np
@@ -48,7 +49,7 @@ class GuidanceMatcher:
             # A rolled-back mask stays cached under a key that another path can reach. Replace it.
             self.for_masking().compute_bitmask()
         if not self.native.consume_tokens(tokens):
-            raise self._error()
+            raise self.error()
         self._tokens += tokens
 
     def rollback(self, count: int) -> None:
@@ -59,10 +60,17 @@ class GuidanceMatcher:
             self.native.consume_tokens(self._tokens)
             self._masked_depth = 0
 
+    def count_allowed(self, tokens: list[int]) -> int:
+        count = self.native.validate_tokens(tokens)
+        if count < len(tokens) and self.native.is_error():
+            raise self.error()
+        return count
+
     def is_complete(self) -> bool:
-        if self.native.is_error():
-            raise self._error()
         return self.native.is_accepting()
+
+    def is_sound(self) -> bool:
+        return not self.native.is_error()
 
     def copy(self) -> GuidanceMatcher:
         twin = GuidanceMatcher(self.native.deep_copy(), self._start)
@@ -73,7 +81,7 @@ class GuidanceMatcher:
         self._masked_depth = len(self._tokens)
         return self.native
 
-    def _error(self) -> EngineError:
+    def error(self) -> EngineError:
         message = self.native.get_error()
         if "NoExtension" in message:
             return EngineError("the grammar has reached a dead end: no token can come next")
@@ -82,8 +90,8 @@ class GuidanceMatcher:
 
 
 class GuidanceGrammar:
-    def __init__(self, build: Callable[[], LLMatcher], size: int) -> None:
-        self._build, self.size = build, size
+    def __init__(self, build: Callable[[], LLMatcher], size: int, has_cheap_masks: bool) -> None:
+        self._build, self.size, self.has_cheap_masks = build, size, has_cheap_masks
         self._start = build()
 
     def matcher(self, *, isolated: bool = False) -> GuidanceMatcher:
@@ -100,7 +108,7 @@ class GuidanceBackend:
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._vocabulary = vocabulary
         self._words = (engine_width(vocabulary) + 31) // 32
-        self._executor = LLExecutor(threads) if threads > 1 else None
+        self._executor = LLExecutor(threads)
         self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
 
     @cached_property
@@ -114,10 +122,12 @@ class GuidanceBackend:
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
         if isinstance(source, NativeTag):
             raise UnsupportedError("this structural tag has token or XML formats, which only xgrammar reads")
+        is_cheap = False
         if isinstance(source, Lark):
             text, spells_special = source.text, False
         elif suits_greedy_lexer(source):
-            text = write_lark(source)
+            # Free text and broad regexes cost a pass over the vocabulary; JSON strings do not.
+            text, is_cheap = write_lark(source), source.is_json
         elif not last_resort:
             raise UnsupportedError("llguidance would have to read this grammar one character at a time")
         else:
@@ -128,18 +138,31 @@ class GuidanceBackend:
         tokenizer = self._spelling_tokenizer if spells_special else self._tokenizer
         checkpoint(slow=len(text) > _SLOW_SOURCE)
         return GuidanceGrammar(
-            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text)
+            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text), is_cheap
         )
 
     def fill(self, matchers: Sequence[GuidanceMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.uint32)
         address, size = rows.ctypes.data, 4 * self._words
-        if self._executor is not None and len(matchers) >= _MIN_BATCH:
+        if len(matchers) >= _MIN_BATCH:
             jobs = [(matcher.for_masking(), index) for index, matcher in enumerate(matchers)]
             self._executor.unsafe_compute_mask_ptr(jobs, address, size, len(jobs))
         else:
             for index, matcher in enumerate(matchers):
                 matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
+        return rows
+
+    def fill_windows(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
+        if not any(drafts):
+            return self.fill(matchers)
+        *firsts, count = accumulate((len(draft) + 1 for draft in drafts), initial=0)
+        rows = np.empty((count, self._words), dtype=np.uint32)
+        buffer = rows.ctypes.data, 4 * self._words, count
+        roots = [(matcher.for_masking(), first) for matcher, first in zip(matchers, firsts, strict=True)]
+        windows = [(*root, draft) for root, draft in zip(roots, drafts, strict=True) if draft]
+        self._executor.unsafe_compute_mask_ptr_with_draft_token(windows, *buffer)
+        # This fills the windows with no draft, and replaces the cached mask that the others rolled back past.
+        self._executor.unsafe_compute_mask_ptr(roots, *buffer)
         return rows
 
 

@@ -39,8 +39,17 @@ class Matcher(Protocol):
     def rollback(self, count: int) -> None:
         """Moves back. Later masks are as if the tokens had never been consumed."""
 
+    def count_allowed(self, tokens: list[int]) -> int:
+        """How many of `tokens` could be consumed. Changes nothing."""
+
     def is_complete(self) -> bool:
-        """Changes nothing. Raises EngineError if the last mask cannot be trusted."""
+        """Changes nothing."""
+
+    def is_sound(self) -> bool:
+        """False once the matcher is broken: its masks then look like a normal end."""
+
+    def error(self) -> EngineError:
+        """What broke it."""
 
     def copy(self) -> Matcher:
         """An independent matcher at the same position."""
@@ -49,6 +58,8 @@ class Matcher(Protocol):
 class Compiled(Protocol):
     size: int
     """An estimate in bytes."""
+    has_cheap_masks: bool
+    """False if some masks cost so much that even one request gains by sharing them with itself."""
 
     def matcher(self, *, isolated: bool = False) -> Matcher:
         """A matcher at the start. An isolated one shares nothing that another could have broken."""
@@ -68,6 +79,9 @@ class Backend(Protocol):
 
     def fill(self, matchers: Sequence[Any]) -> Words:
         """The mask of each matcher, all different objects. Their positions do not change."""
+
+    def fill_windows(self, matchers: Sequence[Any], drafts: Sequence[list[int]]) -> Words:
+        """For each matcher, its mask and then the mask after each of its drafts, which are all allowed."""
 
 
 def engine_width(vocabulary: Vocabulary) -> int:

@@ -6,6 +6,7 @@ import json
 import re
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -39,6 +40,18 @@ class XgrammarMatcher:
     def rollback(self, count: int) -> None:
         self.native.rollback(count)
 
+    def count_allowed(self, tokens: list[int]) -> int:
+        count = sum(1 for _ in takewhile(self.native.accept_token, tokens))
+        if count:
+            self.native.rollback(count)
+        return count
+
+    def is_sound(self) -> bool:
+        return True  # xgrammar raises instead.
+
+    def error(self) -> EngineError:
+        return EngineError("xgrammar failed")
+
     def is_complete(self) -> bool:
         return bool(self.native.is_completed())
 
@@ -47,8 +60,8 @@ class XgrammarMatcher:
 
 
 class XgrammarGrammar:
-    def __init__(self, native: Any) -> None:
-        self._native = native
+    def __init__(self, native: Any, *, has_cheap_masks: bool = False) -> None:
+        self._native, self.has_cheap_masks = native, has_cheap_masks
         self.size: int = 100_000 + native.memory_size_bytes
 
     def matcher(self, *, isolated: bool = False) -> XgrammarMatcher:
@@ -77,28 +90,30 @@ class XgrammarBackend:
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> XgrammarGrammar:
         try:
-            return XgrammarGrammar(self._compile(source))
+            return self._compile(source)
         except TooLargeError:
             raise UnsupportedError("the constraint has too many states for xgrammar") from None
         except RuntimeError as error:
             message = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).strip().splitlines()[0])
             raise UnsupportedError(f"xgrammar refuses the grammar: {message[:200]}") from None
 
-    def _compile(self, source: Source) -> Any:
+    def _compile(self, source: Source) -> XgrammarGrammar:
         """A compile cannot be stopped, so a grammar that may be large computes its tables on first use."""
         if isinstance(source, Lark):
             checkpoint(slow=True)
-            return self._lazy.compile_lark(source.text)
+            return XgrammarGrammar(self._lazy.compile_lark(source.text))
         if isinstance(source, NativeTag):
             for part, rule in source.parts:
                 part.clear()
                 part.update(type="grammar", grammar=write_ebnf(rule).text)
             checkpoint(slow=True)
-            return self._lazy.compile_structural_tag(json.dumps({"type": "structural_tag", **source.tag}))
-        text, wide_states = write_ebnf(source)
+            tag = json.dumps({"type": "structural_tag", **source.tag})
+            return XgrammarGrammar(self._lazy.compile_structural_tag(tag))
+        text, wide_states, has_long_runs = write_ebnf(source)
         checkpoint(slow=True)
         is_small = wide_states <= _MAX_EAGER_STATES and len(text) <= _MAX_EAGER_SOURCE
-        return (self._eager if is_small else self._lazy).compile_grammar(text)
+        compiled = (self._eager if is_small else self._lazy).compile_grammar(text)
+        return XgrammarGrammar(compiled, has_cheap_masks=source.is_json and not has_long_runs)
 
     def fill(self, matchers: Sequence[XgrammarMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.int32)
@@ -108,6 +123,23 @@ class XgrammarBackend:
             else:
                 for index, matcher in enumerate(matchers):
                     matcher.native.fill_next_token_bitmask(rows, index)
+        except RuntimeError as error:
+            raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
+        return rows.view(np.uint32)
+
+    def fill_windows(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
+        if not any(drafts):
+            return self.fill(matchers)
+        rows = np.empty((len(drafts) + sum(map(len, drafts)), self._words), dtype=np.int32)
+        indices = iter(range(len(rows)))
+        try:
+            for matcher, draft in zip(matchers, drafts, strict=True):
+                matcher.native.fill_next_token_bitmask(rows, next(indices))
+                for token in draft:
+                    matcher.consume([token])
+                    matcher.native.fill_next_token_bitmask(rows, next(indices))
+                if draft:
+                    matcher.rollback(len(draft))
         except RuntimeError as error:
             raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
         return rows.view(np.uint32)

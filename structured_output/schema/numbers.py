@@ -14,7 +14,7 @@ from math import inf
 
 from structured_output.language.terms import NOTHING, Term, alt, both, literal, one_of, optional, repeat, seq
 from structured_output.schema import digits
-from structured_output.schema.cases import Number, as_written
+from structured_output.schema.cases import NUMBER, Number, as_written
 
 _MAX_LISTED = 500
 _MINUS, _POINT = literal("-"), literal(".")
@@ -36,6 +36,8 @@ def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
     """The JSON texts of `case`, and the pointers of any `multipleOf` that they may break."""
     if case.among is not None:
         return alt(map(_exactly, case.among)), ()
+    if case._replace(loose=()) == NUMBER:
+        return _any_number(max_digits), ()
     steps = [step for step, _ in case.steps] + [Fraction(1)] * bool(case.whole)
     if not case.steps:
         return _in_range(case, max_digits, 0 if case.whole else max_digits, scientific=not case.whole), ()
@@ -64,6 +66,14 @@ def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
         tail = seq(_POINT, alt(map(literal, tails)), _ZEROS)
         return both([term, seq(optional(_MINUS), repeat(digits.DIGIT), optional(tail))]), ()
     return term, tuple(pointer for _, pointer in case.steps)
+
+
+def _any_number(max_digits: int) -> Term:
+    fraction = seq(_POINT, repeat(digits.DIGIT, 1, max_digits))
+    # An exponent stays below 300, short of where a float overflows.
+    power = alt([repeat(digits.DIGIT, 1, 2), seq(digits.span(0, 2), repeat(digits.DIGIT, 2, 2))])
+    exponent = seq(one_of("eE"), optional(one_of("+-")), power)
+    return seq(optional(_MINUS), digits.whole(0, inf, max_digits), optional(fraction), optional(exponent))
 
 
 def _padded(term: Term, case: Number) -> Term:

@@ -50,16 +50,19 @@ def object_options(case: Object, writer: Writer) -> list[Symbols]:
     if not (case.low or case.beyond or case.high < inf):
         case = case._replace(counts=())
     if case.counts and (tallies := _tallies(case, list(members))):
-        contents = _contents(case, members, extra, tallies, writer)
+        contents = _contents(case, members, extra, (), tallies, writer)
     else:
         writer.relax(case.counts)
         case = case._replace(low=0, high=inf, beyond=(), counts=())
         contents = []
+        others = (
+            () if extra is None else (writer.rule([(Loop(writer.rule([(writer.marks.comma, extra)])),)]),)
+        )
         for order in _orders(case, members):
             if len(members) - len(case.required) > _MAX_MOVABLE:
-                contents += _contents(case, order, extra, [[_UNCOUNTED]] * (len(members) + 1), writer)
+                contents += _contents(case, order, extra, others, [[_UNCOUNTED]] * (len(members) + 1), writer)
             else:
-                contents += _with_late_keys(case, order, extra, writer)
+                contents += _with_late_keys(case, order, extra, others, writer)
     if not (case.required or case.low or case.beyond):
         contents.append((literal("}"),))
     return [(writer.marks.open_object, *symbols) for symbols in contents]
@@ -95,21 +98,22 @@ def _contents(
     case: Object,
     members: dict[str, Symbol],
     extra: Symbol | None,
+    others: Symbols,
     tallies: list[list[_Tally]],
     writer: Writer,
 ) -> list[Symbols]:
-    """The ways to write one member or more and the closing brace, built from the last key back."""
+    """The ways to write one member or more and the closing brace, built from the last key back.
+
+    `others` is any number of unnamed members. If keys are counted it is empty, and they come last.
+    """
     marks, required = writer.marks, set(case.required)
     # For each tally: the symbols from the next member on, and the symbols after the previous one.
     onward: dict[_Tally, Symbols | None] = {}
     after: dict[_Tally, Symbols | None] = {}
     for tally in tallies[-1]:
-        onward[tally], after[tally] = _last_members(case, tally, extra, writer)
-    # Unless keys are counted, other keys may also stand among the last optional ones.
-    others: Symbols = ()
-    if extra is not None and not case.counts and members and next(reversed(members)) not in required:
-        others = (writer.rule([(Loop(writer.rule([(marks.comma, extra)])),)]),)
-        onward[_UNCOUNTED], after[_UNCOUNTED] = None, (*others, marks.close_object)
+        onward[tally], after[tally] = _last_members(case, tally, extra if case.counts else None, writer)
+    if others:
+        after[_UNCOUNTED] = (*others, marks.close_object)
     may_close = True
     for (name, value), before in zip(reversed(members.items()), reversed(tallies[:-1]), strict=True):
         checkpoint()
@@ -130,7 +134,7 @@ def _contents(
 
 
 def _with_late_keys(
-    case: Object, members: dict[str, Symbol], extra: Symbol | None, writer: Writer
+    case: Object, members: dict[str, Symbol], extra: Symbol | None, others: Symbols, writer: Writer
 ) -> list[Symbols]:
     """Like `_contents`, but an optional key that was passed over may still come later, once."""
     marks = writer.marks
@@ -142,7 +146,6 @@ def _with_late_keys(
             optional.append(optional[-1][:])
         else:
             optional[-1].append(name)
-    others = () if extra is None else (writer.rule([(Loop(writer.rule([(marks.comma, extra)])),)]),)
     after: dict[tuple[int, frozenset[str]], Symbols] = {}
 
     def onward(done: int, used: frozenset[str]) -> list[Symbols]:

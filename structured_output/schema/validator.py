@@ -31,7 +31,7 @@ class Validator:
         """Why `value` is invalid, without quoting it; None if it is valid."""
         try:
             error = next(self._validator.iter_errors(value), None)
-        except (RecursionError, TimeoutError, OverflowError, regex.error, re.error) as failure:
+        except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
             return f"the output could not be checked against its schema: {type(failure).__name__}"
         if error is None:
             return None
