@@ -34,12 +34,15 @@ class Side(Protocol):
 
 
 class Ours:
-    def __init__(self, setting: Setting, backend: str) -> None:
+    def __init__(self, setting: Setting, backend: str, **request_options: Any) -> None:
+        self._options = request_options
         self.manager = StructuredOutputManager(setting.tokenizer, backend=backend)
         self._requests: dict[int, Any] = {}
 
     def start(self, request: int, schema: str) -> None:
-        self._requests[request] = started(self.manager, Constraint(json=schema), str(request))
+        self._requests[request] = started(
+            self.manager, Constraint(json=schema), str(request), **self._options
+        )
 
     def step(self, moves: list[Move]) -> bool:
         manager, requests = self.manager, [self._requests[move.request] for move in moves]

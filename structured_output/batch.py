@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from itertools import zip_longest
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -36,33 +36,40 @@ class Batch:
         self._unsettled: list[tuple[Request, Grammar]] = []
 
     def fill(self, requests: Iterable[Request], drafts: Mapping[str, Draft]) -> None:
+        try:
+            self._plan(requests, drafts)
+        finally:
+            # Even after a wrong call: matchers are waiting for their last token.
+            self._solo.compute()
+        if self._unknown:
+            self._compute()
+        for request, grammar in self._unsettled:
+            self._settle(request, grammar)
+
+    def _plan(self, requests: Iterable[Request], drafts: Mapping[str, Draft]) -> None:
         packed, rows, reasoner_cls = self.packed, self.rows, self._reasoner_cls
         for request in requests:
             if not request._has_rows:
                 continue
             state, request_id, start = request._state, request.request_id, len(packed)
             grammar = state.ready or ready_grammar(request)
-            draft = drafts.get(request_id)
-            if draft is None:
-                draft = ()
-            is_known = False
-            if type(draft) is not DraftTree and request._is_plain(reasoner_cls, len(draft)):
-                if grammar.automaton.follows or not self._solo.add(grammar, list(draft)):
-                    is_known = self._follow(grammar, draft)
-            else:
-                self._walk(request, grammar, draft)
             if request_id in rows:
                 raise StructuredOutputError(f"two requests in one batch have the id {request_id!r}")
+            draft = drafts.get(request_id)
+            draft = () if draft is None else draft
+            is_known = False
+            if isinstance(draft, DraftTree) or not request._is_plain(reasoner_cls, len(draft)):
+                self._walk(request, grammar, draft)
+            elif len(draft) == 0 and (row := grammar.states[-1].row) is not None:
+                packed.append(row)
+                is_known = True
+            elif grammar.automaton.follows or not self._solo.add(grammar, list(draft)):
+                is_known = self._follow(grammar, draft)
             rows[request_id] = range(start, len(packed))
             if not is_known:
                 self._unsettled.append((request, grammar))
-        self._solo.compute()
-        if self._unknown:
-            self._compute()
-        for request, grammar in self._unsettled:
-            self._settle(request, grammar)
 
-    def _follow(self, grammar: Grammar, draft: Any) -> bool:
+    def _follow(self, grammar: Grammar, draft: Sequence[int]) -> bool:
         """The usual case: a chain of drafts, with no reasoning or budget. True if all rows were known."""
         packed, state = self.packed, grammar.states[-1]
         last = len(packed) + len(draft)

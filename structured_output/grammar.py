@@ -80,10 +80,10 @@ class Grammar:
         accepted: list[int] = []
         moved: tuple[State, Branch] | None = self.states[-1], ()
         try:
-            if self.is_solo() and (known := self._try_text_prefix(list(tokens))) is not None:
-                # Only a stop token can follow, and it is rare enough for the general way.
-                if len(known) == len(tokens) or tokens[len(known)] not in self.automaton.stops:
-                    return known[:]
+            known = self._try_text_prefix(list(tokens)) if self.is_solo() else None
+            # Only a stop token can follow the text, and it is rare enough for the general way.
+            if known is not None and self.automaton.stops.isdisjoint(tokens[len(known) : len(known) + 1]):
+                return known[:]
             for token in tokens:
                 if moved is None or (moved := self.step(*moved, token)) is None:
                     break
@@ -184,11 +184,19 @@ class Grammar:
             self.automaton.shared.stats.requests[program.backend.name if program else "none", outcome] += 1
 
     def fork(self) -> Grammar:
-        self._share()
+        if self.automaton.shared.enabled:
+            self.leave_solo()
         twin = copy(self)
         twin.states, twin.tokens = self.states[:], self.tokens[:]
         twin.replay = self.replay and self.replay.fork()
         return twin
+
+    def leave_solo(self) -> None:
+        """Starts to follow positions, for a request that now has company or needs to know its place."""
+        old = self.automaton
+        if old.program and self.is_solo() and type(self.states[0]) is State:
+            new = self.automaton = old.shared.join(old.program, old.filter)
+            self.states = list(accumulate(self.tokens, new.follow, initial=new.root))
 
     def drop_matcher(self) -> None:
         if self.replay is not None:
@@ -208,13 +216,6 @@ class Grammar:
         if 0 <= last < len(rows) and tokens[:last] == known[:last]:
             return allows(rows[last], tokens[last]) and tokens[last] not in self.automaton.stops
         return self._try_text_prefix(tokens) == tokens
-
-    def _share(self) -> None:
-        """Moves a solo request to the shared automaton, now that it has company."""
-        shared, program = self.automaton.shared, self.automaton.program
-        if program and shared.enabled and self.is_solo() and type(self.states[0]) is State:
-            self.automaton = shared.join(program, self.automaton.filter)
-            self.states = list(accumulate(self.tokens, self.automaton.follow, initial=self.automaton.root))
 
     def _check_output(self, branch: Branch) -> None:
         program = self.automaton.program

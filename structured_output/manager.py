@@ -22,11 +22,12 @@ from structured_output.compiler import Compiler
 from structured_output.drafts import Draft, DraftTree
 from structured_output.errors import StructuredOutputError
 from structured_output.forced import forced_tokens
+from structured_output.grammar import Grammar
 from structured_output.limits import Limits
 from structured_output.masks import Masks
 from structured_output.output import Output, split_output
 from structured_output.program import build_program
-from structured_output.progress import consume, fork
+from structured_output.progress import consume, fork, refusal
 from structured_output.request import Request, Status
 from structured_output.sharing import SharedMasks
 from structured_output.startup import Startup
@@ -68,7 +69,7 @@ class StructuredOutputManager:
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
         self.tokenizer, self.reasoner_cls = tokenizer, reasoner_cls
         self._vocabulary = vocabulary = Vocabulary(tokenizer, vocab_size, eos_token_ids)
-        self.vocab_size = vocabulary.width
+        self.vocab_size, self.eos_token_ids = vocabulary.width, vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
         backends = Backends(vocabulary, mask_threads)
         backends.get(NAMES[0] if backend == "auto" else backend)
@@ -119,9 +120,7 @@ class StructuredOutputManager:
         if grammar is None:
             if state.startup is not None:
                 return Status.COMPILING
-            if not request._has_rows:
-                self.grammar_init(request)
-            grammar = ready_grammar(request)
+            grammar = self._grammar(request)
         if grammar.error is not None:
             return Status.FAILED
         return Status.FINISHED if grammar.is_terminated() else Status.READY
@@ -185,10 +184,14 @@ class StructuredOutputManager:
     def advance(self, request: Request) -> bool:
         """Consumes the tokens appended since the last call. If they are refused, the request fails."""
         state = request._state
+        grammar, tokens = state.ready or self._grammar(request), request.all_token_ids
         with self._lock:
-            if state.ready is None:
-                self.status(request)
-            return consume(request, state.ready or ready_grammar(request), self.reasoner_cls)
+            if not request._is_plain(self.reasoner_cls, 0):
+                self._with_walk(request, partial(consume, request), None)
+            elif not grammar.accept_tokens(request.request_id, tokens[state.consumed :]):
+                grammar.fail(refusal(request, grammar, state.consumed))
+            state.consumed = len(tokens)
+        return grammar.error is None
 
     def fork(self, request: Request, request_id: str) -> Request:
         """An independent request at the same position."""
@@ -206,8 +209,7 @@ class StructuredOutputManager:
 
     def text(self, request: Request) -> Output:
         """The reasoning without its markers, and the answer without the stop token."""
-        self.status(request)
-        return split_output(request, ready_grammar(request), self.reasoner_cls)
+        return split_output(request, self._grammar(request), self.reasoner_cls)
 
     def grammar_bitmask(
         self,
@@ -232,13 +234,18 @@ class StructuredOutputManager:
         first = len(request.all_token_ids) - len(new_token_ids)
         return list(new_token_ids[0 if last is None else max(last + 1 - first, 0) :])
 
+    def _grammar(self, request: Request) -> Grammar:
+        """A free request needs no `grammar_init`."""
+        if not request._has_rows:
+            self.grammar_init(request)
+        return ready_grammar(request)
+
     def _valid_nodes(self, request: Request, draft: Draft) -> list[int]:
         points: list[Point | None] = self._with_walk(request, lambda walk: walk.points(draft), [])
         return [node for node, point in enumerate(points[1:]) if point is not None]
 
     def _with_walk(self, request: Request, use: Callable[[Walk], T], on_failure: T) -> T:
-        self.status(request)
-        grammar = ready_grammar(request)
+        grammar = self._grammar(request)
         with self._lock:
             try:
                 return use(Walk(request, grammar, self.reasoner_cls))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from copy import copy
-from typing import Any
 
 from structured_output.errors import StructuredOutputError
 from structured_output.grammar import Grammar
@@ -11,20 +10,8 @@ from structured_output.request import Request
 from structured_output.walk import Walk
 
 
-def consume(request: Request, grammar: Grammar, reasoner_cls: Any) -> bool:
-    state, tokens = request._state, request.all_token_ids
-    if not request._is_plain(reasoner_cls, 0):
-        try:
-            _consume_with_walk(request, Walk(request, grammar, reasoner_cls))
-        except StructuredOutputError as error:
-            grammar.fail(error)
-    elif not grammar.accept_tokens(request.request_id, tokens[state.consumed :]):
-        grammar.fail(_refusal(request, grammar, state.consumed))
-    state.consumed = len(tokens)
-    return grammar.error is None
-
-
-def _consume_with_walk(request: Request, walk: Walk) -> None:
+def consume(request: Request, walk: Walk) -> None:
+    """The general way to advance, through reasoning and under a budget. Raises to fail the request."""
     state, tokens, grammar = request._state, request.all_token_ids, walk.grammar
     steering = state.steering
     if walk.scan():
@@ -36,7 +23,7 @@ def _consume_with_walk(request: Request, walk: Walk) -> None:
                 if length >= steering.limit and not grammar.is_terminated():
                     raise StructuredOutputError("the output went past max_tokens")
             if not grammar.accept_tokens(request.request_id, [token]):
-                raise _refusal(request, grammar, length)
+                raise refusal(request, grammar, length)
     if steering is None or grammar.error is not None or grammar.is_terminated():
         return
     if problem := steering.problem(grammar.states[-1], len(tokens)):
@@ -44,7 +31,7 @@ def _consume_with_walk(request: Request, walk: Walk) -> None:
     state.plain_until = steering.plain_until(grammar.states[-1], len(tokens))
 
 
-def _refusal(request: Request, grammar: Grammar, start: int) -> StructuredOutputError:
+def refusal(request: Request, grammar: Grammar, start: int) -> StructuredOutputError:
     if grammar.error is not None:
         return grammar.error
     at = start + len(grammar.validate_tokens(request.all_token_ids[start:]))

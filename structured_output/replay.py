@@ -51,6 +51,18 @@ class Replay:
         self.agreed = len(history)
         return matcher
 
+    def seek_but_one(self, history: list[int]) -> tuple[Matcher, int | None]:
+        """`seek`, but a single missing token is left for the caller to consume in a batch."""
+        if (
+            self._matcher is None
+            or not self.agreed == len(self._consumed) == len(history) - 1
+            or history[-1] == SKIPPED
+        ):
+            return self.seek(history, ()), None
+        self._consumed.append(history[-1])
+        self.agreed += 1
+        return self._matcher, int(history[-1])
+
     def row(self, history: list[int], branch: tuple[int, ...]) -> bytes:
         """Raises if the engine fails even on a matcher of its own, or keeps being slow."""
         started = thread_time()

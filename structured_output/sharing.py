@@ -33,20 +33,20 @@ class SharedMasks:
         program: Program | None,
         stops: frozenset[int],
         allowed: frozenset[int] | None,
-        *,
-        needs_places: bool,
     ) -> Automaton:
         """A grammar's first request goes solo: most grammars that come once never come again."""
         token_filter = self._filter(stops, allowed, program.named if program else frozenset())
         if program is None:
             return Automaton(self, None, token_filter, is_shared=False)
         is_first, program.was_used = not program.was_used, True
-        can_go_solo = program.root is not None and not needs_places and not token_filter.named_stops
+        can_go_solo = program.root is not None and not token_filter.named_stops
         if self._max_bytes and not (is_first and can_go_solo and program.compiled.has_cheap_masks):
             return self.join(program, token_filter)
         return Automaton(self, program, token_filter, is_shared=False, follows=not can_go_solo)
 
     def join(self, program: Program, token_filter: TokenFilter) -> Automaton:
+        if not self.enabled:
+            return Automaton(self, program, token_filter, is_shared=False)
         with self._known_lock:
             automaton = self._known.get((program, token_filter))
             if automaton is None:

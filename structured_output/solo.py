@@ -21,6 +21,8 @@ class _Job(NamedTuple):
     grammar: Grammar
     replay: Replay
     matcher: Matcher
+    pending: int | None
+    """The last accepted token, if the matcher has yet to consume it."""
     draft: list[int]
     valid: list[int]
     """The leading drafts that are allowed as text."""
@@ -39,11 +41,11 @@ class SoloWindows:
             return False
         try:
             valid = grammar.text_prefix(draft) if draft else draft
-            matcher = replay.seek(grammar.tokens, ())
+            matcher, pending = replay.seek_but_one(grammar.tokens)
         except EngineError:
             replay.reset()
             return False
-        job = _Job(grammar, replay, matcher, draft, valid, len(self._packed))
+        job = _Job(grammar, replay, matcher, pending, draft, valid, len(self._packed))
         self._groups.setdefault((replay.program.backend, grammar.automaton.filter), []).append(job)
         self._packed += [b""] * (len(draft) + 1)
         return True
@@ -52,6 +54,7 @@ class SoloWindows:
         for (backend, token_filter), jobs in self._groups.items():
             shared, started = jobs[0].grammar.automaton.shared, perf_counter()
             try:
+                backend.consume([(job.matcher, job.pending) for job in jobs if job.pending is not None])
                 masks = backend.fill_windows([job.matcher for job in jobs], [job.valid for job in jobs])
                 rows = token_filter.rows(masks)
             except EngineError:
@@ -65,7 +68,7 @@ class SoloWindows:
                 self._place(job, rows[start:end] if rows and job.matcher.is_sound() else _one_by_one(job))
 
     def _place(self, job: _Job, rows: list[bytes]) -> None:
-        grammar, _, _, draft, valid, first = job
+        grammar, _, _, _, draft, valid, first = job
         grammar.window = Window(valid, rows)
         if len(valid) < len(draft):
             token, token_filter = draft[len(valid)], grammar.automaton.filter

@@ -52,10 +52,7 @@ class Startup:
         with self._shared.lock if self._prefix or self._limit else self._lock:
             if state.ready is not None:
                 return
-            steers = self._limit is not None
-            grammar = Grammar(
-                self._shared.automaton(program, self._stops, self._allowed, needs_places=steers)
-            )
+            grammar = Grammar(self._shared.automaton(program, self._stops, self._allowed))
             if program is not None:
                 self._shared.stats.requests_unenforced += bool(program.unenforced)
                 problem = self._prepare(state, grammar)
@@ -69,6 +66,9 @@ class Startup:
             count = len(grammar.validate_tokens(self._prefix))
             return f"the grammar refuses token {count} of the partial answer at the end of the prompt"
         if self._limit is not None:
-            state.steering, state.plain_until = Steering(grammar.automaton, self._limit), 0
-            return state.steering.problem(grammar.states[-1], self._prompt_length)
+            state.steering = Steering(grammar, self._limit)
+            state.plain_until = 0 if self._prefix else state.steering.plain_from_start(self._prompt_length)
+            if state.plain_until <= self._prompt_length:
+                state.steering.attach(grammar)
+                return state.steering.problem(grammar.states[-1], self._prompt_length)
         return ""

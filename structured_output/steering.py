@@ -13,8 +13,9 @@ from typing import NamedTuple, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from structured_output.automaton import Automaton, Place, State
+from structured_output.automaton import Place, State
 from structured_output.gap import Gap
+from structured_output.grammar import Grammar
 from structured_output.language.endings import ending, sequence_text
 from structured_output.language.positions import LostError
 from structured_output.language.rules import Symbol, reachable
@@ -38,18 +39,29 @@ class _Costs(NamedTuple):
 
 
 class Steering:
-    def __init__(self, automaton: Automaton, limit: int) -> None:
+    def __init__(self, grammar: Grammar, limit: int) -> None:
         """`limit` is the most tokens that the request may have, with its prompt."""
-        self._automaton, self._vocabulary, self.limit = automaton, automaton.vocabulary, limit
+        self._automaton, self._vocabulary, self.limit = grammar.automaton, grammar.automaton.vocabulary, limit
         self.has_steered = False
+
+    def attach(self, grammar: Grammar) -> None:
+        """Needed before any call that takes a state. Until then the request need not follow positions."""
+        grammar.leave_solo()
+        self._automaton = grammar.automaton
+
+    def plain_from_start(self, length: int) -> float:
+        program = self._automaton.program
+        return self._plain_until(program.root.shortest, length) if program and program.root else 0
 
     def plain_until(self, state: State, length: int) -> float:
         """A length below which no path from `state` can have a narrowed row."""
         if state.place is None:
             return self.limit - 1
+        return self._plain_until(min(stack.shortest for stack in state.place[0]), length)
+
+    def _plain_until(self, shortest: float, length: int) -> float:
         jump = self._noted("rough jump", lambda: self._jump(lambda option: sum(s.shortest for s in option)))
-        spare = self.limit - length - 2 * min(stack.shortest for stack in state.place[0]) - jump
-        return length + spare // (jump + 1)
+        return length + (self.limit - length - 2 * shortest - jump) // (jump + 1)
 
     def problem(self, state: State, length: int) -> str:
         """Why no valid end fits any more; empty if one may."""

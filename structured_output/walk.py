@@ -37,6 +37,8 @@ class Walk:
         self._vocabulary = grammar.automaton.vocabulary
         state = request._state
         self._steering = state.steering
+        if self._steering is not None:
+            self._steering.attach(grammar)
         phase = None
         if request._has_rows and not (state.reasoning_ended or grammar.error or grammar.is_terminated()):
             phase = self._present_phase(reasoner_cls)

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import re
+from functools import cache
 from math import inf
 from os.path import commonprefix
 from typing import NamedTuple
 
 from structured_output.language import terms
 from structured_output.language.lowering import state_rules
-from structured_output.language.rules import Loop, Rule, Symbol
+from structured_output.language.rules import Loop, Rule, Symbol, reachable
 from structured_output.language.terms import BLANK, Term, repeat, seq
 from structured_output.pacing import checkpoint
 
@@ -35,6 +36,7 @@ class _Writer:
         self._names: dict[Symbol, str] = {}
         self._todo: list[Symbol] = []
         self._wide_states = 0
+        self._unrolled = cache(_unrolled)
         self._has_long_runs = False
 
     def write(self, root: Rule) -> Ebnf:
@@ -69,7 +71,7 @@ class _Writer:
             case Loop(body=body, low=low, high=high):
                 return self._item(body) + _count(low, high)
             case Term(plain=False):
-                return self._name(state_rules(symbol))
+                return self._name(_with_shared_exits(state_rules(symbol)))
             case terms.Alt(options=choices):
                 return " | ".join(map(self._sequence, _factored(choices)))
             case terms.Repeat(item=item, low=low, high=high):
@@ -78,9 +80,21 @@ class _Writer:
                 for index, part in enumerate(parts):
                     if isinstance(part, terms.Repeat) and _is_escapable(part.item):
                         self._has_long_runs |= (part.low if part.high == inf else part.high) > _MAX_UNROLLED
-                        return self._sequence((*parts[:index], _unrolled(part, seq(*parts[index + 1 :]))))
+                        return self._sequence(
+                            (*parts[:index], self._unrolled(part, seq(*parts[index + 1 :])))
+                        )
                 return self._sequence(parts)
         return self._item(symbol)
+
+
+def _with_shared_exits(start: Rule) -> Rule:
+    """Joins each way out of an intersection into one term. Many states have the same, and share its tables."""
+    for rule in reachable(start):
+        rule.options = [
+            (seq(*option),) if option and isinstance(option[1], Term) else option  # type: ignore[arg-type]
+            for option in rule.options
+        ]
+    return start
 
 
 def _factored(options: tuple[Term, ...]) -> list[tuple[Term, ...]]:
@@ -91,7 +105,7 @@ def _factored(options: tuple[Term, ...]) -> list[tuple[Term, ...]]:
             groups.setdefault(option.text[0], []).append(option.text)
     factored: list[tuple[Term, ...]] = [(option,) for option in options if not isinstance(option, terms.Text)]
     for texts in groups.values():
-        start = commonprefix(texts)
+        start = commonprefix(texts)  # noqa: RUF071  These are not paths.
         rest = terms.alt(terms.literal(text[len(start) :]) for text in texts)
         factored.append((terms.literal(start),) if rest is BLANK else (terms.literal(start), rest))
     return factored
@@ -103,7 +117,7 @@ def _is_escapable(item: Term) -> bool:
 
 def _unrolled(run: terms.Repeat, rest: Term) -> Symbol:
     """`run` and `rest` with one rule for each count: xgrammar is slow to repeat anything but one class."""
-    options = run.item.options  # type: ignore[attr-defined]
+    options = run.item.options if isinstance(run.item, terms.Alt) else (run.item,)
     count = int(min(run.low if run.high == inf else run.high, _MAX_UNROLLED))
     left = repeat(run.item, max(run.low - count, 0), run.high - count)
     following = Rule([(rest,) if left is BLANK else (left, rest)])

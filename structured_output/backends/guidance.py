@@ -32,6 +32,7 @@ _LIMITS = llguidance.LLParserLimits(
 )
 _SLOW_SOURCE = 20_000
 _MIN_BATCH = 4
+_MIN_CONSUME_BATCH = 16
 _MAX_INTERSECTIONS = 8
 
 
@@ -45,12 +46,8 @@ class GuidanceMatcher:
         self._masked_depth = 0
 
     def consume(self, tokens: list[int]) -> None:
-        if self._masked_depth > len(self._tokens):
-            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
-            self.for_masking().compute_bitmask()
-        if not self.native.consume_tokens(tokens):
+        if not self.for_consuming(tokens).consume_tokens(tokens):
             raise self.error()
-        self._tokens += tokens
 
     def rollback(self, count: int) -> None:
         del self._tokens[-count:]
@@ -76,6 +73,13 @@ class GuidanceMatcher:
         twin = GuidanceMatcher(self.native.deep_copy(), self._start)
         twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
         return twin
+
+    def for_consuming(self, tokens: list[int]) -> LLMatcher:
+        if self._masked_depth > len(self._tokens):
+            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
+            self.for_masking().compute_bitmask()
+        self._tokens += tokens
+        return self.native
 
     def for_masking(self) -> LLMatcher:
         self._masked_depth = len(self._tokens)
@@ -140,6 +144,15 @@ class GuidanceBackend:
         return GuidanceGrammar(
             partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text), is_cheap
         )
+
+    def consume(self, moves: Sequence[tuple[GuidanceMatcher, int]]) -> None:
+        if len(moves) >= _MIN_CONSUME_BATCH:
+            self._executor.consume_token_par(
+                [(matcher.for_consuming([token]), token) for matcher, token in moves]
+            )
+        else:
+            for matcher, token in moves:
+                matcher.consume([token])
 
     def fill(self, matchers: Sequence[GuidanceMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.uint32)

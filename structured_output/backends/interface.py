@@ -77,6 +77,9 @@ class Backend(Protocol):
         Raises UnsupportedError if it cannot be exact or, unless it is the `last_resort`, fast.
         """
 
+    def consume(self, moves: Sequence[tuple[Any, int]]) -> None:
+        """Moves each matcher past its token, which is known to be allowed."""
+
     def fill(self, matchers: Sequence[Any]) -> Words:
         """The mask of each matcher, all different objects. Their positions do not change."""
 

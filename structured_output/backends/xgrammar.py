@@ -23,7 +23,7 @@ from structured_output.vocabulary import Vocabulary, Words
 
 _CACHE_BYTES = 64 << 20
 _MAX_EAGER_STATES = 600
-_MAX_EAGER_SOURCE = 60_000
+_MAX_EAGER_SOURCE = 200_000
 _MIN_BATCH = 32
 
 
@@ -114,6 +114,10 @@ class XgrammarBackend:
         is_small = wide_states <= _MAX_EAGER_STATES and len(text) <= _MAX_EAGER_SOURCE
         compiled = (self._eager if is_small else self._lazy).compile_grammar(text)
         return XgrammarGrammar(compiled, has_cheap_masks=source.is_json and not has_long_runs)
+
+    def consume(self, moves: Sequence[tuple[XgrammarMatcher, int]]) -> None:
+        for matcher, token in moves:
+            matcher.consume([token])
 
     def fill(self, matchers: Sequence[XgrammarMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.int32)
