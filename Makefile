@@ -1,0 +1,52 @@
+PYTHON ?= python3
+# The folder of public data sets. Without it, the benchmarks make their own traffic.
+DATA ?= $(wildcard ../shared/data)
+
+BIN := .venv/bin
+VLLM_BIN := .venv-vllm/bin
+DATA_OPTION := $(if $(DATA),--data $(DATA))
+
+.PHONY: demo test lint test-vllm bench bench-speed bench-exact
+
+demo: .venv/installed
+	$(BIN)/structured-output generate --json-schema examples/person.json \
+		"Extract the person as JSON: Ada Lovelace, 36, is a mathematician in London."
+
+test: .venv/installed
+	$(BIN)/python -m pytest -q
+
+lint: .venv/installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test-vllm: .venv-vllm/installed
+	$(VLLM_BIN)/python -m pytest -q
+
+bench: .venv/installed bench-speed
+	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.reasoning
+	$(BIN)/python -m benchmarks.isolation
+	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.forced
+
+# Beside vLLM where its environment can be built, and beside the bare engines elsewhere.
+bench-speed: .venv/installed
+	if $(MAKE) .venv-vllm/installed; then bin=$(VLLM_BIN); else bin=$(BIN); fi; \
+		$$bin/python -m benchmarks.speed $(DATA_OPTION)
+
+bench-exact: .venv/installed
+	$(if $(DATA),$(BIN)/python -m benchmarks.coverage $(DATA_OPTION))
+	$(BIN)/python -m benchmarks.sharing $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.soak
+
+.venv/installed: requirements/dev.txt pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install -q -r requirements/dev.txt -e .
+	touch $@
+
+# vLLM asks for GPU packages that its scheduler does not need, so the list is whole and nothing is resolved.
+.venv-vllm/installed: requirements/vllm.txt pyproject.toml
+	$(PYTHON) -m venv .venv-vllm
+	$(VLLM_BIN)/pip install -q --no-deps -r requirements/vllm.txt -e .
+	touch $@
