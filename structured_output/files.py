@@ -5,9 +5,10 @@ from __future__ import annotations
 import codecs
 import json
 import re
+from functools import partial
 from os import PathLike
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import yaml
 
@@ -60,7 +61,7 @@ def _parse(text: str, path: str | PathLike[str]) -> Any:
     try:
         # Broken JSON is often valid YAML with another meaning, so it gets no second try.
         if suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip()[:1] in "{["):
-            return json.loads(text)
+            return json.loads(text, parse_constant=partial(_refuse_constant, text))
         value = yaml.load(text, _Loader)
     except json.JSONDecodeError as error:
         raise StructuredOutputError(
@@ -77,6 +78,11 @@ def _parse(text: str, path: str | PathLike[str]) -> Any:
         if len(values) > _MAX_VALUES:
             raise StructuredOutputError(f"{path}: its YAML aliases expand to more than {_MAX_VALUES} values")
     return value
+
+
+def _refuse_constant(text: str, name: str) -> NoReturn:
+    outside_strings = re.sub(r'"(?:[^"\\]|\\.)*+"', lambda found: " " * len(found[0]), text)
+    raise json.JSONDecodeError(f"{name} is not JSON", text, outside_strings.find(name))
 
 
 class _Loader(yaml.SafeLoader):

@@ -4,7 +4,6 @@ import subprocess
 import sys
 from pathlib import Path
 
-import jax
 import ml_dtypes
 import numpy as np
 import pytest
@@ -114,7 +113,7 @@ def test_the_pure_function_matches_the_reference_in_numpy(case):
 @settings(max_examples=25)
 def test_the_pure_function_matches_the_reference_under_jax_jit(case):
     logits, aligned, expected = padded(case, 24)
-    jitted = jax.jit(masked_logits, static_argnames="vocab_start")
+    jitted = pytest.importorskip("jax").jit(masked_logits, static_argnames="vocab_start")
     result = np.asarray(jitted(as_numpy(logits), *aligned, vocab_start=case.vocab_start))
     assert result.dtype == as_numpy(logits).dtype
     np.testing.assert_array_equal(result.astype(float), expected.double().numpy())

@@ -47,6 +47,7 @@ def test_a_file_as_people_save_it_gives_the_same_constraint(tmp_path, name, data
     ("name", "data", "where"),
     [
         ("s.json", b'{\r\n  "type" "string"}', "line 2, column 10"),
+        ("s.json", b'{"title": "NaN",\n"maximum": NaN}', "line 2, column 12"),
         ("s.json", b"", "line 1, column 1"),
         ("s.json", b'{\n"const": "\xe9"}', "line 2, column 11"),
         ("s.yaml", b"type: string\n  enum: [", "line 2, column 7"),

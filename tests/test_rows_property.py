@@ -124,3 +124,18 @@ def test_a_third_request_finds_every_row_known(gpt2):
                 feed(manager, request, [token])
             asked.append(manager.stats().engine_rows)
         assert 0 < asked[0] < asked[1] == asked[2]
+
+
+@pytest.mark.parametrize(
+    "grammar",
+    [
+        '%llguidance {}\nstart: "{\\"answer\\": " /[0-9]+/ "}"',
+        'start: text "!"\ntext[max_tokens=2]: /[a-z ]+/',
+        'start: text "!"\ntext[stop="."]: /[a-z .]+/',
+        'start: "x" %json {"type": "array", "items": {"type": "integer"}}',
+    ],
+)
+@pytest.mark.parametrize("shared_mask_bytes", [0, 1 << 20])
+def test_lark_options_survive_rejected_drafts(gpt2, auto, grammar, shared_mask_bytes):
+    with StructuredOutputManager(gpt2, backend="guidance", shared_mask_bytes=shared_mask_bytes) as manager:
+        run_batch(manager, auto, [Constraint(grammar=grammar)] * 3, random.Random(0), steps=6)

@@ -88,7 +88,7 @@ class _Writer:
 
 
 def _with_shared_exits(start: Rule) -> Rule:
-    """Joins each way out of an intersection into one term. Many states have the same, and share its tables."""
+    """Joins each way out of an intersection into one term, whose tables many states then share."""
     for rule in reachable(start):
         rule.options = [
             (seq(*option),) if option and isinstance(option[1], Term) else option  # type: ignore[arg-type]

@@ -208,8 +208,7 @@ class StructuredOutputLogitsProcessor:
         reasoning, text = manager.text(request)
         if manager.status(request) is Status.READY and request.constraint is not None:
             manager.masks([request])  # Names a dead end.
-            stops = [manager.tokenizer.eos_token_id, *request.stop_token_ids]
-            stop = [token for token in stops if token is not None][:1]
+            stop = [min(manager.eos_token_ids)]
             if request.error is None and manager.validate_tokens(request, stop):
                 request.append_output_token_ids(stop)
                 manager.advance(request)
