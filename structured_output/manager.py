@@ -71,7 +71,7 @@ class StructuredOutputManager:
         self._vocabulary = vocabulary = Vocabulary(tokenizer, vocab_size, eos_token_ids)
         self.vocab_size, self.eos_token_ids = vocabulary.width, vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
-        backends = Backends(vocabulary, mask_threads)
+        self._backends = backends = Backends(vocabulary, mask_threads)
         backends.get(NAMES[0] if backend == "auto" else backend)
         build = partial(
             build_program, backend=backend, backends=backends, vocabulary=vocabulary, limits=limits
@@ -96,6 +96,7 @@ class StructuredOutputManager:
         self._background.shutdown()
         with self._lock:
             self._shared.shrink(0)
+            self._backends.stop_threads()
 
     def stats(self) -> Stats:
         """A snapshot."""

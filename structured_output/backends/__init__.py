@@ -25,6 +25,10 @@ class Backends:
                 self._loaded[name] = self._loaded.get(name) or self._load(name)
         return self._loaded[name]
 
+    def stop_threads(self) -> None:
+        for backend in list(self._loaded.values()):
+            backend.stop_threads()
+
     def _load(self, name: str) -> Backend:
         if name == "guidance":
             from structured_output.backends.guidance import GuidanceBackend

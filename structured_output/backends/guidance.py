@@ -112,13 +112,20 @@ class GuidanceBackend:
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         self._vocabulary = vocabulary
         self._words = (engine_width(vocabulary) + 31) // 32
-        self._executor = LLExecutor(threads)
+        self._threads = threads
         self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
 
     @cached_property
     def _spelling_tokenizer(self) -> LLTokenizer:
         checkpoint(slow=True)
         return _tokenizer(self._vocabulary, frozenset())
+
+    @cached_property
+    def _executor(self) -> LLExecutor:
+        return LLExecutor(self._threads)
+
+    def stop_threads(self) -> None:
+        vars(self).pop("_executor", None)
 
     def can_match(self, term: Term) -> bool:
         return _count_intersections(term) <= _MAX_INTERSECTIONS

@@ -68,6 +68,9 @@ class Compiled(Protocol):
 class Backend(Protocol):
     name: str
 
+    def stop_threads(self) -> None:
+        """They start again if they are needed."""
+
     def can_match(self, term: Term) -> bool:
         """Whether `compile` can take this term."""
 

@@ -85,6 +85,9 @@ class XgrammarBackend:
             for lazy in (False, True)
         )
 
+    def stop_threads(self) -> None:
+        """Its threads last only for one call."""
+
     def can_match(self, term: Term) -> bool:
         return term.plain or _has_small_automaton(term)
 
