@@ -1,25 +1,32 @@
 """The threads that compile, arranged so that a slow job holds up neither quick ones nor the step.
 
 A job starts on one of a few quick workers. If it runs long it keeps its thread, a new quick worker
-takes its place, and it takes turns with the other slow jobs.
+takes its place, and it takes turns with the other slow jobs. If there are too many of those, it is
+stopped, and starts again when one of them ends.
 """
 
 from __future__ import annotations
 
 import atexit
+import logging
 import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from typing import NamedTuple
 from weakref import WeakSet
 
 from structured_output.pacing import pacer
 
+logger = logging.getLogger(__name__)
+
 # Both engines recurse along chains of rules. The stack is address space, not memory.
 _STACK_BYTES = 256 << 20
 _MAX_SLOW = 16
+_MAX_SLOW_OR_NATIVE = 32
 _SLOW_SECONDS = 0.02
 _SLICE_SECONDS = 0.002
+_TURN_SECONDS = 0.2
 _IDLE_SECONDS = 10.0
 _EXIT_SECONDS = 1.0
 
@@ -28,13 +35,20 @@ _pools: WeakSet[Workers] = WeakSet()
 
 
 class StoppedError(Exception):
-    """Raised inside a job that is no longer wanted."""
+    """Raised inside a job that is no longer wanted, or that must start again later."""
+
+
+class _Task(NamedTuple):
+    work: Callable[[], None]
+    is_wanted: Callable[[], bool]
 
 
 class Workers:
     def __init__(self, count: int) -> None:
         self._count = count
-        self._queue: deque[tuple[Callable[[], None], Callable[[], bool]]] = deque()
+        self._queue: deque[_Task] = deque()
+        self._postponed: deque[_Task] = deque()
+        self._newest_next = False
         self._changed = threading.Condition()
         self._threads: WeakSet[threading.Thread] = WeakSet()
         self._quick = self._idle = self._slow = 0
@@ -45,7 +59,7 @@ class Workers:
     def submit(self, work: Callable[[], None], is_wanted: Callable[[], bool]) -> None:
         """`work` gets StoppedError from a checkpoint once `is_wanted` turns false."""
         with self._changed:
-            self._queue.append((work, is_wanted))
+            self._queue.append(_Task(work, is_wanted))
             self._staff()
 
     def close(self) -> None:
@@ -53,17 +67,24 @@ class Workers:
         with self._changed:
             self.closed = True
             self._queue.clear()
+            self._postponed.clear()
             self._changed.notify_all()
             threads = list(self._threads)
         deadline = time.monotonic() + _EXIT_SECONDS
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def promote(self) -> bool:
-        """Moves the calling thread to the slow lane, unless that is full."""
+    def promote(self, task: _Task, *, is_native: bool) -> bool:
+        """Moves the calling thread to the slow lane. If that is full, postpones the task.
+
+        Most native calls turn out to be quick, so they have more room, and are never postponed.
+        """
         with self._changed:
-            if self._slow == _MAX_SLOW:
-                return False
+            if self._slow >= (_MAX_SLOW_OR_NATIVE if is_native else _MAX_SLOW):
+                if is_native:
+                    return False
+                self._postponed.append(task)
+                raise StoppedError
             self._slow += 1
             self._quick -= 1
             self._staff()
@@ -77,60 +98,76 @@ class Workers:
                 previous = threading.stack_size(_STACK_BYTES)  # The setting is process-wide.
                 try:
                     thread.start()
+                except RuntimeError:
+                    # The job waits for a thread that exists, or for its deadline.
+                    logger.exception("cannot start a compile thread")
+                    return
                 finally:
                     threading.stack_size(previous)
             self._threads.add(thread)
             self._quick += 1
 
     def _serve(self) -> None:
-        while self._run_next():
-            pass
+        is_slow = False
+        while task := self._next_postponed() if is_slow else self._next_queued():
+            is_slow = _Run(self, task, is_slow=is_slow).perform()
+            del task  # An idle thread must not keep its last job alive.
 
-    def _run_next(self) -> bool:
+    def _next_queued(self) -> _Task | None:
         with self._changed:
             self._idle += 1
             self._changed.wait_for(lambda: self._queue or self.closed, _IDLE_SECONDS)
             self._idle -= 1
             if not self._queue:
                 self._quick -= 1
-                return False
-            work, is_wanted = self._queue.popleft()
-        run = _Run(self, is_wanted)
-        token = pacer.set(run)
-        try:
-            work()
-        finally:
-            pacer.reset(token)
-            run.end_turn()
-        if run.is_slow:
-            with self._changed:
-                self._slow -= 1
-        return not run.is_slow
+                return None
+            # From each end in turn: a new job does not wait out a burst of slow ones, and none starves.
+            self._newest_next = not self._newest_next
+            return self._queue.pop() if self._newest_next else self._queue.popleft()
+
+    def _next_postponed(self) -> _Task | None:
+        with self._changed:
+            if self._postponed and self._slow <= _MAX_SLOW:
+                return self._postponed.popleft()
+            self._slow -= 1
+            return None
 
 
 class _Run:
-    def __init__(self, workers: Workers, is_wanted: Callable[[], bool]) -> None:
-        self._workers, self._is_wanted = workers, is_wanted
-        self._started = self._resumed = time.monotonic()
-        self._has_turn = self.is_slow = False
+    def __init__(self, workers: Workers, task: _Task, *, is_slow: bool) -> None:
+        self._workers, self._task, self._is_slow = workers, task, is_slow
+        # CPU time, so that a quick job on a busy machine is not taken for a slow one.
+        self._slow_after = time.thread_time() + _SLOW_SECONDS
+        self._resumed = time.monotonic()
+        self._has_turn = False
+
+    def perform(self) -> bool:
+        """Whether the thread is now in the slow lane."""
+        token = pacer.set(self)
+        try:
+            self._task.work()
+        finally:
+            pacer.reset(token)
+            self._end_turn()
+        return self._is_slow
 
     def checkpoint(self, *, slow: bool) -> None:
-        now = time.monotonic()
-        if now - self._resumed < _SLICE_SECONDS and not slow:
+        if time.monotonic() - self._resumed < _SLICE_SECONDS and not slow:
             return
-        self.end_turn()
-        if self._workers.closed or not self._is_wanted():
+        self._end_turn()
+        if self._workers.closed or not self._task.is_wanted():
             raise StoppedError
-        if not self.is_slow and (slow or now - self._started > _SLOW_SECONDS):
-            self.is_slow = self._workers.promote()
-        if self.is_slow and not slow:
+        if not self._is_slow and (slow or time.thread_time() > self._slow_after):
+            self._is_slow = self._workers.promote(self._task, is_native=slow)
+        if self._is_slow and not slow:
             time.sleep(0)  # Lets another job take the turn.
-            self._has_turn = self._workers.turn.acquire()
+            # Its holder may be inside an engine.
+            self._has_turn = self._workers.turn.acquire(timeout=_TURN_SECONDS)
         # Without a pause, the step would wait 5 ms for the interpreter after every engine call.
         time.sleep(_SLICE_SECONDS / 2 if self._has_turn else 0)
         self._resumed = time.monotonic()
 
-    def end_turn(self) -> None:
+    def _end_turn(self) -> None:
         if self._has_turn:
             self._has_turn = False
             self._workers.turn.release()
