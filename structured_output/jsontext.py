@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import math
 import re
+from contextlib import suppress
 from itertools import accumulate
 from typing import Any
 
@@ -25,6 +26,14 @@ def parse_json(text: str, what: str, limits: Limits) -> Any:
     except ValueError as error:
         problem = str(error)[:100]
     raise StructuredOutputError(f"the {what} is not valid JSON: {problem}")
+
+
+def parse_json_at(text: str, offset: int, what: str, limits: Limits) -> Any:
+    """The value that starts at `offset` and may be followed by other text."""
+    end = len(text)
+    with suppress(ValueError, RecursionError):  # `parse_json` says what is wrong.
+        end = _decoder.raw_decode(text, offset)[1]
+    return parse_json(text[offset:end], what, limits)
 
 
 def _finite(text: str) -> float:

@@ -12,13 +12,13 @@ class Limits:
     """Past any of these a request fails, with a message that names the field."""
 
     max_size: int = 2_000_000
-    """Characters in a constraint's text."""
+    """Characters in a constraint's text, and in its shortest output."""
     max_nesting: int = 100
     """Levels of brackets in a schema, tag, regex or grammar."""
     max_depth: int = 200
     """References or rules to follow from the root to reach any part."""
     max_choices: int = 20_000
-    """Values in one `enum` or `choice`."""
+    """Values in one `enum` or `choice`, or alternatives for one value."""
     max_properties: int = 2_000
     """Properties of one object."""
     max_repeat: int = 100_000

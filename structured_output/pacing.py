@@ -1,8 +1,9 @@
-"""Lets long compile work be slowed or stopped without knowing who runs it."""
+"""Lets long work be slowed or stopped without knowing who runs it."""
 
 from __future__ import annotations
 
 from contextvars import ContextVar
+from time import thread_time
 from typing import Protocol
 
 
@@ -18,3 +19,25 @@ def checkpoint(*, slow: bool = False) -> None:
     current = pacer.get()
     if current is not None:
         current.checkpoint(slow=slow)
+
+
+class TimeLimit:
+    """For work on the step's thread: in this context, a checkpoint raises `error` after `seconds` of CPU."""
+
+    def __init__(self, seconds: float, error: type[Exception]) -> None:
+        self._seconds, self._error = seconds, error
+        self._deadline: float | None = None
+        self._count = 0
+
+    def __enter__(self) -> None:
+        self._token = pacer.set(self)
+
+    def __exit__(self, *exception: object) -> None:
+        pacer.reset(self._token)
+
+    def checkpoint(self, *, slow: bool) -> None:
+        self._count += 1
+        if self._count % 64 == 0:  # The CPU clock is a system call, which most work never needs.
+            self._deadline = self._deadline or thread_time() + self._seconds
+            if thread_time() > self._deadline:
+                raise self._error

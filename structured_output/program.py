@@ -20,7 +20,9 @@ from structured_output.language.patterns import read_regex
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.search import is_empty
 from structured_output.limits import Limits
+from structured_output.pacing import checkpoint
 from structured_output.schema.document import Document, Node, shorten
+from structured_output.schema.native import check_inline_schemas
 from structured_output.schema.style import Style
 from structured_output.schema.validator import Validator
 from structured_output.schema.writer import Writer
@@ -103,7 +105,9 @@ class _Builder:
         if is_gbnf(text):
             return self._root(read_gbnf(text, limits))
         check_lark(text, limits)
+        check_inline_schemas(text, limits, for_xgrammar=self._backend.name == "xgrammar")
         self._named |= ids_named(text, self._vocabulary.special)
+        checkpoint(slow=True)  # Its length says little about how long an engine will take.
         return Lark(text)
 
     def _root(self, symbol: Symbol) -> Rule:
@@ -111,13 +115,13 @@ class _Builder:
         settle(root)
         if root.shortest == inf or (isinstance(symbol, terms.Term) and is_empty(symbol)):
             raise StructuredOutputError(f"unsatisfiable {self._constraint.kind}: no text fits it")
+        self._limits.check("max_size", root.shortest, "the shortest output")
         return root
 
     def _json(self, schema: Any) -> Rule:
         root = self._schema(schema, "", None)
         if self._unenforced:
-            validator = Validator(self._schemas[0], self._limits)
-            self._check = lambda text: validator.problem(json.loads(text))
+            self._check = Validator(self._schemas[0], self._limits).text_problem
         if self._vocabulary.spellings.adds_space:
             # SentencePiece starts a text with a space, which JSON ignores.
             root.options = [(terms.optional(terms.literal(" ")), *option) for option in root.options]
@@ -135,6 +139,7 @@ class _Builder:
         settle(root)
         if root.shortest == inf:
             raise writer.unsatisfiable()
+        self._limits.check("max_size", root.shortest, "the shortest output")
         if writer.unenforced and constraint.strict:
             pointers = ", ".join(map(shorten, list(writer.unenforced)[:3]))
             raise StructuredOutputError(f"strict=True, and masks cannot enforce {pointers}")

@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from structured_output.language.positions import Position, Stack, advance
 from structured_output.language.rules import Loop, Rule, Symbol
-from structured_output.language.search import TooLargeError, branches, shortest_text
+from structured_output.language.search import MAX_TEXT, TooLargeError, branches, shortest_text
 from structured_output.language.terms import Term
 
 _FIRST_CODE_POINT = {2: 0x80, 3: 0x800, 4: 0x10000}
@@ -48,6 +48,8 @@ def sequence_text(symbols: tuple[Symbol, ...]) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _symbol_text(symbol: Symbol) -> str | None:
+    if symbol.shortest > MAX_TEXT:  # No budget has room for it.
+        return None
     if isinstance(symbol, Term):
         return shortest_text(symbol)
     if symbol.shortest == 0:

@@ -58,6 +58,7 @@ class _Reader:
     def read(self) -> Symbol:
         """Rules that are regular become terms, which both engines match fastest."""
         uses = self._uses()
+        self._limits.check("max_rules", len(uses), "the grammar")
         self._symbols = {name: Rule() for name in uses}
         sorter = TopologicalSorter(uses)
         with suppress(CycleError):  # The sorter still gives every rule that reaches no cycle.
@@ -130,6 +131,7 @@ class _Reader:
     def _options(self, depth: int) -> Symbol:
         self._limits.check("max_nesting", depth, "the nesting of the grammar")
         options: list[list[Symbol]] = [[]]
+        stacked = 0
         while self._tokens and self._tokens[-1][:2] != ("sign", ")"):
             checkpoint()
             token = self._tokens.pop()
@@ -138,8 +140,11 @@ class _Reader:
             elif token.kind == "count" or (token.kind == "sign" and token.text in _QUANTIFIERS):
                 if not options[-1]:
                     self._fail("nothing to repeat", token.offset)
+                stacked += 1
+                self._limits.check("max_nesting", depth + stacked - 1, "the nesting of the grammar")
                 options[-1][-1] = loop(options[-1][-1], *self._bounds(token))
             else:
+                stacked = 0
                 options[-1].append(self._atom(token, depth))
         return choice(map(sequence, options))
 

@@ -22,12 +22,17 @@ class Horizon:
 
     def view(self, position: Position) -> Position:
         """A position with the same mask."""
-        return frozenset(
-            [
-                stack.rest.push(self._clamped(stack.top)) if type(stack.top) in (Seq, Repeat, Alt) else stack
-                for stack in position
-            ]
-        )
+        try:
+            return frozenset(
+                [
+                    stack.rest.push(self._clamped(stack.top))
+                    if type(stack.top) in (Seq, Repeat, Alt)
+                    else stack
+                    for stack in position
+                ]
+            )
+        except RecursionError:
+            return position
 
     def _clamp(self, term: Term) -> Term:
         if not term.plain:

@@ -10,7 +10,7 @@ from functools import lru_cache
 from itertools import product
 
 from structured_output.language.rules import Loop, Rule, Symbol, innermost
-from structured_output.language.search import branches, is_empty
+from structured_output.language.search import TooLargeError, branches, is_empty
 from structured_output.language.terms import (
     ANYTHING,
     NOTHING,
@@ -25,6 +25,7 @@ from structured_output.language.terms import (
 from structured_output.pacing import checkpoint
 
 _MAX_PAIRS = 50_000
+_MAX_FLOWS = 300_000
 _NUMBER_CHARS = one_of("0123456789.eE+-")
 
 Unit = Term | Rule
@@ -36,7 +37,10 @@ def suits_greedy_lexer(root: Rule) -> bool:
         len(root.options) == len(root.options[0]) == 1 and isinstance(root.options[0][0], Term)
     ):
         return True
-    first, follow = _first_and_follow(root)
+    try:
+        first, follow = _first_and_follow(root)
+    except TooLargeError:
+        return False
     # JSON values that run side by side end together, so what follows them competes too.
     after_json = set().union(*(units for unit, units in follow.items() if isinstance(unit, Rule)))
     rivals = {frozenset(first), frozenset(after_json), *map(frozenset, follow.values())}
@@ -91,8 +95,12 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
     flows: list[tuple[set[Unit], set[Unit]]] = []
 
     def link(parent: Symbol, symbols: tuple[Symbol, ...]) -> None:
-        opening, pending = True, []
+        opening = True
+        pending: list[set[Unit]] = []
         for symbol in symbols:
+            checkpoint()
+            if len(flows) > _MAX_FLOWS:
+                raise TooLargeError
             if symbol not in first:
                 first[symbol], follow[symbol] = set(), set()
                 todo.append(symbol)
@@ -118,11 +126,12 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
             first[symbol].add(symbol)
             units.append(symbol)
     while any([_pour(source, target) for source, target in flows + flows[::-1]]):  # noqa: C419
-        checkpoint(slow=len(flows) > 10_000)
+        pass
     return first[root], {unit: follow[unit] for unit in units}
 
 
 def _pour(source: set[Unit], target: set[Unit]) -> bool:
+    checkpoint()
     size = len(target)
     target |= source
     return len(target) > size

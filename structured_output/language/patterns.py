@@ -22,6 +22,7 @@ from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 
 _MAX_UNROLLED = 8
+_MAX_COPIES = 512
 
 
 class Pattern(NamedTuple):
@@ -62,7 +63,8 @@ def _prefixed(term: Term, rest: _Rest) -> _Rest:
 
 
 class _Resolver:
-    def __init__(self) -> None:
+    def __init__(self, copies: float = 1) -> None:
+        self._copies = copies  # How often the repeats around this point are unrolled.
         self.inexact: str | None = None
 
     def resolve(self, node: syntax.Syntax, rest: _Rest) -> _Rest:
@@ -82,18 +84,20 @@ class _Resolver:
                 return _either([self.resolve(option, rest) for option in options])
             case syntax.Lookahead(body, negated):
                 return self._look_ahead(body, negated, rest)
-            case syntax.Quantified(body, low, high) if high <= _MAX_UNROLLED:
-                inner = rest
+            case syntax.Quantified(body, low, high) if high <= min(_MAX_UNROLLED, _MAX_COPIES / self._copies):
+                inner, outer = rest, self._copies
+                self._copies *= high
                 for count in range(int(high), 0, -1):
                     inner = self.resolve(body, inner)
                     inner = _either([inner, rest]) if count > low else inner
+                self._copies = outer
                 return inner
         repeated = "an anchor or look-around inside a repeat"
         self.inexact = node.feature if isinstance(node, syntax.Irregular) else repeated
         return _prefixed(_cover(node), rest)
 
     def _look_ahead(self, body: syntax.Syntax, negated: bool, rest: _Rest) -> _Rest:
-        inner = _Resolver()
+        inner = _Resolver(self._copies)
         pairs = zip(rest, inner.resolve(body, _Rest(ANYTHING, ANYTHING)), strict=True)
         self.inexact = self.inexact or inner.inexact
         if not negated:

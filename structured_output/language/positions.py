@@ -8,9 +8,11 @@ from __future__ import annotations
 
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import BLANK, NOTHING, Term, Text, literal
+from structured_output.pacing import TimeLimit
 
 _MAX_EXPANSION = 20_000
 _MAX_STACKS = 256
+_DERIVE_SECONDS = 0.5
 
 
 class LostError(Exception):
@@ -106,7 +108,7 @@ def advance(position: Position, text: str) -> Position:
                     term = literal(term.text[length:])
                     at += length
                 else:
-                    term = term.next.get(text[at]) or term.after(text[at])
+                    term = term.next.get(text[at]) or _derived(term, text[at])
                     if term is NOTHING:
                         break
                     at += 1
@@ -117,6 +119,11 @@ def advance(position: Position, text: str) -> Position:
         if len(todo) > len(position) + _MAX_STACKS:
             raise LostError
     return frozenset(reached)
+
+
+def _derived(term: Term, char: str) -> Term:
+    with TimeLimit(_DERIVE_SECONDS, LostError):
+        return term.after(char)
 
 
 def is_alive(position: Position) -> bool:

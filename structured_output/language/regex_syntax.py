@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from bisect import bisect_left
 from functools import cache, lru_cache
 from math import inf
 from typing import NamedTuple, NoReturn
@@ -175,10 +176,15 @@ class Parser:
     def _class(self) -> Term:
         negated = self._skip("^")
         ranges: list[tuple[int, int]] = []
+        merged = 1_000
         # `[]` and `[^]` are whole classes in ECMA-262; elsewhere `[]a]` holds a bracket.
         if re.match(r"\][^\[]*\]", self._pattern[self._at : self._at + 200]):
             ranges += self._member()
         while not self._skip("]"):
+            checkpoint()
+            if len(ranges) > 2 * merged:  # A named class brings hundreds of ranges each time.
+                ranges = list(complement(complement(ranges)))
+                merged = max(merged, len(ranges))
             first = self._member()
             if self._pattern[self._at : self._at + 2] == "-]" or not self._skip("-"):
                 ranges += first
@@ -233,7 +239,12 @@ class Parser:
     def _folded(self, ranges: Ranges) -> Ranges:
         if "i" not in self._flags:
             return ranges
-        others = [b for a, b in _case_pairs() if any(low <= a <= high for low, high in ranges)]
+        pairs = _case_pairs()
+        others = [
+            other
+            for low, high in complement(complement(ranges))
+            for _, other in pairs[bisect_left(pairs, (low,)) : bisect_left(pairs, (high + 1,))]
+        ]
         return (*ranges, *((point, point) for point in others))
 
 

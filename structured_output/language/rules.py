@@ -31,7 +31,7 @@ class Loop:
 
     @property
     def shortest(self) -> float:
-        return self.low and self.low * self.body.shortest
+        return self.low and terms.capped(self.low * self.body.shortest)
 
     @cached_property
     def again(self) -> Loop:
@@ -127,8 +127,8 @@ def _measure(rules: list[Rule]) -> None:
     while queue:
         length, index = heappop(queue)
         if (rule := rules[index]).shortest == inf:
-            rule.shortest = length
+            checkpoint()
+            rule.shortest = terms.capped(length)
             for user, option in users[rule]:
                 if (length := sum([symbol.shortest for symbol in option])) < inf:
                     heappush(queue, (length, user))
-    checkpoint()

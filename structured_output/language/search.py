@@ -9,6 +9,7 @@ from itertools import count, pairwise
 from structured_output.language.terms import NOTHING, Alt, Both, Chars, Repeat, Seq, Term, Text
 from structured_output.pacing import checkpoint
 
+MAX_TEXT = 1_000_000
 _SEARCH_STEPS = 3_000
 _READABLE = [ord(char) for char in "a0A "]
 
@@ -84,6 +85,8 @@ def shortest_text(term: Term) -> str | None:
 
 @lru_cache(maxsize=4096)
 def _shortest_plain(term: Term) -> str:
+    if term.shortest > MAX_TEXT:
+        raise TooLargeError
     match term:
         case Text(text=text):
             return text

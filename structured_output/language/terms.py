@@ -10,11 +10,16 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any, TypeVar
 
+from structured_output.pacing import checkpoint
+
 Ranges = tuple[tuple[int, int], ...]
 """Sorted, disjoint, inclusive ranges of code points."""
 
 SCALARS: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
 _TABLE_SIZE = 100_000
+_MAX_LENGTH = 2**60
+_MAX_FLAT = 16
+_MAX_JOINED = 10_000
 
 
 class Term:
@@ -40,6 +45,7 @@ class Term:
         return rest
 
     def matches(self, text: str) -> bool:
+        checkpoint()
         term = self
         for char in text:
             term = term.after(char)
@@ -118,8 +124,12 @@ class Repeat(Term):
     __slots__ = ("high", "item", "low")
 
     def __init__(self, item: Term, low: int, high: float) -> None:
+        longest = item.longest and item.longest * high
         super().__init__(
-            low == 0, low and item.shortest * low, item.longest and item.longest * high, item.plain
+            low == 0,
+            low and capped(item.shortest * low),
+            longest if longest < _MAX_LENGTH else inf,
+            item.plain,
         )
         self.item, self.low, self.high = item, low, high
 
@@ -147,16 +157,28 @@ class Both(Term):
 T = TypeVar("T", bound=Term)
 _interned: dict[Any, Any] = {}
 _derived: list[Term] = []
+_weight = 0
+
+
+def capped(shortest: float) -> float:
+    """Nested repeats would take a least length past what a float holds."""
+    return _MAX_LENGTH if _MAX_LENGTH < shortest < inf else shortest
 
 
 def _intern(key: Any, term: T) -> T:
-    if len(_interned) > _TABLE_SIZE:
+    global _weight
+    checkpoint()
+    # Each derivative of a long term copies most of it, so a long key counts as several.
+    _weight += 1 + (len(key) >> 6)
+    if _weight > _TABLE_SIZE:
         _forget()
     _interned[key] = term
     return term
 
 
 def _forget() -> None:
+    global _weight
+    _weight = 0
     _interned.clear()
     stale, _derived[:] = _derived[:], []
     for term in stale:
@@ -229,8 +251,18 @@ def repeat(item: Term, low: int = 0, high: float = inf) -> Term:
         return BLANK
     if low == high == 1:
         return item
+    if type(item) is Repeat and high > 1 and _counts_join(item, low, high):
+        # An engine would try every way to share the text among the rounds.
+        return repeat(item.item, item.low * low, item.high * high)
     key = (Repeat, item, 0 if item.nullable else low, high)
     return _interned.get(key) or _intern(key, Repeat(*key[1:]))
+
+
+def _counts_join(inner: Repeat, low: int, high: float) -> bool:
+    """Whether `low` to `high` rounds of `inner` give one unbroken range of counts, of a modest size."""
+    most = inner.high * high
+    is_unbroken = low == high or (low + 1) * inner.low <= (low and low * inner.high) + 1
+    return is_unbroken and (inner.low * low if most == inf else most) <= _MAX_JOINED
 
 
 def optional(item: Term) -> Term:
@@ -264,6 +296,10 @@ def without_blank(term: Term) -> Term:
     if not term.nullable:
         return term
     match term:
+        case Seq(parts=parts) if len(parts) > _MAX_FLAT:
+            # One option for each part would take quadratic space.
+            left, right = seq(*parts[: len(parts) // 2]), seq(*parts[len(parts) // 2 :])
+            return alt([seq(without_blank(left), right), without_blank(right)])
         case Seq(parts=parts):
             return alt(seq(without_blank(part), *parts[i + 1 :]) for i, part in enumerate(parts))
         case Alt(options=options):

@@ -10,6 +10,7 @@ from math import inf
 from typing import Any, NamedTuple, TypeVar
 
 from structured_output.language.terms import ANYTHING, Term, both
+from structured_output.pacing import checkpoint
 from structured_output.schema.document import FALSE, Node
 
 T = TypeVar("T")
@@ -58,6 +59,7 @@ class Number(NamedTuple):
         return _listed(met, self.among, other.among)
 
     def holds(self, value: float) -> bool:
+        checkpoint()
         return (
             self.low <= value <= self.high
             and value not in self.excluded
@@ -187,7 +189,12 @@ def meet(left: list[Case], right: list[Case]) -> list[Case]:
     """The values in both lists."""
     if left is EVERYTHING or right is EVERYTHING:
         return right if left is EVERYTHING else left
-    met = (a.meet(b) for a in left for b in right if type(a) is type(b))  # type: ignore[arg-type]
+    met: list[Case | None] = []
+    for a in left:
+        for b in right:
+            if type(a) is type(b):
+                checkpoint()
+                met.append(a.meet(b))  # type: ignore[arg-type]
     return [case for case in met if case is not None]
 
 

@@ -11,9 +11,12 @@ from referencing import Registry, jsonschema
 from referencing.exceptions import Unresolvable
 
 from structured_output.errors import StructuredOutputError
+from structured_output.pacing import checkpoint
 
 _LATEST = 2020
+_MAX_POINTER_CHARS = 50_000_000
 _DRAFT = re.compile(r"json-schema\.org/draft(?:-0([3467])|/(2019))")
+_INDEX = re.compile(r"[0-9]{1,9}")
 _SPECIFICATIONS = {
     4: jsonschema.DRAFT4,
     6: jsonschema.DRAFT6,
@@ -48,19 +51,31 @@ class Document:
         found = _DRAFT.search(declared) if isinstance(declared, str) else None
         self.draft = int(found[1] or found[2]) if found else _LATEST
         if self.draft not in _SPECIFICATIONS:
-            raise StructuredOutputError(f"unsupported schema at {pointer}/$schema: use draft 4 or later")
+            raise StructuredOutputError(
+                f"unsupported schema at {shorten(pointer)}/$schema: use draft 4 or later"
+            )
         self._id_keyword = "id" if self.draft == 4 else "$id"
         self._nodes: dict[str, Node] = {}
         self._resources: dict[str, Node] = {}
+        self._pointer_chars = 0
         self.root = self.node(raw, pointer, "")
 
     def node(self, raw: Any, pointer: str, base: str) -> Node:
         node = self._nodes.get(pointer)
         if node is None:
+            checkpoint()
+            self._pointer_chars += len(pointer) + len(base)
+            if self._pointer_chars > _MAX_POINTER_CHARS:
+                raise StructuredOutputError(
+                    f"the keys are too long for so many subschemas, at {shorten(pointer)}"
+                )
             node = self._nodes[pointer] = Node(raw, pointer, base, self)
             own = raw.get(self._id_keyword) if type(raw) is dict else None
             if type(own) is str and own[:1] != "#" and (self.draft > 7 or "$ref" not in raw):
-                node.base = urljoin(base, own).partition("#")[0]
+                try:
+                    node.base = urljoin(base, own).partition("#")[0]
+                except ValueError:
+                    node.fail(self._id_keyword, "must be a URI")
                 self._resources.setdefault(node.base, node)
         return node
 
@@ -84,7 +99,7 @@ class Document:
 
     def _walk(self, node: Node, path: list[str]) -> Node | None:
         for part in path:
-            if isinstance(node.raw, list) and part.isdecimal() and int(part) < len(node.raw):
+            if isinstance(node.raw, list) and _INDEX.fullmatch(part) and int(part) < len(node.raw):
                 node = node.child(node.raw[int(part)], part)
             elif isinstance(node.raw, dict) and part in node.raw:
                 node = node.child(node.raw[part], escape(part))
@@ -103,13 +118,15 @@ class Document:
         return self._walk(self.root, place[1]) if place else None
 
     def _is_ambiguous(self, keyword: str, ref: str) -> bool:
+        checkpoint()
         anchor, name = keyword.replace("Ref", "Anchor"), ref.partition("#")[2] or True
         return sum(raw.get(anchor) == name for raw, _ in self._objects.values()) > 1
 
     @cached_property
     def _registry(self) -> Registry[Any]:
         resource = _SPECIFICATIONS[self.draft].create_resource(self.root.raw)
-        return Registry().with_resource(self.root.base, resource).crawl()
+        registry: Registry[Any] = Registry().with_resource(self.root.base, resource).crawl()
+        return registry
 
     @cached_property
     def _objects(self) -> dict[int, tuple[dict[str, Any], list[str]]]:
@@ -117,6 +134,7 @@ class Document:
         found = {}
         todo: list[tuple[Any, list[str]]] = [(self.root.raw, [])]
         for raw, path in todo:
+            checkpoint()
             if isinstance(raw, dict):
                 found[id(raw)] = raw, path
             members = raw.items() if isinstance(raw, dict) else enumerate(raw)
@@ -130,7 +148,9 @@ def escape(name: str) -> str:
 
 
 def shorten(text: str) -> str:
-    return text if len(text) <= 120 else f"{text[:50]}...{text[-65:]}"
+    """`text` as part of a message: short, and without a lone surrogate, which no server could send."""
+    brief = text if len(text) <= 120 else f"{text[:50]}...{text[-65:]}"
+    return brief if brief.isascii() else brief.encode(errors="backslashreplace").decode()
 
 
 TRUE = Document(True).root

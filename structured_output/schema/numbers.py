@@ -119,21 +119,23 @@ def _gaps(case: Number) -> list[tuple[float, float]]:
 
 
 def _whole_spans(case: Number) -> list[tuple[float, float]]:
-    spans = []
+    spans, excluded = [], set(case.excluded)
     for low, high in _gaps(case):
-        first = low if low == -inf else math.floor(low) + 1 if low in case.excluded else math.ceil(low)
-        last = high if high == inf else math.ceil(high) - 1 if high in case.excluded else math.floor(high)
+        first = low if low == -inf else math.floor(low) + 1 if low in excluded else math.ceil(low)
+        last = high if high == inf else math.ceil(high) - 1 if high in excluded else math.floor(high)
         spans.append((first, last))
     return [(first, last) for first, last in spans if first <= last]
 
 
 def _float_spans(case: Number) -> list[tuple[float, float]]:
+    excluded = set(case.excluded)
+
     def inward(bound: float, direction: float) -> float:
         if abs(bound) == inf:
             return bound
         near = float(max(-sys.float_info.max, min(bound, sys.float_info.max)))
         outside = near < bound if direction > 0 else near > bound
-        return math.nextafter(near, direction) if outside or near in case.excluded else near
+        return math.nextafter(near, direction) if outside or near in excluded else near
 
     spans = [(inward(low, inf), inward(high, -inf)) for low, high in _gaps(case)]
     return [(low, high) for low, high in spans if low <= high]

@@ -83,9 +83,11 @@ class Solver:
         self._limits.check("max_depth", len(self._open), f"the chain of references at {where}")
         self._open.add(node)
         try:
-            return self._apply_conditions(node, self._combine(node, own))
+            cases = self._apply_conditions(node, self._combine(node, own))
         finally:
             self._open.remove(node)
+        self._limits.check("max_choices", len(cases), f"the number of alternatives at {where}")
+        return cases
 
     def _combine(self, node: Node, own: list[Case]) -> list[Case]:
         """Meets the parts in the author's order, which sets the order of keys. Alternatives come last."""
@@ -109,6 +111,7 @@ class Solver:
             return meet(cases, listed)
         result = []
         for index, branch in enumerate(branches):
+            checkpoint()
             rivals = (case for other, found in enumerate(branches) if other != index for case in found)
             result += self._subtract(self._narrow(cases, branch, blame), list(rivals), blame)
         return result
@@ -158,6 +161,7 @@ class Solver:
     def _subtract(self, cases: list[Case], others: list[Case], blame: str) -> list[Case]:
         result = []
         for case in cases:
+            checkpoint()
             pieces = [case]
             for other in others:
                 if type(other) is type(case):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import re
 from collections.abc import Iterator
 from functools import cache
@@ -14,6 +15,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.patterns import read_pattern
 from structured_output.language.regex_syntax import Parser
 from structured_output.limits import Limits
+from structured_output.pacing import TimeLimit, checkpoint
 from structured_output.schema.assertions import pattern_of
 from structured_output.schema.cases import as_written
 from structured_output.schema.document import Node, escape, shorten
@@ -21,24 +23,38 @@ from structured_output.schema.formats import FORMATS, MAX_LENGTHS, format_term
 from structured_output.schema.keywords import DEPENDENCIES, keywords_of
 
 _REGEX_SECONDS = 0.25
+_CHECK_SECONDS = 2.0
 
 
 class Validator:
     def __init__(self, root: Node, limits: Limits) -> None:
         self._validator = _validator_class(limits)(_flatten(root, limits))
 
+    def text_problem(self, text: str) -> str | None:
+        """`problem`, for a JSON text."""
+        try:
+            value = json.loads(text)
+        except (RecursionError, ValueError) as failure:
+            return _unchecked(failure)
+        return self.problem(value)
+
     def problem(self, value: Any) -> str | None:
         """Why `value` is invalid, without quoting it; None if it is valid."""
         try:
-            error = next(self._validator.iter_errors(value), None)
+            with TimeLimit(_CHECK_SECONDS, TimeoutError):
+                error = next(self._validator.iter_errors(value), None)
         except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
-            return f"the output could not be checked against its schema: {type(failure).__name__}"
+            return _unchecked(failure)
         if error is None:
             return None
         reason = shorten(error.message.replace(repr(error.instance), "the value"))
         known = isinstance(error.schema, dict)
         keyword = f"{error.schema.get('$comment', '')}/{error.validator}" if known else "a false schema"
         return f"the output breaks {shorten(keyword)} at {shorten(error.json_path)}: {reason}"
+
+
+def _unchecked(failure: Exception) -> str:
+    return f"the output could not be checked against its schema: {type(failure).__name__}"
 
 
 def _flatten(root: Node, limits: Limits) -> dict[str, Any]:
@@ -117,7 +133,12 @@ def _validator_class(limits: Limits) -> Any:
         if isinstance(value, str) and not _has_format(value, name, limits):
             yield ValidationError(f"the value is not a {name}")
 
+    def reference(*arguments: Any) -> Any:
+        checkpoint()  # Every subschema is reached this way, and a few references can double the work.
+        return Draft202012Validator.VALIDATORS["$ref"](*arguments)
+
     keywords = {
+        "$ref": reference,
         "pattern": pattern,
         "patternProperties": pattern_properties,
         "additionalProperties": additional,

@@ -11,6 +11,7 @@ from structured_output.language.rules import Rule, Symbol
 from structured_output.language.search import is_empty
 from structured_output.language.terms import NOTHING, Term, alt, literal
 from structured_output.limits import Limits
+from structured_output.pacing import checkpoint
 from structured_output.schema.arrays import array_options
 from structured_output.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.schema.document import Node, shorten
@@ -59,6 +60,7 @@ class Writer:
         return symbol
 
     def rule(self, options: list[tuple[Symbol, ...]]) -> Rule:
+        checkpoint()
         self._rules += 1
         if self._rules > self.limits.max_rules:
             self.limits.check("max_rules", self._rules, "the grammar for this schema")

@@ -8,12 +8,14 @@ from typing import Any, NoReturn
 
 from structured_output.errors import StructuredOutputError
 from structured_output.language.gbnf import read_gbnf
+from structured_output.language.lark_limits import check_lark
 from structured_output.language.patterns import read_regex
 from structured_output.language.rules import Loop, Rule, Symbol, choice, loop, sequence
 from structured_output.language.terms import ANY_CHAR, ANYTHING, Term, alt, both, literal, repeat, seq
 from structured_output.limits import Limits
+from structured_output.pacing import checkpoint
 from structured_output.schema.document import shorten
-from structured_output.tags.xml_styles import check_xml_schema
+from structured_output.schema.native import check_inline_schemas, check_xml_schema
 from structured_output.vocabulary import Vocabulary
 
 Format = dict[str, Any]
@@ -61,7 +63,9 @@ class TagReader:
             case "any_text" | "any_tokens" | "exclude_token":
                 self.is_native |= kind != "any_text" or node.get("max_tokens") is not None
                 most = _field(node, at, "max_chars", int, default=inf)
-                self._limits.check("max_repeat", 0 if most == inf else most, f"the count at {at}/max_chars")
+                self._limits.check(
+                    "max_repeat", 0 if most == inf else most, f"the count at {shorten(at)}/max_chars"
+                )
                 return both([repeat(ANY_CHAR, 0, most)], _containing(self._excluded(node, at, ends)))
             case "sequence" | "or":
                 elements = enumerate(_field(node, at, "elements", list))
@@ -90,6 +94,8 @@ class TagReader:
         elif node["type"] == "grammar":
             source = self._text(_field(node, at, "grammar", str), at)
             if node.get("syntax") == "lark":
+                check_lark(source, self._limits)
+                check_inline_schemas(source, self._limits, for_xgrammar=True)
                 self.is_native = True
                 return ANYTHING
             symbol = read_gbnf(source, self._limits)
@@ -193,6 +199,7 @@ def _by_trigger(triggers: list[str], tags: list[tuple[str, Symbol]], at: str) ->
     if not triggers or not tags:
         _fail(at, "it needs at least one trigger and one tag")
     for begin, _ in tags:
+        checkpoint()
         if sum(map(begin.startswith, set(triggers))) != 1:
             _fail(at, f"exactly one trigger must start {shorten(begin)!r}")
     return {

@@ -1,4 +1,4 @@
-"""Guards the schemas that xgrammar reads itself: those written in a model's own XML-like style.
+"""Guards the schemas that an engine reads itself: those in a model's own XML-like style, or inside Lark.
 
 Their output is not JSON, so no validator can check it. A keyword that xgrammar would ignore is refused.
 """
@@ -7,7 +7,9 @@ from __future__ import annotations
 
 from typing import Any
 
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, UnsupportedError
+from structured_output.jsontext import parse_json_at
+from structured_output.language.lark_limits import inline_schema_offsets
 from structured_output.limits import Limits
 from structured_output.schema.assertions import own_cases
 from structured_output.schema.document import Document, Node, shorten
@@ -25,15 +27,28 @@ _ENFORCED = {
 
 
 def check_xml_schema(schema: Any, pointer: str, limits: Limits) -> None:
+    if where := _first_ignored(schema, pointer, limits):
+        raise StructuredOutputError(f"{where} cannot be enforced in this model family's tool-call style")
+
+
+def check_inline_schemas(lark: str, limits: Limits, *, for_xgrammar: bool) -> None:
+    """The limits hold for a `%json` in a Lark grammar too, on either engine."""
+    for offset in inline_schema_offsets(lark):
+        where = _first_ignored(parse_json_at(lark, offset, "schema after %json", limits), "%json", limits)
+        if where and for_xgrammar:
+            raise UnsupportedError(f"xgrammar cannot enforce {where} in a Lark grammar")
+
+
+def _first_ignored(schema: Any, pointer: str, limits: Limits) -> str | None:
+    first = None
     root = Document(schema, pointer).root
     depths = {root: 0}
     nodes = [root]
     for node in nodes:
         limits.check("max_depth", depths[node], "the depth of the schema through its references")
         own_cases(node, limits)
-        if ignored := _ignored(keywords_of(node)):
-            where = shorten(f"{node.pointer}/{ignored[0]}")
-            raise StructuredOutputError(f"{where} cannot be enforced in this model family's tool-call style")
+        if first is None and (ignored := _ignored(keywords_of(node))):
+            first = shorten(f"{node.pointer}/{ignored[0]}")
         for value in keywords_of(node).values():
             children = (
                 value.values() if isinstance(value, dict) else value if isinstance(value, list) else [value]
@@ -42,6 +57,7 @@ def check_xml_schema(schema: Any, pointer: str, limits: Limits) -> None:
                 if isinstance(child, Node) and child not in depths:
                     depths[child] = depths[node] + 1
                     nodes.append(child)
+    return first
 
 
 def _ignored(keywords: dict[str, Any]) -> list[str]:
