@@ -26,8 +26,11 @@ def optional_properties(count):
     return Constraint(json={"type": "object", "properties": properties})
 
 
-def doubling(keyword, levels):
-    definitions = {f"d{i}": {keyword: [{"$ref": f"#/$defs/d{i + 1}"}] * 2} for i in range(levels)}
+def doubling(keyword, levels, beside=({}, {})):
+    definitions = {
+        f"d{i}": {keyword: [{"$ref": f"#/$defs/d{i + 1}", **extra} for extra in beside]}
+        for i in range(levels)
+    }
     return Constraint(json={"$ref": "#/$defs/d0", "$defs": definitions | {f"d{levels}": {"type": "array"}}})
 
 
@@ -37,10 +40,17 @@ def rules(count, template, last):
     )
 
 
+def wrapped(levels, template, text):
+    for _ in range(levels):
+        text = template.replace("_", text)
+    return text
+
+
+LONG_ARRAYS = wrapped(70, '{"type": "array", "minItems": 99999, "items": _}', "{}")
 WORDS = [f"word {i}" for i in range(10_000)]
 ALTERNATIVES = [{"anyOf": [{"required": [f"a{i}"]}, {"required": [f"b{i}"]}]} for i in range(40)]
 
-# Each is a constraint, and either the limit that it must name or a text that it must serve.
+# Each is a constraint, and either words that its refusal must hold or a text that it must serve.
 CASES = {
     "reference chain": (chain(4000), "max_depth"),
     "deep reference chain": (chain(100, 20), "max_depth"),
@@ -67,7 +77,36 @@ CASES = {
     "GBNF doubling": (rules(60, 'r{0} ::= "a" | "(" r{1} r{1}', 'r{} ::= "b"\nroot ::= r0'), "(aa"),
     "Lark chain": (rules(5000, 'r{}: "a" r{}', 'r{}: "b"\nstart: r0'), "max_depth"),
     "Lark repeat": (Constraint(grammar="start: /a{10000000}/"), "max_repeat"),
+    # Small inputs that multiply.
+    "doubling alternatives": (doubling("anyOf", 40, [{"minItems": 1}, {"maxItems": 9}]), "max_choices"),
+    "nested least lengths": (Constraint(json=LONG_ARRAYS), "max_size"),
+    "avoidable least lengths": (Constraint(json=f'{{"anyOf": [{{"const": 1}}, {LONG_ARRAYS}]}}'), "1"),
+    "long key": (Constraint(json={"properties": {"k" * 200_000: {"anyOf": [{}] * 20_000}}}), "too long"),
+    "repeated look-ahead": (Constraint(regex=wrapped(12, "(_){8}", "(?=a)a")), "cannot enforce"),
+    "optional letters": (Constraint(regex="a?b?" * 200), "ab"),
+    "named classes": (Constraint(regex="(?i)[" + r"\p{Lu}" * 300 + "]"), "a"),
+    "GBNF repeat of repeats": (Constraint(grammar='root ::= (("a"{999}){999}){999}'), "max_size"),
+    "GBNF stacked repeats": (Constraint(grammar='root ::= "a"' + "*" * 5000), "max_nesting"),
+    "Lark doubling": (rules(60, "R{0}: R{1} R{1}", 'R{}: "b"\nstart: R0'), "max_size"),
+    "Lark rule of itself": (Constraint(grammar='start: "a" x\nx: x*'), "nothing but itself"),
+    "Lark rules of each other": (
+        Constraint(grammar='start: "a" x\nx: [y] // "b"\ny: (x){2,}\n%ignore " "'),
+        "nothing but itself",
+    ),
+    "Lark recursion": (Constraint(grammar='start: x\nx: y*\ny: "(" x ")"'), "(())"),
+    "nested counts": (Constraint(regex="((.?){0,3}){1,12}"), "abc"),
+    "Lark unclosed strings": (Constraint(grammar="start: " + '"\\' * 200_000), "refuses the grammar"),
+    "Lark reference chain": (Constraint(grammar=f"start: %json {chain(4000).source}"), "max_depth"),
+    "Lark repeat in a tag": (
+        Constraint(
+            structural_tag={
+                "format": {"type": "grammar", "syntax": "lark", "grammar": "start: /a{10000000}/"}
+            }
+        ),
+        "max_repeat",
+    ),
 }
+REFUSALS = ("max_", "too long", "cannot enforce", "refuses", "nothing but")
 
 
 def outcome(manager, constraint, text):
