@@ -1,14 +1,17 @@
 """Regular languages over code points, with intersection, difference and derivatives.
 
 Build terms only with the functions here. They simplify and intern, so two terms that are the same
-object are the same language. The converse is not promised, so the tables can be dropped at any time.
+object are the same language, and a term that is built twice is one object. Searches count on that to
+take the same course in every process.
 """
 
 from __future__ import annotations
 
 from collections.abc import Iterable
 from math import inf
-from typing import Any, TypeVar
+from threading import RLock
+from typing import Any
+from weakref import WeakValueDictionary
 
 from structured_output.pacing import checkpoint
 
@@ -25,7 +28,7 @@ _MAX_JOINED = 10_000
 class Term:
     """A set of texts. `shortest` and `longest` bound their lengths, exactly so if `plain`."""
 
-    __slots__ = ("longest", "next", "nullable", "plain", "shortest")
+    __slots__ = ("__weakref__", "longest", "next", "nullable", "plain", "shortest")
 
     def __init__(self, nullable: bool, shortest: float, longest: float, plain: bool = True) -> None:
         self.nullable = nullable
@@ -154,8 +157,9 @@ class Both(Term):
         return NOTHING if NOTHING in include else both(include, self.exclude.after(char))
 
 
-T = TypeVar("T", bound=Term)
-_interned: dict[Any, Any] = {}
+_alive: WeakValueDictionary[Any, Term] = WeakValueDictionary()
+_alive_lock = RLock()
+_interned: dict[Any, Term] = {}  # The recent ones, which are kept even if nothing uses them.
 _derived: list[Term] = []
 _weight = 0
 
@@ -165,14 +169,15 @@ def capped(shortest: float) -> float:
     return _MAX_LENGTH if _MAX_LENGTH < shortest < inf else shortest
 
 
-def _intern(key: Any, term: T) -> T:
+def _intern(key: Any, term: Term) -> Term:
     global _weight
     checkpoint()
     # Each derivative of a long term copies most of it, so a long key counts as several.
     _weight += 1 + (len(key) >> 6)
     if _weight > _TABLE_SIZE:
         _forget()
-    _interned[key] = term
+    with _alive_lock:
+        term = _interned[key] = _alive.setdefault(key, term)
     return term
 
 
@@ -283,7 +288,7 @@ def both(include: Iterable[Term], exclude: Term = NOTHING) -> Term:
     if len(kept) == 1 and exclude is NOTHING:
         return kept[0]
     key = (Both, frozenset(kept), exclude)
-    result: Term = _interned.get(key) or _intern(key, Both(kept, exclude))
+    result = _interned.get(key) or _intern(key, Both(kept, exclude))
     if result.shortest > result.longest:
         return NOTHING
     if result.longest == 0:
