@@ -139,21 +139,27 @@ def main() -> None:
     parser.add_argument("--requests", type=int, default=100_000)
     parser.add_argument("--schemas", type=int, default=5_000)
     parser.add_argument("--backend", default="auto")
+    parser.add_argument("--cache-mb", type=int, default=256, help="cache_bytes and shared_mask_bytes, each")
     options, tokenizer = parser.parse_args(), gpt2()
     threads, begin, rows = threading.active_count(), time.perf_counter(), []
 
     def note(label: str) -> None:
         counts = [soak.outcomes[outcome] for outcome in OUTCOMES]
         extra = threading.active_count() - threads
-        rows.append([label, *counts, extra, resident_megabytes(), round(time.perf_counter() - begin)])
+        stats = manager.stats()
+        cached = stats.cache_bytes + stats.shared_mask_bytes >> 20
+        rows.append([label, *counts, extra, cached, resident_megabytes(), round(time.perf_counter() - begin)])
 
-    with StructuredOutputManager(tokenizer, backend=options.backend) as manager:
+    room = options.cache_mb << 20
+    with StructuredOutputManager(
+        tokenizer, backend=options.backend, cache_bytes=room, shared_mask_bytes=room
+    ) as manager:
         soak = Soak(manager, options.schemas)
         for until in np.linspace(0, options.requests, 11, dtype=int).tolist():
             soak.run(until)
             note(f"{until:,}")
     note("closed")
-    print_table("Soak", ["requests", *OUTCOMES, "threads", "resident MB", "seconds"], rows)
+    print_table("Soak", ["requests", *OUTCOMES, "threads", "caches MB", "resident MB", "seconds"], rows)
     if soak.outcomes["wrong"] or threading.active_count() > threads:
         raise SystemExit("wrong output or a leaked thread")
 

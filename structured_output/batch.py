@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Mapping
 from itertools import zip_longest
 from time import perf_counter
 from typing import Any, NamedTuple
@@ -15,6 +15,7 @@ from structured_output.grammar import Branch, Grammar
 from structured_output.replay import Replay
 from structured_output.request import Request
 from structured_output.solo import SoloWindows
+from structured_output.vocabulary import as_ints
 from structured_output.walk import Walk
 
 
@@ -56,20 +57,20 @@ class Batch:
             if request_id in rows:
                 raise StructuredOutputError(f"two requests in one batch have the id {request_id!r}")
             draft = drafts.get(request_id)
-            draft = () if draft is None else draft
+            draft = [] if draft is None else draft if isinstance(draft, DraftTree) else as_ints(draft)
             is_known = False
             if isinstance(draft, DraftTree) or not request._is_plain(reasoner_cls, len(draft)):
                 self._walk(request, grammar, draft)
-            elif len(draft) == 0 and (row := grammar.states[-1].row) is not None:
+            elif not draft and (row := grammar.states[-1].row) is not None:
                 packed.append(row)
                 is_known = True
-            elif grammar.automaton.follows or not self._solo.add(grammar, list(draft)):
+            elif grammar.automaton.follows or not self._solo.add(grammar, draft):
                 is_known = self._follow(grammar, draft)
             rows[request_id] = range(start, len(packed))
             if not is_known:
                 self._unsettled.append((request, grammar))
 
-    def _follow(self, grammar: Grammar, draft: Sequence[int]) -> bool:
+    def _follow(self, grammar: Grammar, draft: list[int]) -> bool:
         """The usual case: a chain of drafts, with no reasoning or budget. True if all rows were known."""
         packed, state = self.packed, grammar.states[-1]
         last = len(packed) + len(draft)
@@ -182,7 +183,7 @@ def _fill_together(
 
 def _dead_end(request: Request, grammar: Grammar) -> str:
     steering = request._state.steering
-    if steering and (problem := steering.problem(grammar.states[-1], len(request.all_token_ids))):
+    if steering and (problem := steering.dead_end(grammar.states[-1], len(request.all_token_ids))):
         return problem
     if request.allowed_token_ids is not None:
         return "no token is both in allowed_token_ids and allowed by the grammar"

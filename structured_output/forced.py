@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
+from structured_output.automaton import State
+from structured_output.grammar import Branch
 from structured_output.vocabulary import Vocabulary, allows, tokens_of
 from structured_output.walk import Point, Walk
 
@@ -33,18 +35,19 @@ def forced_tokens(walk: Walk) -> list[int]:
 
 def _forced_text(walk: Walk, vocabulary: Vocabulary) -> bytes:
     """Grows the text for as long as all the allowed tokens start with the same byte."""
-    text = b""
-    point: Point | None = walk.root
+    text, grammar = b"", walk.grammar
+    # Not through the walk, whose token budget would count each byte as a token.
+    point: tuple[State, Branch] | None = walk.root.state, ()
     while point is not None and len(text) < _MAX_BYTES:
-        row = walk.row(point)
-        if any(allows(row, stop) for stop in walk.grammar.automaton.stops):
+        row = grammar.row(*point)
+        if any(allows(row, stop) for stop in grammar.automaton.stops):
             break
         allowed = tokens_of(row)
         firsts = vocabulary.first_bytes[allowed]
         if not len(allowed) or np.any(firsts != firsts[0]):
             break
         text += (byte := bytes([firsts[0]]))
-        point = walk.step(point, vocabulary.spellings.ids.get(byte, -1))
+        point = grammar.step(*point, vocabulary.spellings.ids.get(byte, -1))
     return text
 
 

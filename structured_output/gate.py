@@ -63,7 +63,7 @@ class Gate:
         if self.markers is not None:
             return self.markers.step(phase, drafted[-1])
         tokens = _Joined(history, length, drafted)
-        ended = guarded(self.reasoner.is_reasoning_end_streaming, tokens, [drafted[-1]])
+        ended = guarded(lambda: self.reasoner.is_reasoning_end_streaming(tokens, [drafted[-1]]))
         return Boundary() if ended else phase
 
 

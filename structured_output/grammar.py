@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import accumulate
-from operator import index
 from typing import NamedTuple
 
 from structured_output.automaton import Automaton, State
@@ -13,7 +12,7 @@ from structured_output.backends.interface import EngineError
 from structured_output.errors import StructuredOutputError
 from structured_output.gap import Gap
 from structured_output.replay import SKIPPED, Replay
-from structured_output.vocabulary import allows
+from structured_output.vocabulary import allows, as_ints
 
 Branch = tuple[int, ...]
 """Tokens past the accepted ones, as the grammar sees them."""
@@ -30,7 +29,10 @@ _NO_WINDOW = Window([], [])
 
 
 class Grammar:
-    """Users may call `accept_tokens`, `validate_tokens`, `rollback` and `is_terminated`."""
+    """Users may call `accept_tokens`, `validate_tokens`, `rollback` and `is_terminated`.
+
+    The other methods need the step's lock.
+    """
 
     def __init__(self, automaton: Automaton) -> None:
         self.automaton = automaton
@@ -40,9 +42,33 @@ class Grammar:
         self.error: StructuredOutputError | None = None
         self.window = _NO_WINDOW
         self._counted = False
+        self._lock = automaton.shared.lock
 
     def accept_tokens(self, request_id: str, tokens: Sequence[int]) -> bool:
         """Accepts all of `tokens` or none. Those after a stop token are ignored."""
+        with self._lock:
+            return self.accept(as_ints(tokens))
+
+    def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
+        """The longest prefix of `tokens` that the rows allow. Changes nothing."""
+        with self._lock:
+            return self.valid_prefix(as_ints(tokens))
+
+    def rollback(self, num_tokens: int) -> None:
+        """Takes back accepted tokens, the stop token included. A failed grammar stays failed."""
+        with self._lock:
+            if not 0 <= num_tokens <= len(self.tokens):
+                raise StructuredOutputError(f"cannot roll back {num_tokens} tokens of {len(self.tokens)}")
+            if num_tokens and self.error is None:
+                del self.states[-num_tokens:], self.tokens[-num_tokens:]
+                self.window = _NO_WINDOW
+                if self.replay is not None:
+                    self.replay.agreed = min(self.replay.agreed, len(self.tokens))
+
+    def is_terminated(self) -> bool:
+        return self.states[-1] is self.automaton.stopped
+
+    def accept(self, tokens: list[int]) -> bool:
         stopped, state = self.automaton.stopped, self.states[-1]
         if len(tokens) == 1 and (following := state.next.get(tokens[0])) is not None:
             self.states.append(following)
@@ -50,7 +76,7 @@ class Grammar:
             return True
         if self.error is not None or state is stopped:
             return self.error is None
-        if self.is_solo() and self._is_all_text(list(tokens)):
+        if self.is_solo() and self._is_all_text(tokens):
             self.states += [state] * len(tokens)
             self.tokens += tokens
             self.window = _NO_WINDOW
@@ -75,36 +101,22 @@ class Grammar:
         self.window = _NO_WINDOW
         return True
 
-    def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
-        """The longest prefix of `tokens` that the rows allow. Changes nothing."""
+    def valid_prefix(self, tokens: list[int]) -> list[int]:
         accepted: list[int] = []
         moved: tuple[State, Branch] | None = self.states[-1], ()
         try:
-            known = self._try_text_prefix(list(tokens)) if self.is_solo() else None
+            known = self._try_text_prefix(tokens) if self.is_solo() else None
             # Only a stop token can follow the text, and it is rare enough for the general way.
             if known is not None and self.automaton.stops.isdisjoint(tokens[len(known) : len(known) + 1]):
                 return known[:]
             for token in tokens:
                 if moved is None or (moved := self.step(*moved, token)) is None:
                     break
-                accepted.append(index(token))
+                accepted.append(token)
         except StructuredOutputError as error:
             self.fail(error)
             return []
         return accepted
-
-    def rollback(self, num_tokens: int) -> None:
-        """Takes back accepted tokens, the stop token included. A failed grammar stays failed."""
-        if not 0 <= num_tokens <= len(self.tokens):
-            raise StructuredOutputError(f"cannot roll back {num_tokens} tokens of {len(self.tokens)}")
-        if num_tokens and self.error is None:
-            del self.states[-num_tokens:], self.tokens[-num_tokens:]
-            self.window = _NO_WINDOW
-            if self.replay is not None:
-                self.replay.agreed = min(self.replay.agreed, len(self.tokens))
-
-    def is_terminated(self) -> bool:
-        return self.states[-1] is self.automaton.stopped
 
     def is_solo(self) -> bool:
         """Whether the engine alone judges the next tokens, as it does when no state is shared."""
@@ -117,7 +129,7 @@ class Grammar:
         size = len(known) if tokens[: len(known)] == known else 0
         while size < len(tokens) and allows(text_row, tokens[size]):
             size += 1
-        texts = list(map(index, tokens[:size]))
+        texts = tokens[:size]
         if texts != known[:size] and self.replay is not None:
             del texts[self.replay.seek(self.tokens, ()).count_allowed(texts) :]
             self.window = Window(texts, [])
@@ -128,7 +140,7 @@ class Grammar:
         following = state.next.get(token)
         if following is not None:
             return following, (*branch, token)
-        token, automaton = index(token), self.automaton
+        automaton = self.automaton
         if state.row is None and type(state) is State and state is not automaton.failed:
             predicted = automaton.predict(state, token)
             if predicted is not True:

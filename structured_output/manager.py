@@ -32,7 +32,7 @@ from structured_output.request import Request, Status
 from structured_output.sharing import SharedMasks
 from structured_output.startup import Startup
 from structured_output.stats import Stats
-from structured_output.vocabulary import Vocabulary
+from structured_output.vocabulary import Vocabulary, as_ints
 from structured_output.walk import Point, Walk
 
 T = TypeVar("T")
@@ -144,12 +144,12 @@ class StructuredOutputManager:
     def validate_tokens(self, request: Request, draft: Sequence[int]) -> list[int]:
         """The longest acceptable prefix of `draft`. Changes nothing."""
         state = request._state
-        grammar = state.ready
+        grammar, draft = state.ready, as_ints(draft)
         with self._lock:
             if grammar is not None and request._is_plain(self.reasoner_cls, len(draft)):
-                accepted = grammar.validate_tokens(draft)
+                accepted = grammar.valid_prefix(draft)
             else:
-                accepted = [int(draft[node]) for node in self._valid_nodes(request, draft)]
+                accepted = [draft[node] for node in self._valid_nodes(request, draft)]
         self._stats.draft_tokens += len(draft)
         self._stats.draft_tokens_refused += len(draft) - len(accepted)
         return accepted
@@ -164,6 +164,10 @@ class StructuredOutputManager:
     def masks(self, requests: Iterable[Request], drafts: Mapping[str, Draft] | None = None) -> Masks:
         """One row for each request that has something to constrain, and one more for each draft token."""
         started = perf_counter()
+        if not isinstance(requests, Iterable) or not (drafts is None or isinstance(drafts, Mapping)):
+            raise StructuredOutputError(
+                "masks takes a list of requests, and a dict from request id to drafts"
+            )
         batch = Batch(self.reasoner_cls)
         with self._lock:
             batch.fill(requests, drafts or {})
@@ -180,7 +184,10 @@ class StructuredOutputManager:
             name: draft if isinstance(draft, DraftTree) else list(draft)
             for name, draft in (drafts or {}).items()
         }
-        return self._background.submit(self.masks, list(requests), copied)
+        try:
+            return self._background.submit(self.masks, list(requests), copied)
+        except RuntimeError:
+            raise StructuredOutputError("the manager is closed") from None
 
     def advance(self, request: Request) -> bool:
         """Consumes the tokens appended since the last call. If they are refused, the request fails."""
@@ -189,8 +196,8 @@ class StructuredOutputManager:
         with self._lock:
             if not request._is_plain(self.reasoner_cls, 0):
                 self._with_walk(request, partial(consume, request), None)
-            elif not grammar.accept_tokens(request.request_id, tokens[state.consumed :]):
-                grammar.fail(refusal(request, grammar, state.consumed))
+            elif not grammar.accept(as_ints(tokens[(start := state.unconsumed) :])):
+                grammar.fail(refusal(request, grammar, start))
             state.consumed = len(tokens)
         return grammar.error is None
 
@@ -218,7 +225,7 @@ class StructuredOutputManager:
         structured_output_request_ids: Sequence[str],
         scheduled_spec_decode_tokens: Mapping[str, Draft] | None = None,
     ) -> NDArray[np.int32] | None:
-        if not structured_output_request_ids:
+        if len(structured_output_request_ids) == 0:
             return None
         if missing := [name for name in structured_output_request_ids if name not in requests]:
             raise StructuredOutputError(f"request {missing[0]!r} is not in requests")

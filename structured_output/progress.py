@@ -15,8 +15,7 @@ def consume(request: Request, walk: Walk) -> None:
     state, tokens, grammar = request._state, request.all_token_ids, walk.grammar
     steering = state.steering
     if walk.scan():
-        last = state.reasoning_end_token_index
-        start = state.consumed if last is None else max(state.consumed, last + 1)
+        start = state.unconsumed
         for length, token in enumerate(tokens[start:], start):
             if steering is not None:
                 steering.note_step(grammar.states[-1], grammar.row(grammar.states[-1], ()), length)
@@ -26,7 +25,7 @@ def consume(request: Request, walk: Walk) -> None:
                 raise refusal(request, grammar, length)
     if steering is None or grammar.error is not None or grammar.is_terminated():
         return
-    if problem := steering.problem(grammar.states[-1], len(tokens)):
+    if problem := steering.problem(grammar, len(tokens)):
         raise StructuredOutputError(problem)
     state.plain_until = steering.plain_until(grammar.states[-1], len(tokens))
 

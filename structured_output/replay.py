@@ -6,7 +6,7 @@ from copy import copy
 from time import thread_time
 
 from structured_output.automaton import Automaton
-from structured_output.backends.interface import EngineError, Matcher
+from structured_output.backends.interface import DeadEndError, EngineError, Matcher
 from structured_output.errors import StructuredOutputError
 from structured_output.program import Program
 from structured_output.vocabulary import Words, allows, edited
@@ -71,7 +71,12 @@ class Replay:
         except EngineError:
             self.reset()
             self._matcher = self.program.compiled.matcher(isolated=True)
-            row = self._row(history, branch)
+            try:
+                row = self._row(history, branch)
+            except DeadEndError:
+                # After a draft, this must not fail the request.
+                self.reset()
+                row = self._shared.vocabulary.nothing
         limit = self._shared.mask_seconds
         if thread_time() - started > limit:
             self.may_be_slow = True

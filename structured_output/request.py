@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any, SupportsIndex
 
 from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
-from structured_output.vocabulary import token_ids
+from structured_output.vocabulary import as_ints, token_ids
 
 if TYPE_CHECKING:
     from structured_output.gate import Gate
@@ -42,6 +42,12 @@ class RequestState:
         """How many of the request's tokens `advance` has seen."""
         self.plain_until: float = inf
         """Below this many tokens, the token budget cannot change a row."""
+
+    @property
+    def unconsumed(self) -> int:
+        """The index of the first token that `advance` has yet to give to the grammar."""
+        last = self.reasoning_end_token_index
+        return self.consumed if last is None else max(self.consumed, last + 1)
 
     @property
     def grammar(self) -> Grammar | None:
@@ -146,7 +152,7 @@ def _as_list(values: Any) -> list[int]:
     values = values.tolist() if hasattr(values, "tolist") else values
     if isinstance(values, str) or not isinstance(values, Iterable | SupportsIndex):
         raise StructuredOutputError(f"expected token ids, not a {type(values).__name__}")
-    return list(values) if isinstance(values, Iterable) else [values.__index__()]
+    return as_ints(values if isinstance(values, Iterable) else [values])
 
 
 def _count(name: str, value: int | None, least: int) -> int | None:

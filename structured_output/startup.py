@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from threading import Lock
+from threading import RLock
 
 from structured_output.compiler import Compiler
 from structured_output.errors import StructuredOutputError
@@ -26,19 +26,24 @@ class Startup:
         self._prefix = prompt[len(prompt) - request.answer_prefix_length :]
         self._limit = len(prompt) + (request.max_tokens or 0) if request.finish_within_budget else None
         self._prompt_length = len(prompt)
-        self._lock = Lock()
+        # Only a request that must be prepared waits for a step that is under way.
+        self._lock = shared.lock if request.constraint and (self._prefix or self._limit) else RLock()
         self._job = compiler.submit(request.constraint, self) if request.constraint else None
 
-    def poll(self, state: RequestState) -> None:
+    def poll(self, state: RequestState, *, blocking: bool = False) -> None:
         if self._job is None:
             self._end(state, None, "")
-        elif self._compiler.poll(self._job):
-            self._end(state, self._job.program, self._job.problem)
+        elif self._compiler.poll(self._job) and self._lock.acquire(blocking):
+            try:
+                self._end(state, self._job.program, self._job.problem)
+            finally:
+                self._lock.release()
 
     def wait(self, state: RequestState) -> None:
         # Another thread may release the request while others keep its job going.
         while self._job is not None and state.ready is None and not self._compiler.poll(self._job):
             self._job.done.wait(_POLL_SECONDS)
+        self.poll(state, blocking=True)
 
     def cancel(self, state: RequestState) -> None:
         self._end(state, None, "the request was released while it was compiling", outcome="released")
@@ -48,14 +53,16 @@ class Startup:
     def _end(
         self, state: RequestState, program: Program | None, problem: str, outcome: str = "failed"
     ) -> None:
-        # Only a request that must be prepared waits for a step that is under way.
-        with self._shared.lock if self._prefix or self._limit else self._lock:
+        with self._lock:
             if state.ready is not None:
                 return
             grammar = Grammar(self._shared.automaton(program, self._stops, self._allowed))
             if program is not None:
                 self._shared.stats.requests_unenforced += bool(program.unenforced)
-                problem = self._prepare(state, grammar)
+                try:
+                    problem = self._prepare(state, grammar)
+                except StructuredOutputError as error:
+                    problem = str(error)
             if problem:
                 grammar.count(outcome)
                 grammar.fail(StructuredOutputError(problem))
@@ -70,5 +77,5 @@ class Startup:
             state.plain_until = 0 if self._prefix else state.steering.plain_from_start(self._prompt_length)
             if state.plain_until <= self._prompt_length:
                 state.steering.attach(grammar)
-                return state.steering.problem(grammar.states[-1], self._prompt_length)
+                return state.steering.problem(grammar, self._prompt_length)
         return ""

@@ -14,28 +14,27 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structured_output.automaton import Place, State
+from structured_output.destinations import destinations
 from structured_output.gap import Gap
 from structured_output.grammar import Grammar
-from structured_output.language.endings import ending, sequence_text
+from structured_output.language.endings import endings, sequence_text
 from structured_output.language.positions import LostError
 from structured_output.language.rules import Symbol, reachable
 from structured_output.language.search import TooLargeError
-from structured_output.vocabulary import allows, tokens_of
+from structured_output.vocabulary import allows, flags_of, tokens_of
 
 T = TypeVar("T")
 
-_MAX_TRIED = 3_000
-_WORD_MARGIN = 3
+_FEW_TOKENS = 200
 _JUMP_MARGIN = 32
 _MAX_ANSWER_RESERVE = 256
+_NO_END = "no valid end of the output was found that fits within max_tokens"
 
 
 class _Costs(NamedTuple):
-    tokens: NDArray[np.intp]
+    tokens: NDArray[np.int32]
     needs: NDArray[np.float32]
     """For each token, the tokens needed after it."""
-    is_all: bool
-    """False if plain words were left out, since there were too many to try."""
 
 
 class Steering:
@@ -63,11 +62,19 @@ class Steering:
         jump = self._noted("rough jump", lambda: self._jump(lambda option: sum(s.shortest for s in option)))
         return length + (self.limit - length - 2 * shortest - jump) // (jump + 1)
 
-    def problem(self, state: State, length: int) -> str:
+    def problem(self, grammar: Grammar, length: int) -> str:
         """Why no valid end fits any more; empty if one may."""
+        state = grammar.states[-1]
         if length < self.plain_until(state, length) or self._need(state.place) <= self.limit - length:
             return ""
-        return "no valid end of the output fits within max_tokens"
+        # One long token may do the work of several in the planned ending.
+        row = self.narrow(state, grammar.row(state, ()), length)
+        return _NO_END if row == self._vocabulary.nothing else ""
+
+    def dead_end(self, state: State, length: int) -> str:
+        """The reason for an empty row, if it is the budget."""
+        spare = self.limit - length - self._need(state.place)
+        return _NO_END if spare < (state.place is None) else ""
 
     def must_answer(self, state: State, length: int, max_tokens: int) -> bool:
         """Whether the reasoning must end now. A quarter of the budget is kept for the answer's content."""
@@ -88,26 +95,30 @@ class Steering:
         if left > need + self._noted("jump", lambda: self._jump(self._option_tokens)):
             return row
         key = ("costs", place, state.key(self._vocabulary) if type(state) is Gap else None)
-        costs = self._noted(key, lambda: self._costs(state, place, row), 12 * _MAX_TRIED)
-        fits = costs.needs < left
-        if costs.is_all or left > need + _WORD_MARGIN:
-            if fits.all():
-                return row
-            return (self._vocabulary.unpack(row) & ~self._vocabulary.pack(costs.tokens[~fits])).tobytes()
-        return self._vocabulary.pack(costs.tokens[fits]).tobytes()
+        costs = self._noted(key, lambda: self._costs(state, place, row), 8 * int(flags_of(row).sum()))
+        banned = costs.tokens[costs.needs >= left]
+        return (
+            (self._vocabulary.unpack(row) & ~self._vocabulary.pack(banned)).tobytes() if len(banned) else row
+        )
 
     def note_step(self, state: State, row: bytes, length: int) -> None:
         """Records whether a token that was taken at `state` had fewer rivals than it would have had."""
         self.has_steered = self.has_steered or self.narrow(state, row, length) is not row
 
     def _costs(self, state: State, place: Place, row: bytes) -> _Costs:
-        tokens = tokens_of(row)
-        is_all = len(tokens) <= _MAX_TRIED
-        if not is_all:
-            planned = [token for token in (self._plan(place) or [])[:1] if allows(row, token)]
-            tokens = np.union1d(tokens[~self._vocabulary.is_word[tokens]], np.array(planned, dtype=np.intp))
-        needs = [self._need_after(state, place, token) for token in tokens.tolist()]
-        return _Costs(tokens, np.array(needs, dtype=np.float32), is_all)
+        tokens, offsets = tokens_of(row), self._vocabulary.code_points[1]
+        needs = np.full(len(tokens), np.nan, dtype=np.float32)
+        if len(tokens) > _FEW_TOKENS and not place[1]:
+            is_text = (offsets[tokens] < offsets[tokens + 1]) & ~np.isin(tokens, list(self._automaton.stops))
+            positions, reached = destinations(place[0], tokens[is_text], self._vocabulary)
+            each = np.full(len(positions), np.nan, dtype=np.float32)
+            for number in np.flatnonzero(np.bincount(reached)).tolist():
+                if position := positions[number]:
+                    each[number] = self._need((position, b""))
+            needs[is_text] = each[reached]
+        rest = np.isnan(needs)
+        needs[rest] = [self._need_after(state, place, token) for token in tokens[rest].tolist()]
+        return _Costs(tokens.astype(np.int32), needs)
 
     def _need_after(self, state: State, place: Place, token: int) -> float:
         if token in self._automaton.stops:
@@ -122,18 +133,14 @@ class Steering:
 
     def _need(self, place: Place | None) -> float:
         """Tokens to the end, the stop token included. Just that one if the end is unknown."""
-        plan = [] if place is None else self._plan(place)
-        return inf if plan is None else len(plan) + 1
+        return 1 if place is None else self._noted(place, lambda: self._search(place))
 
-    def _plan(self, place: Place) -> list[int] | None:
-        def search() -> list[int] | None:
-            try:
-                text = ending(*place)
-            except (TooLargeError, LostError):
-                return []
-            return None if text is None else self._vocabulary.spellings.spell(text)
-
-        return self._noted(place, search)
+    def _search(self, place: Place) -> float:
+        try:
+            texts = endings(*place)
+        except (TooLargeError, LostError):
+            return 1
+        return min((len(self._vocabulary.spellings.spell(text)) + 1 for text in texts), default=inf)
 
     def _jump(self, size: Callable[[tuple[Symbol, ...]], float]) -> float:
         """A bound on how much one token can add to what is needed: it may enter a rule and one inside it."""

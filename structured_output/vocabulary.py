@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import re
+import reprlib
 from collections.abc import Iterable
 from functools import cached_property
 from numbers import Integral
+from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -126,6 +128,13 @@ class Vocabulary:
         return np.frombuffer(b"".join(text[:1] or b"\0" for text in self.tokens), dtype=np.uint8)
 
     @cached_property
+    def code_points(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
+        """All of `texts` in a row, and the offsets at which each starts and the last ends."""
+        texts = [text or "" for text in self.texts]
+        points = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4")
+        return points.astype(np.intp), np.cumsum([0, *map(len, texts)], dtype=np.intp)
+
+    @cached_property
     def is_word(self) -> NDArray[np.bool_]:
         return np.array([bool(text and text.removeprefix(" ").isalnum()) for text in self.texts])
 
@@ -151,6 +160,16 @@ def token_ids(values: Iterable[int], name: str) -> list[int]:
         if not isinstance(value, Integral) or isinstance(value, bool) or value < 0:
             raise StructuredOutputError(f"{name} holds {value!r}, which is not a token id")
     return [int(value) for value in ids]
+
+
+def as_ints(tokens: Any) -> list[int]:
+    """Like `token_ids`, for the step: quick, and an id out of range is no error."""
+    try:
+        return list(map(index, tokens))
+    except TypeError:
+        raise StructuredOutputError(
+            f"expected a flat list of token ids, not {reprlib.repr(tokens)}"
+        ) from None
 
 
 def allows(row: bytes, token: int) -> bool:

@@ -177,7 +177,9 @@ class Walk:
     def _carried(self, boundary: Boundary) -> list[int]:
         """Tokens for the bytes of the answer that came in tokens which the grammar is not given."""
         text = boundary.carried.lstrip() if boundary.after_marker else boundary.carried
-        return self._vocabulary.spellings.spell(text) if self._needs_answer else []
+        tokens = self._vocabulary.spellings.spell(text) if self._needs_answer else []
+        # A stop token that was not sampled must not end the request, so it stands as an id that is refused.
+        return [-1 if token in self.grammar.automaton.stops else token for token in tokens]
 
     def scan(self) -> bool:
         """Moves the gate over the request's new tokens, and says whether the answer has begun."""

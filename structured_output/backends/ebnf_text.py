@@ -3,18 +3,19 @@
 from __future__ import annotations
 
 import re
-from functools import cache
 from math import inf
 from os.path import commonprefix
 from typing import NamedTuple
 
+from structured_output.backends.runs import Runs, Spaces, is_wide
 from structured_output.language import terms
 from structured_output.language.lowering import state_rules
 from structured_output.language.rules import Loop, Rule, Symbol, reachable
-from structured_output.language.terms import BLANK, Term, repeat, seq
+from structured_output.language.terms import BLANK, Term, seq
 from structured_output.pacing import checkpoint
 
-_MAX_UNROLLED = 256
+# A look-ahead changes no mask. It spares xgrammar a list of every word for each place in whitespace.
+_AFTER_JSON_SPACE = r'after_space ::= ["\[\]{},:0-9-] | "true" | "false" | "null"'
 _UNSAFE = re.compile(r"[^A-Za-z0-9_ ]")
 
 
@@ -22,8 +23,6 @@ class Ebnf(NamedTuple):
     text: str
     wide_states: int
     """Places that allow many tokens. Each costs xgrammar a pass over the vocabulary."""
-    has_long_runs: bool
-    """Whether a counted string was too long to unroll. Each mask inside it costs such a pass."""
 
 
 def write_ebnf(root: Rule) -> Ebnf:
@@ -36,15 +35,16 @@ class _Writer:
         self._names: dict[Symbol, str] = {}
         self._todo: list[Symbol] = []
         self._wide_states = 0
-        self._unrolled = cache(_unrolled)
-        self._has_long_runs = False
+        self._runs = Runs()
+        self._spaces = Spaces()
 
     def write(self, root: Rule) -> Ebnf:
-        lines = [f"root ::= {self._name(root)}"]
+        lines = [f"root ::= {self._name(root)}", _AFTER_JSON_SPACE]
         for symbol in self._todo:
             checkpoint()
-            lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}")
-        return Ebnf("\n".join(lines), self._wide_states, self._has_long_runs)
+            hint = " (= after_space)" * (root.is_json and symbol in self._spaces.tails)
+            lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}{hint}")
+        return Ebnf("\n".join(lines), self._wide_states)
 
     def _name(self, symbol: Symbol) -> str:
         if symbol not in self._names:
@@ -57,7 +57,7 @@ class _Writer:
             case terms.Text(text=text):
                 return f'"{_UNSAFE.sub(lambda found: _char(ord(found[0])), text)}"'
             case terms.Chars(ranges=ranges):
-                self._wide_states += sum(high - low + 1 for low, high in ranges) > 20
+                self._wide_states += is_wide(symbol)
                 return _char_class(ranges)
         return '""' if symbol is BLANK else self._name(symbol)
 
@@ -67,22 +67,18 @@ class _Writer:
     def _body(self, symbol: Symbol) -> str:
         match symbol:
             case Rule(options=options):
-                return " | ".join(map(self._sequence, options))
+                return " | ".join(self._sequence(self._spaces.moved(option)) for option in options)
             case Loop(body=body, low=low, high=high):
                 return self._item(body) + _count(low, high)
             case Term(plain=False):
                 return self._name(_with_shared_exits(state_rules(symbol)))
+            case Term() if self._runs.should_spell(symbol):
+                return self._sequence(self._runs.spelled(symbol))
             case terms.Alt(options=choices):
                 return " | ".join(map(self._sequence, _factored(choices)))
             case terms.Repeat(item=item, low=low, high=high):
                 return self._item(item) + _count(low, high)
             case terms.Seq(parts=parts):
-                for index, part in enumerate(parts):
-                    if isinstance(part, terms.Repeat) and _is_escapable(part.item):
-                        self._has_long_runs |= (part.low if part.high == inf else part.high) > _MAX_UNROLLED
-                        return self._sequence(
-                            (*parts[:index], self._unrolled(part, seq(*parts[index + 1 :])))
-                        )
                 return self._sequence(parts)
         return self._item(symbol)
 
@@ -111,23 +107,6 @@ def _factored(options: tuple[Term, ...]) -> list[tuple[Term, ...]]:
     return factored
 
 
-def _is_escapable(item: Term) -> bool:
-    return isinstance(item, terms.Alt) and any(isinstance(option, terms.Chars) for option in item.options)
-
-
-def _unrolled(run: terms.Repeat, rest: Term) -> Symbol:
-    """`run` and `rest` with one rule for each count: xgrammar is slow to repeat anything but one class."""
-    options = run.item.options if isinstance(run.item, terms.Alt) else (run.item,)
-    count = int(min(run.low if run.high == inf else run.high, _MAX_UNROLLED))
-    left = repeat(run.item, max(run.low - count, 0), run.high - count)
-    following = Rule([(rest,) if left is BLANK else (left, rest)])
-    if run.high == inf and run.low <= count:
-        following.options = [(rest,), *((option, following) for option in options)]
-    for done in reversed(range(count)):
-        following = Rule([(rest,)] * (done >= run.low) + [(option, following) for option in options])
-    return following
-
-
 def _count(low: int, high: float) -> str:
     if high == inf:
         return "*" if low == 0 else f"{{{low},}}"
@@ -135,13 +114,9 @@ def _count(low: int, high: float) -> str:
 
 
 def _char_class(ranges: terms.Ranges) -> str:
-    outside = terms.complement(ranges)
-    # xgrammar's negated classes are exact only for ASCII members.
-    negated = bool(outside) and outside[-1][1] < 0x80
-    members = (
-        _char(low) + f"-{_char(high)}" * (low < high) for low, high in (outside if negated else ranges)
-    )
-    return f"[{'^' * negated}{''.join(members)}]"
+    """Never negated: xgrammar would let surrogates in."""
+    members = (_char(low) + f"-{_char(high)}" * (low < high) for low, high in ranges)
+    return f"[{''.join(members)}]"
 
 
 def _char(point: int) -> str:

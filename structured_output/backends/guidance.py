@@ -10,7 +10,14 @@ import llguidance
 import numpy as np
 from llguidance import LLExecutor, LLMatcher, LLTokenizer
 
-from structured_output.backends.interface import EngineError, Lark, NativeTag, Source, engine_width
+from structured_output.backends.interface import (
+    DeadEndError,
+    EngineError,
+    Lark,
+    NativeTag,
+    Source,
+    engine_width,
+)
 from structured_output.backends.lark_text import write_lark
 from structured_output.errors import UnsupportedError
 from structured_output.language.lexing import suits_greedy_lexer
@@ -88,7 +95,7 @@ class GuidanceMatcher:
     def error(self) -> EngineError:
         message = self.native.get_error()
         if "NoExtension" in message:
-            return EngineError("the grammar has reached a dead end: no token can come next")
+            return DeadEndError("the grammar has reached a dead end: no token can come next")
         # Past its first words, the message may quote the output.
         return EngineError(f"llguidance failed: {message.split(chr(10))[0].split(chr(34))[0][:120]}")
 

@@ -32,6 +32,10 @@ class EngineError(StructuredOutputError):
     """A matcher broke, and cannot be used again."""
 
 
+class DeadEndError(EngineError):
+    """A matcher broke because no token can come next."""
+
+
 class Matcher(Protocol):
     def consume(self, tokens: list[int]) -> None:
         """Moves past tokens that are known to be allowed."""

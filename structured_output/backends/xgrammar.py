@@ -22,8 +22,8 @@ from structured_output.pacing import checkpoint
 from structured_output.vocabulary import Vocabulary, Words
 
 _CACHE_BYTES = 64 << 20
-_MAX_EAGER_STATES = 600
-_MAX_EAGER_SOURCE = 200_000
+_MAX_EAGER_TOKENS = 40_000_000
+_MAX_EAGER_SOURCE = 500_000
 _MIN_BATCH = 32
 
 
@@ -76,7 +76,8 @@ class XgrammarBackend:
         self._words = (width + 31) // 32
         self._batch = xgrammar.BatchGrammarMatcher(threads) if threads > 1 else None
         # Special tokens keep their spelling; those that a grammar does not name are banned above.
-        tokens = [*vocabulary.tokens, b"<[end]>"]
+        # The engine's EOS is not UTF-8, or it would be allowed wherever its spelling fits.
+        tokens = [*vocabulary.tokens, b"\xff"]
         table = xgrammar.TokenizerInfo(tokens, vocab_size=width, stop_token_ids=[vocabulary.size])
         self._eager, self._lazy = (
             xgrammar.GrammarCompiler(
@@ -112,11 +113,11 @@ class XgrammarBackend:
             checkpoint(slow=True)
             tag = json.dumps({"type": "structural_tag", **source.tag})
             return XgrammarGrammar(self._lazy.compile_structural_tag(tag))
-        text, wide_states, has_long_runs = write_ebnf(source)
+        text, wide_states = write_ebnf(source)
         checkpoint(slow=True)
-        is_small = wide_states <= _MAX_EAGER_STATES and len(text) <= _MAX_EAGER_SOURCE
+        is_small = wide_states * 32 * self._words <= _MAX_EAGER_TOKENS and len(text) <= _MAX_EAGER_SOURCE
         compiled = (self._eager if is_small else self._lazy).compile_grammar(text)
-        return XgrammarGrammar(compiled, has_cheap_masks=source.is_json and not has_long_runs)
+        return XgrammarGrammar(compiled, has_cheap_masks=source.is_json)
 
     def consume(self, moves: Sequence[tuple[XgrammarMatcher, int]]) -> None:
         for matcher, token in moves:

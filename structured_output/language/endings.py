@@ -1,4 +1,4 @@
-"""A shortest text that completes a position."""
+"""Short texts that complete a position."""
 
 from __future__ import annotations
 
@@ -7,26 +7,40 @@ from functools import lru_cache
 from structured_output.language.positions import Position, Stack, advance
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.search import MAX_TEXT, TooLargeError, branches, shortest_text
-from structured_output.language.terms import Term
+from structured_output.language.terms import Alt, Term, Text
 
+_MAX_LISTED = 32
 _FIRST_CODE_POINT = {2: 0x80, 3: 0x800, 4: 0x10000}
 
 
-def ending(position: Position, pending: bytes) -> bytes | None:
-    """`pending` are the first bytes of the next character. None if there is no ending.
+def endings(position: Position, pending: bytes) -> list[bytes]:
+    """The shortest ending of each stack, and one for each of a few listed texts that come next.
 
-    Ties go to the first text in order, so the rest of an ending is the ending of what it leads to.
-    Raises TooLargeError if the search gives up.
+    `pending` are the first bytes of the next character. Ties go to the first text in order, so the rest of
+    an ending is among the endings of what it leads to. Raises TooLargeError if the search gives up.
     """
-    char = _completed(position, pending) if pending else ""
-    if char is None:
-        return None
     try:
-        texts = [_stack_text(stack) for stack in (advance(position, char) if char else position)]
+        texts = {
+            char + text
+            for char in (_completions(position, pending) if pending else [""])
+            for stack in (advance(position, char) if char else position)
+            for text in _stack_endings(stack)
+        }
     except RecursionError:
         raise TooLargeError from None
-    text = _least(texts)
-    return None if text is None else (char + text).encode()[len(pending) :]
+    return [text.encode()[len(pending) :] for text in texts]
+
+
+def _stack_endings(stack: Stack) -> list[str]:
+    """A longer word may take fewer tokens."""
+    first, rest = _symbol_text(stack.top), _stack_text(stack.rest)
+    if first is None or rest is None:
+        return []
+    top = stack.top
+    while isinstance(top, Rule) and len(top.options) == len(top.options[0]) == 1:
+        top = top.options[0][0]
+    options = top.options if isinstance(top, Alt) and len(top.options) <= _MAX_LISTED else ()
+    return [first + rest, *(option.text + rest for option in options if isinstance(option, Text))]
 
 
 def _least(texts: list[str | None]) -> str | None:
@@ -64,8 +78,8 @@ def _shortest_options(rule: Rule) -> list[tuple[Symbol, ...]]:
     return [option for option in rule.options if sum(symbol.shortest for symbol in option) == rule.shortest]
 
 
-def _completed(position: Position, pending: bytes) -> str | None:
-    """The first allowed character whose UTF-8 starts with `pending`."""
+def _completions(position: Position, pending: bytes) -> list[str]:
+    """The first of each range of allowed characters whose UTF-8 starts with `pending`."""
     size = 2 if pending[0] < 0xE0 else 3 if pending[0] < 0xF0 else 4
     bits = pending[0] & (0xFF >> size + 1)
     for byte in pending[1:]:
@@ -74,4 +88,5 @@ def _completed(position: Position, pending: bytes) -> str | None:
     first, last = max(bits << missing, _FIRST_CODE_POINT[size]), (bits + 1 << missing) - 1
     tops = {start.top for stack in position for start in stack.starts() if isinstance(start.top, Term)}
     ranges = (pair for top in tops for pairs in branches(top).values() for pair in pairs)
-    return min((chr(max(low, first)) for low, high in ranges if low <= last and high >= first), default=None)
+    points = {max(low, first) for low, high in ranges if low <= last and high >= first}
+    return [chr(point) for point in sorted(points)[:_MAX_LISTED]]

@@ -6,6 +6,8 @@ therefore have the same continuations, whatever text led to them: this is what m
 
 from __future__ import annotations
 
+from collections import Counter
+
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import BLANK, NOTHING, Term, Text, literal
 from structured_output.pacing import TimeLimit
@@ -47,16 +49,20 @@ class Stack:
 
     def _expand(self) -> list[Stack]:
         found: list[Stack] = []
-        seen = set()
+        seen: set[Stack] = set()
         todo = [self]
         while todo:
             stack = todo.pop()
             if stack in seen:
                 continue
             seen.add(stack)
-            if len(seen) > _MAX_EXPANSION:
-                raise LostError
             top, rest = stack.top, stack.rest
+            if len(seen) > _MAX_EXPANSION:
+                tops = Counter(each.top for each in seen if type(each.top) is Rule)
+                self.bottom.endless.update(rule for rule, _ in tops.most_common(1))
+                raise LostError
+            if top in self.bottom.endless:
+                raise LostError
             if stack._starts is not None:
                 found += stack._starts
             elif type(top) is Rule:
@@ -80,10 +86,11 @@ class Stack:
 class Bottom(Stack):
     """The empty stack. It owns the stacks above it, and `size` counts them."""
 
-    __slots__ = ("size",)
+    __slots__ = ("endless", "size")
 
     def __init__(self) -> None:
         self.bottom, self.shortest, self.size = self, 0, 0
+        self.endless: set[Symbol] = set()  # Rules whose expansion was given up, which is slow to find out.
         super().__init__(BLANK, self)
         self._starts = [self]
 

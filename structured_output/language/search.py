@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count, pairwise
@@ -22,17 +23,23 @@ class TooLargeError(Exception):
 
 def branches(term: Term) -> Branches:
     """Each term that can follow one character of `term`, with the characters that lead to it."""
-    cuts = {0xD800, 0xE000}
-    _add_cuts(term, cuts, set())
     found: Branches = {}
-    for low, end in pairwise(sorted(cuts)):
+    for low, end in pairwise(cuts_of([term])):
         if not 0xD800 <= low < 0xE000 and (rest := term.after(chr(low))) is not NOTHING:
             found.setdefault(rest, []).append((low, end - 1))
     return found
 
 
+def cuts_of(terms: Iterable[Term]) -> list[int]:
+    """The code points, in order from 0, at which the derivative of one of `terms` may change."""
+    cuts = {0, 0xD800, 0xE000}
+    seen: set[Term] = set()
+    for term in terms:
+        _add_cuts(term, cuts, seen)
+    return sorted(cuts)
+
+
 def _add_cuts(term: Term, cuts: set[int], seen: set[Term]) -> None:
-    """Adds the code points at which the derivative of `term` may change."""
     if term in seen:
         return
     seen.add(term)
