@@ -5,10 +5,13 @@ import random
 import re
 
 import jsonschema
+import numpy as np
 import pytest
 
 import reasoners
 from structured_output import Constraint, Status, StructuredOutputManager
+from structured_output.destinations import destinations
+from structured_output.language.positions import advance
 from structured_output.testing import random_token
 from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start
 from tests.random_schemas import realistic_schema
@@ -67,6 +70,57 @@ def test_steered_draft_rows_equal_those_of_single_steps(manager):
     for cut, row in enumerate(expected):
         assert (len(manager.validate_tokens(request, [*draft[:cut], 220])) > cut) == (220 in row)
     assert not request.steered
+
+
+@pytest.mark.parametrize(
+    ("constraint", "text"),
+    [
+        (Constraint(regex="[a-z]+"), "word"),
+        (Constraint(regex="[a-z]{10}"), "government"),
+        (Constraint(choice=["N/A", "positive"]), "positive"),
+        (Constraint(json={"enum": ["N/A", "positive"]}), '"positive"'),
+        (Constraint(json={"type": "string", "maxLength": 20}), '"two words"'),
+    ],
+)
+def test_an_output_that_just_fits_is_allowed(manager, gpt2, constraint, text):
+    tokens = [*gpt2.encode(text), EOS]
+    assert manager.validate_tokens(budgeted(manager, constraint, len(tokens)), tokens) == tokens
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Constraint(regex=r"[a-z ]+|[A-Z][a-z]+ lives at [0-9]+ Main Street, in the state of Illinois\."),
+        Constraint(json={"type": "string", "anyOf": [{"pattern": "^[a-z ]*$"}, {"format": "uuid"}]}),
+        Constraint(choice=["はい", "いいえ、違います", "ひ"]),
+    ],
+)
+def test_no_allowed_token_leads_past_the_budget(auto, constraint):
+    rng = random.Random(0)
+    for _ in range(15):
+        babble(auto, budgeted(auto, constraint, rng.randint(4, 9)), rng)
+
+
+def test_tokens_followed_together_arrive_where_they_do_alone(auto):
+    schema = {"properties": {"ab": {"type": "string", "maxLength": 6}, "é": {"pattern": "^[a-m]+x"}}}
+    for written in ("", '{"', '{"ab":"x', '{"é":"a'):
+        request = budgeted(auto, schema, 20)
+        feed(auto, request, written)
+        vocabulary, place = auto._vocabulary, request.structured_output_request.grammar.states[-1].place
+        tokens = [token for token in range(0, EOS, 11) if vocabulary.texts[token]]
+        positions, reached = destinations(place[0], np.array(tokens), vocabulary)
+        assert [positions[at] for at in reached] == [advance(place[0], vocabulary.texts[t]) for t in tokens]
+
+
+def test_a_left_recursive_grammar_is_expanded_once(auto):
+    request = budgeted(auto, Constraint(grammar='root ::= root "+" n | n\nn ::= [0-9]+'), 20)
+    assert allowed(auto, request)
+    assert request.structured_output_request.grammar.automaton._bottom.size < 100_000
+
+
+def test_a_budget_does_not_force_the_shorter_answer(auto, gpt2):
+    request = budgeted(auto, Constraint(regex="The answer is (no|absolutely certainly yes)"), 18)
+    assert gpt2.decode(auto.forced_tokens(request)) == "The answer is"
 
 
 def test_a_budget_that_nothing_fits_fails_at_once(manager):

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import xgrammar
+from numpy.typing import NDArray
 
 from structured_output.backends.ebnf_text import write_ebnf
 from structured_output.backends.interface import EngineError, Lark, NativeTag, Source, engine_width
@@ -25,6 +26,7 @@ _CACHE_BYTES = 64 << 20
 _MAX_EAGER_TOKENS = 40_000_000
 _MAX_EAGER_SOURCE = 500_000
 _MIN_BATCH = 32
+_REFUSED = "xgrammar refused a token that its grammar allows"
 
 
 class XgrammarMatcher:
@@ -35,7 +37,7 @@ class XgrammarMatcher:
 
     def consume(self, tokens: list[int]) -> None:
         if not all(map(self.native.accept_token, tokens)):
-            raise EngineError("xgrammar refused a token that its grammar allows")
+            raise EngineError(_REFUSED)
 
     def rollback(self, count: int) -> None:
         self.native.rollback(count)
@@ -73,10 +75,9 @@ class XgrammarBackend:
 
     def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
         width = engine_width(vocabulary)
-        self._words = (width + 31) // 32
+        self._words, self._end = (width + 31) // 32, vocabulary.size
         self._batch = xgrammar.BatchGrammarMatcher(threads) if threads > 1 else None
         # Special tokens keep their spelling; those that a grammar does not name are banned above.
-        # The engine's EOS is not UTF-8, or it would be allowed wherever its spelling fits.
         tokens = [*vocabulary.tokens, b"\xff"]
         table = xgrammar.TokenizerInfo(tokens, vocab_size=width, stop_token_ids=[vocabulary.size])
         self._eager, self._lazy = (
@@ -133,24 +134,32 @@ class XgrammarBackend:
                     matcher.native.fill_next_token_bitmask(rows, index)
         except RuntimeError as error:
             raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
-        return rows.view(np.uint32)
+        return self._with_ends(rows, [matcher.native.is_completed() for matcher in matchers])
 
     def fill_windows(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
         if not any(drafts):
             return self.fill(matchers)
         rows = np.empty((len(drafts) + sum(map(len, drafts)), self._words), dtype=np.int32)
-        indices = iter(range(len(rows)))
+        complete: list[bool] = []
         try:
             for matcher, draft in zip(matchers, drafts, strict=True):
-                matcher.native.fill_next_token_bitmask(rows, next(indices))
-                for token in draft:
-                    matcher.consume([token])
-                    matcher.native.fill_next_token_bitmask(rows, next(indices))
+                native = matcher.native
+                for token in (*draft, None):
+                    native.fill_next_token_bitmask(rows, len(complete))
+                    complete.append(native.is_completed())
+                    if token is not None and not native.accept_token(token):
+                        raise EngineError(_REFUSED)
                 if draft:
                     matcher.rollback(len(draft))
         except RuntimeError as error:
             raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
-        return rows.view(np.uint32)
+        return self._with_ends(rows, complete)
+
+    def _with_ends(self, rows: NDArray[np.int32], complete: list[bool]) -> Words:
+        """xgrammar also sets its EOS bit wherever that token would do as text, so the bit is written anew."""
+        words, (word, bit) = rows.view(np.uint32), divmod(self._end, 32)
+        words[:, word] = words[:, word] & ~np.uint32(1 << bit) | np.array(complete, dtype=np.uint32) << bit
+        return words
 
 
 @lru_cache(maxsize=1024)

@@ -46,7 +46,7 @@ def suits_greedy_lexer(root: Rule) -> bool:
     rivals = {frozenset(first), frozenset(after_json), *map(frozenset, follow.values())}
     if sum(len(units) ** 2 for units in rivals) > _MAX_PAIRS:
         return False
-    next_chars = {unit: _first_chars(units) for unit, units in follow.items()}
+    next_chars = {unit: _alike_in_first_byte(_first_chars(units)) for unit, units in follow.items()}
     pairs = {pair for units in rivals for pair in product(units, repeat=2)}
     return not any(_clash(unit, rival, next_chars[unit]) for unit, rival in pairs)
 
@@ -63,6 +63,18 @@ def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
         return True
     text = without_blank(unit)
     return (unit is not rival and _overlap(text, rival)) or _overlap(seq(text, next_char, ANYTHING), rival)
+
+
+def _alike_in_first_byte(term: Term) -> Term:
+    """The lexer decides to go on when it sees the first byte of a character."""
+    return chars((_byte_block(low)[0], _byte_block(high)[1]) for low, high in _first_ranges(term))
+
+
+def _byte_block(point: int) -> tuple[int, int]:
+    """The first and last code points whose UTF-8 starts with the same byte as that of `point`."""
+    size = len(chr(point).encode())
+    later_bits = (1 << 6 * (size - 1)) - 1
+    return max(point & ~later_bits, (0, 0x80, 0x800, 0x10000)[size - 1]), min(point | later_bits, 0x10FFFF)
 
 
 def _overlap(left: Term, right: Term) -> bool:

@@ -56,10 +56,11 @@ _CLASSES: dict[str, Ranges] = {
     "w": ((0x30, 0x39), (0x41, 0x5A), (0x5F, 0x5F), (0x61, 0x7A)),
     "s": ((0x9, 0xD), (0x2000, 0x200A), *((point, point) for point in _SPACES)),
 }
-_CONTROLS = {"n": 0xA, "r": 0xD, "t": 0x9, "f": 0xC, "v": 0xB, "a": 0x7, "e": 0x1B, "0": 0}
+_CONTROLS = {"n": 0xA, "r": 0xD, "t": 0x9, "f": 0xC, "v": 0xB, "a": 0x7, "e": 0x1B}
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,18})\}|\{(?!,\})([0-9]{0,18}),([0-9]{0,18})\})\??")
 _GROUP = re.compile(r"\?(?:(?P<look><?[=!])|P?<\w+>|(?P<on>[isu]*)(?:-(?P<off>[is]+))?(?P<end>[:)]))")
 _CODE_POINT = re.compile(r"[xu]\{([0-9a-f]{1,6})\}|(?-i:x(\w\w)|u(\w{4})|U(\w{8}))", re.I | re.A)
+_OCTAL = re.compile("0[0-7]{0,2}")
 _LOW_SURROGATE = re.compile(r"\\u(d[c-f][0-9a-f]{2})", re.I)
 _PROPERTY = re.compile(r"[pP](?:\{([\w =-]+)\}|([A-Z]))")
 _BACKREFERENCE = re.compile(r"\\(?:[1-9][0-9]*|k<\w+>)|\(\?P=\w+\)")
@@ -219,6 +220,8 @@ class Parser:
             if 0xD800 <= point < 0xDC00 and (low := self._take(_LOW_SURROGATE)):
                 point = 0x10000 + (point - 0xD800 << 10) + int(low[1], 16) - 0xDC00
             return ((point, point),)
+        if found := self._take(_OCTAL):
+            return ((int(found[0], 8),) * 2,)
         char = self._char("a backslash ends the pattern")
         if char in "dwsDWS":
             return _CLASSES[char] if char.islower() else complement(_CLASSES[char.lower()])

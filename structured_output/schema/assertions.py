@@ -133,7 +133,7 @@ def _unevaluated(node: Node, keyword: str, direct: str, *rivals: str) -> tuple[N
     """The schema for what is left over, and a loose pointer if that depends on other subschemas."""
     keywords = keywords_of(node)
     if direct in keywords or keywords.get(keyword, TRUE) is TRUE:
-        return keywords.get(direct), ()
+        return keywords.get(direct, keywords.get(keyword)), ()
     if APPLICATORS.union(rivals).isdisjoint(keywords):
         return keywords[keyword], ()
     return None, (f"{node.pointer}/{keyword}",)
@@ -171,5 +171,14 @@ def _object(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
         others = (OtherKeys(tuple(patterns), slot_of(additional), pointer, additional is not None),)
     required = tuple(dict.fromkeys(keywords.get("required", ())))
     counts = _pointers(node, "minProperties", "maxProperties")
-    case = Object(properties, required, others, low=low, high=high, counts=counts, loose=loose)
+    case = Object(
+        properties,
+        required,
+        others,
+        low=low,
+        high=high,
+        counts=counts,
+        loose=loose,
+        has_list="properties" in keywords,
+    )
     return [case] if max(low, len(required)) <= high else []

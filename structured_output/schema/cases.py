@@ -147,6 +147,8 @@ class Object(NamedTuple):
     """The pointers of the keywords behind `low`, `high` and `beyond`."""
     name_pointers: tuple[str, ...] = ()
     loose: tuple[str, ...] = ()
+    has_list: bool = False
+    """Whether the author wrote `properties`."""
 
     def slot(self, name: str) -> Slot:
         if self.names is not ANYTHING and not self.names.matches(name):
@@ -175,6 +177,7 @@ class Object(NamedTuple):
             join(self.counts, other.counts),
             join(self.name_pointers, other.name_pointers),
             join(self.loose, other.loose),
+            self.has_list or other.has_list,
         )
 
 

@@ -71,6 +71,11 @@ FORMATS = {
     "ipv4": _IPV4,
     "ipv6": _ipv6(),
     "uuid": f"{_HEX}{{8}}(?:-{_HEX}{{4}}){{3}}-{_HEX}{{12}}",
+    # Pydantic's names for a UUID of one version.
+    **{
+        f"uuid{n}": f"{_HEX}{{8}}-{_HEX}{{4}}-{n}{_HEX}{{3}}-[89ABab]{_HEX}{{3}}-{_HEX}{{12}}"
+        for n in range(1, 9)
+    },
     "uri": _uri("", relative=False),
     "uri-reference": _uri("", relative=True),
     "iri": _uri(_WIDE, relative=False),

@@ -56,7 +56,7 @@ def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
     ):
         counts = range(math.ceil(as_written(case.low) / step), math.floor(as_written(case.high) / step) + 1)
         values = (float(count * step) if places else int(count * step) for count in counts)
-        return alt(_exactly(value, case.whole) for value in values if case.holds(value)), ()
+        return alt(_multiple(value, case.whole, max_digits) for value in values if case.holds(value)), ()
     if step.denominator == 1 and (multiples := digits.multiples(step.numerator)):
         return _padded(both([term, *(seq(optional(_MINUS), part) for part in multiples)]), case), ()
     if step.numerator == 1 and step.denominator <= _MAX_LISTED:
@@ -82,11 +82,18 @@ def _padded(term: Term, case: Number) -> Term:
     return seq(term, optional(literal(".0"))) if is_whole and not case.whole else term
 
 
-def _exactly(value: float, whole: bool | None = True) -> Term:
-    texts = [repr(value)]
-    if value % 1 == 0 and abs(value) < 10**_FLOAT_DIGITS:
-        texts += [repr(int(value))] if whole else [repr(int(value)), repr(float(value))]
-    return alt(map(literal, texts))
+def _exactly(value: float) -> Term:
+    is_whole = value % 1 == 0 and abs(value) < 10**_FLOAT_DIGITS
+    return alt(map(literal, [repr(value), repr(int(value) if is_whole else value)]))
+
+
+def _multiple(value: float, whole: bool | None, max_digits: int) -> Term:
+    """Unless the type is integer, it may end in zeros, as prices do."""
+    text = repr(float(value))
+    if whole or "e" in text or abs(value) >= 10**_FLOAT_DIGITS:
+        return _exactly(value)
+    room = max(max_digits - len(text.partition(".")[2]), 0)
+    return alt([_exactly(value), seq(literal(text), repeat(literal("0"), 0, room))])
 
 
 def _in_range(case: Number, max_digits: int, places: int, *, scientific: bool) -> Term:

@@ -20,7 +20,7 @@ _MAX_KEY_CLASSES = 24
 
 def other_member(case: Object, names: list[str], writer: Writer) -> Symbol | None:
     """None if there can be no such member."""
-    if case.is_closed or (writer.style.closed_objects and case.properties and not case.others):
+    if case.is_closed or (writer.style.closed_objects and case.has_list and not case.others):
         return None
     if not names and case.names is ANYTHING and not any(keys.patterns for keys in case.others):
         keys = [(string_term(STRING), join(*(keys.unmatched for keys in case.others)))]

@@ -12,6 +12,7 @@ from typing import Any
 import regex
 
 from structured_output.errors import StructuredOutputError
+from structured_output.language.backtracking import search
 from structured_output.language.patterns import read_pattern
 from structured_output.language.regex_syntax import Parser
 from structured_output.limits import Limits
@@ -22,7 +23,6 @@ from structured_output.schema.document import Node, escape, shorten
 from structured_output.schema.formats import FORMATS, MAX_LENGTHS, format_term
 from structured_output.schema.keywords import DEPENDENCIES, keywords_of
 
-_REGEX_SECONDS = 0.25
 _CHECK_SECONDS = 2.0
 
 
@@ -101,7 +101,7 @@ def _validator_class(limits: Limits) -> Any:
         term, inexact = read_pattern(source, limits, search=True)
         if not term.matches(text):
             return False
-        return not inexact or bool(regex.search(source, text, regex.ASCII, timeout=_REGEX_SECONDS))
+        return not inexact or search(source, text, limits)
 
     def pattern(_: Any, source: str, value: Any, schema: Any) -> Iterator[ValidationError]:
         if isinstance(value, str) and not matches(source, value):

@@ -15,7 +15,7 @@ from structured_output.pacing import checkpoint
 from structured_output.schema.arrays import array_options
 from structured_output.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.schema.document import Node, shorten
-from structured_output.schema.numbers import number_term
+from structured_output.schema.numbers import has_no_number, number_term
 from structured_output.schema.objects import object_options
 from structured_output.schema.solver import Solver
 from structured_output.schema.strings import string_term
@@ -120,9 +120,10 @@ class Writer:
                 elif isinstance(case, Array):
                     needed += map(case.item, range(min(case.low, len(case.prefix) + 1)))
             slot = next((part for part in needed if self._symbols.get(part, NOTHING).shortest == inf), slot)
-        return StructuredOutputError(
-            f"unsatisfiable schema: no value fits at {shorten(pointer) or 'the root'}"
-        )
+        numbers = (case for case in self.solver.cases(slot) if isinstance(case, Number))
+        cap = f" within max_digits={self.style.max_digits}" * (not all(map(has_no_number, numbers)))
+        where = shorten(pointer) or "the root"
+        return StructuredOutputError(f"unsatisfiable schema: no value fits at {where}{cap}")
 
 
 def _simpler(case: String) -> tuple[String, tuple[str, ...]]:

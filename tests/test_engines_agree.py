@@ -1,0 +1,91 @@
+"""Each engine gets its own rewrite of the rules, so each is an oracle for the other."""
+
+import random
+
+import pytest
+
+from structured_output import Constraint, Status
+from structured_output.testing import random_token
+from tests.harness import EOS, accepts, allowed, feed, start
+from tests.random_schemas import realistic_schema
+
+# Whitespace, and bytes that begin characters of each length and the surrogates.
+AWKWARD_BYTES = b" \n\xc3\xe3\xed\xf0\xa0\x80"
+PATTERNS = [
+    ".+",
+    "Answer: .{3,9}",
+    r"(\w{1,5} ?){1,4}",
+    "[a-z]{130,300}x",
+    r"([a-z]+\.)*[^a]{0,3}",
+    "[a-z ]{260,}",
+]
+GRAMMARS = [
+    ('root ::= item+\nitem ::= "(" root ")" | [^()]+', "a(b)"),
+    ('root ::= "「" [^「」]* root? "」"', "「abc「」」"),
+    ('root ::= [^。(]+ ("(" root ")")? "。"', "你好。"),
+    ('root ::= "é"+ root? "è"', "ééèè"),
+    ('root ::= ("😀" | "😀😁") root? "😂"', "😀😂"),
+]
+CONSTRAINTS = [
+    *(Constraint(regex=pattern) for pattern in PATTERNS),
+    *(Constraint(grammar=grammar) for grammar, _ in GRAMMARS),
+    *(Constraint(json_object=True, max_whitespace=cap) for cap in (1, 2, 3, 64, 200)),
+    *(Constraint(json={"type": "string", "format": name}) for name in ("uri", "email")),
+    *(Constraint(json=realistic_schema(random.Random(seed))) for seed in range(4)),
+]
+
+
+@pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
+def test_rows_are_the_same_on_both_engines(managers, constraint):
+    ours, theirs, rng = managers["guidance"], managers["xgrammar"], random.Random(0)
+    awkward = {ours._vocabulary.tokens.index(bytes([byte])) for byte in AWKWARD_BYTES}
+    request, twin = start(ours, constraint), start(theirs, constraint)
+    while ours.status(request) is Status.READY and len(request.output_token_ids) < 60:
+        tokens = allowed(ours, request)
+        assert tokens == allowed(theirs, twin), ours.text(request).answer
+        choices = sorted(tokens & awkward)
+        token = rng.choice(choices) if choices and rng.random() < 0.4 else random_token(ours, request, rng)
+        assert feed(ours, request, [token])
+        assert feed(theirs, twin, [token])
+    assert request.output_token_ids
+
+
+@pytest.mark.parametrize(("grammar", "text"), GRAMMARS)
+@pytest.mark.parametrize("name", ["auto", "guidance", "xgrammar"])
+def test_a_delimiter_may_share_its_first_byte_with_the_text(managers, name, grammar, text):
+    assert accepts(managers[name], Constraint(grammar=grammar), text)
+
+
+@pytest.mark.parametrize("length", [0, 126, 127, 128, 129, 255, 256, 257, 384, 385])
+@pytest.mark.parametrize(("least", "most"), [(0, 257), (127, 384), (257, None)])
+def test_long_runs_are_counted_exactly(manager, length, least, most):
+    constraint = Constraint(regex=f"[a-z]{{{least},{most or ''}}}!")
+    assert accepts(manager, constraint, "a" * length + "!") == (least <= length <= (most or length))
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Constraint(regex="(?s).+"),
+        Constraint(grammar="start: /[^x]+/"),
+        Constraint(structural_tag={"format": {"type": "any_tokens"}}),
+        Constraint(
+            structural_tag={
+                "format": {"type": "sequence", "elements": [{"type": "exclude_token", "exclude_tokens": [5]}]}
+            }
+        ),
+    ],
+    ids=repr,
+)
+def test_the_engines_own_stop_token_is_never_text(managers, constraint):
+    manager = managers["xgrammar"]
+    request = start(manager, constraint)
+    assert (EOS in allowed(manager, request)) == (manager.validate_tokens(request, [EOS]) == [EOS])
+    assert (EOS in allowed(manager, request)) == ("any_tokens" in constraint.source)
+
+
+def test_no_engine_takes_a_surrogate(manager):
+    request = start(manager, {"type": "string"})
+    tokens = manager._vocabulary.tokens
+    assert feed(manager, request, [tokens.index(b'"'), tokens.index(b"\xed")])
+    assert {tokens[token][0] for token in allowed(manager, request)} == set(range(0x80, 0xA0))
