@@ -56,7 +56,7 @@ def step_ratio(tokenizer: Any, documents: list[traffic.Document]) -> str:
     ratios = []
     for _ in range(3):
         sides = Ours(setting, "auto", max_tokens=FAR, finish_within_budget=True), Ours(setting, "auto")
-        on, off = (statistics.mean(replay(side, documents, steps)[0]) for side in sides)
+        on, off = (statistics.mean(run.times) for run in replay([*sides], documents, steps))
         ratios.append(on / off)
     return f"{statistics.median(ratios):.2f}×"
 

@@ -28,32 +28,53 @@ SIDES: dict[str, Callable[[Setting], Side]] = {
     f"{PEER}, guidance": lambda setting: (Vllm if HAS_VLLM else Bare)(setting, "guidance"),
     f"{PEER}, xgrammar": lambda setting: (Vllm if HAS_VLLM else Bare)(setting, "xgrammar"),
 }
+TURNS = 16
 MAIN_RUNS = [("hot", 64, 0), ("hot", 64, 4), ("cold", 64, 0), ("cold", 64, 4)]
 BATCH_RUNS = [("hot", 8, 0), ("hot", 8, 4), ("hot", 512, 0), ("hot", 512, 4)]
 
 
+class Replayed:
+    """One side's way through the steps."""
+
+    def __init__(self, side: Side, documents: list[traffic.Document]) -> None:
+        self._side, self._documents = side, documents
+        self._running: set[int] = set()
+        self._times: list[float] = []
+        self.ready = 0.0
+        side.start(-1, '{"type": "null"}')  # Some sides build their token tables for the first request.
+
+    def step(self, moves: list[traffic.Move]) -> None:
+        present = {move.request for move in moves}
+        for request in self._running - present:
+            self._side.finish(request)
+        began = time.perf_counter()
+        for request in sorted(present - self._running):
+            self._side.start(request, self._documents[request].schema)
+        self._running, between = present, time.perf_counter()
+        if not self._side.step(moves):
+            raise RuntimeError("a token of a valid output was refused")
+        self._times.append(time.perf_counter() - between)
+        self.ready += between - began
+
+    @property
+    def times(self) -> list[float]:
+        """Of the steps in the second half of the run."""
+        return self._times[len(self._times) // 2 :]
+
+
 def replay(
-    side: Side, documents: list[traffic.Document], steps: list[list[traffic.Move]]
-) -> tuple[list[float], float]:
-    """The time of each step in the second half of the run, and the total ready time."""
-    side.start(-1, '{"type": "null"}')  # Some sides build their token tables for the first request.
+    sides: list[Side], documents: list[traffic.Document], steps: list[list[traffic.Move]]
+) -> list[Replayed]:
+    """The sides take turns, so that a machine whose speed drifts treats them alike."""
+    runs = [Replayed(side, documents) for side in sides]
     gc.collect()
     gc.freeze()  # As vLLM's engine does after start-up.
-    running: set[int] = set()
-    times, ready = [], 0.0
-    for moves in steps:
-        present = {move.request for move in moves}
-        for request in running - present:
-            side.finish(request)
-        began = time.perf_counter()
-        for request in sorted(present - running):
-            side.start(request, documents[request].schema)
-        running, between = present, time.perf_counter()
-        if not side.step(moves):
-            raise RuntimeError("a token of a valid output was refused")
-        times.append(time.perf_counter() - between)
-        ready += between - began
-    return times[len(times) // 2 :], ready
+    size = len(steps) // TURNS + 1
+    for first in range(0, len(steps), size):
+        for run in runs:
+            for moves in steps[first : first + size]:
+                run.step(moves)
+    return runs
 
 
 def copy_time(rows: int, words: int) -> float:
@@ -73,10 +94,10 @@ def measure(model: str, data: Path | None, run: tuple[str, int, int], names: lis
     documents *= max(1, 4 * batch // len(documents))
     steps = traffic.schedule(documents, batch, drafts)
     result: dict[str, Any] = {"floor": copy_time(batch * (drafts + 1), (len(tokenizer) + 31) // 32)}
-    for name in names:
-        side = SIDES[name](Setting(model, tokenizer, batch, drafts))
-        times, ready = replay(side, documents, steps)
-        result[name] = statistics.mean(times), float(np.percentile(times, 99)), ready
+    sides = [SIDES[name](Setting(model, tokenizer, batch, drafts)) for name in names]
+    for name, side, replayed in zip(names, sides, replay(sides, documents, steps), strict=True):
+        times = replayed.times
+        result[name] = statistics.mean(times), float(np.percentile(times, 99)), replayed.ready
         if name == "ours" and isinstance(side, Ours):
             result["asked"] = 1 - side.manager.stats().shared_mask_hit_rate
     return result

@@ -35,6 +35,16 @@ class State:
         self.place, self.row = place, row
         self.next: dict[int, State] = {}
 
+    def known_path(self, tokens: list[int]) -> list[State]:
+        """The states along `tokens`, as far as some request has gone before."""
+        path, edges = [], self.next
+        for token in tokens:
+            if (state := edges.get(token)) is None:
+                break
+            path.append(state)
+            edges = state.next
+        return path
+
 
 class Automaton:
     """With no program it has one state, whose row is the allowed ids or everything.

@@ -74,11 +74,16 @@ class Batch:
         """The usual case: a chain of drafts, with no reasoning or budget. True if all rows were known."""
         packed, state = self.packed, grammar.states[-1]
         last = len(packed) + len(draft)
-        branch: Branch = ()
-        row = state.row
-        is_known = row is not None
-        packed.append(row or self._defer(grammar, state, branch))
+        is_known = state.row is not None
+        packed.append(state.row or self._defer(grammar, state, ()))
+        size = 0
         for token in draft:
+            if (following := state.next.get(token)) is None or following.row is None:
+                break
+            packed.append(following.row)
+            state, size = following, size + 1
+        branch: Branch = tuple(draft[:size])
+        for token in draft[size:]:
             try:
                 moved = grammar.step(state, branch, token)
             except StructuredOutputError as error:

@@ -69,11 +69,12 @@ class Grammar:
         return self.states[-1] is self.automaton.stopped
 
     def accept(self, tokens: list[int]) -> bool:
-        stopped, state = self.automaton.stopped, self.states[-1]
-        if len(tokens) == 1 and (following := state.next.get(tokens[0])) is not None:
+        state = self.states[-1]
+        if len(tokens) == 1 and type(token := tokens[0]) is int and (following := state.next.get(token)):
             self.states.append(following)
-            self.tokens.append(tokens[0])
+            self.tokens.append(token)
             return True
+        tokens, stopped = as_ints(tokens), self.automaton.stopped
         if self.error is not None or state is stopped:
             return self.error is None
         if self.is_solo() and self._is_all_text(tokens):
@@ -81,10 +82,10 @@ class Grammar:
             self.tokens += tokens
             self.window = _NO_WINDOW
             return True
-        states: list[State] = []
-        branch: Branch = ()
+        states = state.known_path(tokens)
+        state, branch = states[-1] if states else state, tuple(tokens[: len(states)])
         try:
-            for token in tokens:
+            for token in tokens[len(states) :]:
                 if (moved := self.step(state, branch, token)) is None:
                     return False
                 state, branch = moved
@@ -102,14 +103,16 @@ class Grammar:
         return True
 
     def valid_prefix(self, tokens: list[int]) -> list[int]:
-        accepted: list[int] = []
-        moved: tuple[State, Branch] | None = self.states[-1], ()
+        state = self.states[-1]
+        path = state.known_path(tokens)
+        accepted = tokens[: len(path)]
+        moved: tuple[State, Branch] | None = path[-1] if path else state, tuple(accepted)
         try:
-            known = self._try_text_prefix(tokens) if self.is_solo() else None
+            known = self._try_text_prefix(tokens) if not path and self.is_solo() else None
             # Only a stop token can follow the text, and it is rare enough for the general way.
             if known is not None and self.automaton.stops.isdisjoint(tokens[len(known) : len(known) + 1]):
                 return known[:]
-            for token in tokens:
+            for token in tokens[len(path) :]:
                 if moved is None or (moved := self.step(*moved, token)) is None:
                     break
                 accepted.append(token)

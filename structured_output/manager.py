@@ -196,8 +196,10 @@ class StructuredOutputManager:
         with self._lock:
             if not request._is_plain(self.reasoner_cls, 0):
                 self._with_walk(request, partial(consume, request), None)
-            elif not grammar.accept(as_ints(tokens[(start := state.unconsumed) :])):
-                grammar.fail(refusal(request, grammar, start))
+            else:
+                start = state.consumed if state.reasoning_end_token_index is None else state.unconsumed
+                if not grammar.accept(tokens[start:]):
+                    grammar.fail(refusal(request, grammar, start))
             state.consumed = len(tokens)
         return grammar.error is None
 

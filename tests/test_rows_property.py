@@ -2,6 +2,7 @@
 
 import json
 import random
+from itertools import product
 
 import jsonschema
 import pytest
@@ -139,3 +140,28 @@ def test_a_third_request_finds_every_row_known(gpt2):
 def test_lark_options_survive_rejected_drafts(gpt2, auto, grammar, shared_mask_bytes):
     with StructuredOutputManager(gpt2, backend="guidance", shared_mask_bytes=shared_mask_bytes) as manager:
         run_batch(manager, auto, [Constraint(grammar=grammar)] * 3, random.Random(0), steps=6)
+
+
+@pytest.mark.parametrize("how", ["draft", "rollback", "fork"])
+def test_no_mask_survives_a_path_that_was_left(gpt2, how):
+    """Many of these paths reach the same key, under which llguidance keeps its last mask."""
+    begun = gpt2.encode('{"a":')
+    pieces = [gpt2.encode(text)[0] for text in ('["', '{"', '"', "a", "1", ",", "[")]
+    with StructuredOutputManager(gpt2, shared_mask_bytes=0) as manager:
+        oracle = start(manager, {"type": "object"})
+        paths = [[*path] for size in (1, 2) for path in product(pieces, repeat=size)]
+        paths = [path for path in paths if manager.validate_tokens(oracle, begun + path) == begun + path]
+        for left, taken in product(paths, repeat=2):
+            request = start(manager, {"type": "object"})
+            feed(manager, request, begun)
+            if how == "rollback":
+                assert request.structured_output_request.grammar.accept_tokens("r", left)
+                rows(manager, request)
+                request.structured_output_request.grammar.rollback(len(left))
+            else:
+                rows(manager, request, left)
+            request = manager.fork(request, "twin") if how == "fork" else request
+            for token in taken:
+                feed(manager, request, [token])
+                manager.validate_tokens(request, pieces[:1])  # Moves the matcher, and computes no mask.
+            assert (rows(manager, request)[0] == fresh_row(oracle, begun + taken)).all(), (left, taken)

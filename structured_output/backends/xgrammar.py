@@ -25,7 +25,7 @@ from structured_output.vocabulary import Vocabulary, Words
 _CACHE_BYTES = 64 << 20
 _MAX_EAGER_TOKENS = 40_000_000
 _MAX_EAGER_SOURCE = 500_000
-_MIN_BATCH = 32
+_MIN_BATCH = 128  # The batch call starts its threads anew each time.
 _REFUSED = "xgrammar refused a token that its grammar allows"
 
 
