@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import json as jsonlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 from structured_output.errors import StructuredOutputError
+from structured_output.python_types import dumped, is_type, schema_of
+from structured_output.tools import tool_tag
 
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
 
@@ -70,12 +72,14 @@ class Constraint:
         return f"Constraint({self.kind}={self.source[:60]!r}{'...' * (len(self.source) > 60)})"
 
     @classmethod
-    def from_response_format(cls, response_format: Mapping[str, Any], **options: Any) -> Constraint | None:
-        """The constraint for OpenAI's `response_format`; None for plain text.
+    def from_response_format(cls, response_format: Any, **options: Any) -> Constraint | None:
+        """The constraint for OpenAI's `response_format`, which may be a Pydantic model; None for plain text.
 
         Its `strict` flag asks for enforcement, which is always on; it does not set `strict` here.
         """
-        match _dumped(response_format):
+        if is_type(response_format):
+            return cls(json=response_format, **options)
+        match dumped(response_format):
             case {"type": "text"}:
                 return None
             case {"type": "json_object"}:
@@ -103,19 +107,7 @@ class Constraint:
         **options: Any,
     ) -> Constraint:
         """The structural tag for OpenAI's `tools`, in the format that xgrammar calls `model_family`."""
-        import xgrammar
-
-        try:
-            tag = xgrammar.get_model_structural_tag(
-                model_family,
-                tools=[_dumped(tool) for tool in tools],
-                tool_choice=_dumped(tool_choice),
-                reasoning=False,
-                parallel_tool_calls=parallel_tool_calls,
-            )
-        except (ValueError, TypeError) as error:
-            raise StructuredOutputError(f"invalid tools: {str(error)[:600]}") from None
-        return cls(structural_tag=tag, **options)
+        return cls(structural_tag=tool_tag(tools, tool_choice, model_family, parallel_tool_calls), **options)
 
 
 def _bounded(name: str, value: int, low: int, high: int) -> int:
@@ -134,32 +126,15 @@ def _source(kind: str, value: Any) -> str:
     elif kind in ("regex", "grammar"):
         raise StructuredOutputError(f"{kind} must be a string, not {type(value).__name__}")
     elif kind == "structural_tag":
-        value = _dumped(value)
+        if is_type(value):
+            raise StructuredOutputError("structural_tag cannot be a type; pass that as json=")
+        value = dumped(value)
     try:
         return jsonlib.dumps(
-            _schema_of(value) if kind == "json" else value, default=_schema_of, allow_nan=False
+            schema_of(value) if kind == "json" else value, default=schema_of, allow_nan=False
         )
     except RecursionError:
         # Stands in for the text, so that this request fails on its nesting limit like any other.
         return "[" * 100_000
     except (TypeError, ValueError) as error:
         raise StructuredOutputError(f"{kind} cannot be written as JSON: {str(error)[:200]}") from None
-
-
-def _dumped(value: Any) -> Any:
-    return value.model_dump(by_alias=True) if hasattr(value, "model_dump") else value
-
-
-def _schema_of(value: Any) -> Any:
-    if isinstance(value, dict | bool | list | int | float):
-        return value
-    if isinstance(value, Mapping):
-        return dict(value)
-    if not isinstance(value, type) and not hasattr(value, "__args__") and not hasattr(value, "__value__"):
-        raise TypeError(f"a {type(value).__name__} is neither JSON nor a type")
-    from pydantic import PydanticUserError, TypeAdapter
-
-    try:
-        return TypeAdapter(value).json_schema()
-    except PydanticUserError as error:
-        raise TypeError(str(error)) from None

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from math import inf
 from typing import Any
@@ -14,6 +14,7 @@ from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.jsontext import parse_json
 from structured_output.language import terms
+from structured_output.language.comments import without_comments
 from structured_output.language.gbnf import is_gbnf, read_gbnf
 from structured_output.language.lark_limits import check_lark, ids_named
 from structured_output.language.patterns import read_regex
@@ -26,8 +27,12 @@ from structured_output.schema.native import check_inline_schemas
 from structured_output.schema.style import Style
 from structured_output.schema.validator import Validator
 from structured_output.schema.writer import Writer
+from structured_output.tags.arguments import Arguments, ArgumentWriter
 from structured_output.tags.checker import TagChecker
-from structured_output.tags.reader import TagReader
+from structured_output.tags.gemma import GemmaWriter
+from structured_output.tags.markup import GEMMA, MARKUPS
+from structured_output.tags.reader import SchemaPart, TagReader
+from structured_output.tags.xml import XmlWriter
 from structured_output.vocabulary import Vocabulary
 
 Check = Callable[[str], str | None]
@@ -101,12 +106,14 @@ class _Builder:
                 limits.check("max_choices", len(choices), "the number of choices")
                 "".join(choices).encode()
                 return self._root(terms.alt(map(terms.literal, choices)))
-        self._named = self._vocabulary.named_in([text.encode().decode()])
-        if is_gbnf(text):
+        is_lark = not is_gbnf(text)
+        spelled = without_comments(text.encode().decode(), is_lark=is_lark)
+        self._named = self._vocabulary.named_in([spelled])
+        if not is_lark:
             return self._root(read_gbnf(text, limits))
         check_lark(text, limits)
         check_inline_schemas(text, limits, for_xgrammar=self._backend.name == "xgrammar")
-        self._named |= ids_named(text, self._vocabulary.special)
+        self._named |= ids_named(spelled, self._vocabulary.special)
         checkpoint(slow=True)  # Its length says little about how long an engine will take.
         return Lark(text)
 
@@ -119,7 +126,7 @@ class _Builder:
         return root
 
     def _json(self, schema: Any) -> Rule:
-        root = self._schema(schema, "", None)
+        root = self._json_value(Document(schema).root, self._style(None))
         if self._unenforced:
             self._check = Validator(self._schemas[0], self._limits).text_problem
         if self._vocabulary.spellings.adds_space:
@@ -127,32 +134,59 @@ class _Builder:
             root.options = [(terms.optional(terms.literal(" ")), *option) for option in root.options]
         return root
 
-    def _schema(self, schema: Any, pointer: str, max_whitespace: int | None) -> Rule:
+    def _part(self, part: SchemaPart) -> Rule | Arguments:
+        schema, style = part.schema, self._style(part.max_whitespace)
+        if isinstance(schema, str):
+            schema = parse_json(schema, f"schema at {part.pointer}", self._limits)
+        root = Document(schema, part.pointer).root
+        if part.style == "json":
+            return self._json_value(root, style)
+        options = root, style, self._limits, self._backend.can_match, part.excludes
+        writer: ArgumentWriter = (
+            GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
+        )
+        arguments = writer.arguments()
+        self._note(root, arguments.body, writer)
+        return arguments
+
+    def _style(self, max_whitespace: int | None) -> Style:
         constraint = self._constraint
-        if pointer and isinstance(schema, str):
-            schema = parse_json(schema, f"schema at {pointer}", self._limits)
-        whitespace = constraint.max_whitespace if max_whitespace is None else min(max_whitespace, 10_000)
-        style = Style(whitespace, constraint.max_digits, constraint.closed_objects)
-        self._schemas.append(Document(schema, pointer).root)
-        writer = Writer(self._schemas[-1], style, self._limits, self._backend.can_match)
+        cap = constraint.max_whitespace
+        cap = cap if max_whitespace is None else min(cap, max_whitespace)
+        return Style(cap, constraint.max_digits, constraint.closed_objects)
+
+    def _json_value(self, schema: Node, style: Style) -> Rule:
+        writer = Writer(schema, style, self._limits, self._backend.can_match)
         root = writer.write()
         settle(root)
         if root.shortest == inf:
             raise writer.unsatisfiable()
-        self._limits.check("max_size", root.shortest, "the shortest output")
-        if writer.unenforced and constraint.strict:
-            pointers = ", ".join(map(shorten, list(writer.unenforced)[:3]))
-            raise StructuredOutputError(f"strict=True, and masks cannot enforce {pointers}")
-        self._unenforced += writer.unenforced
+        self._note(schema, root, writer)
         return root
 
+    def _note(self, schema: Node, rule: Rule, writer: Writer) -> None:
+        """Keeps what the final check needs, unless the schema must be refused."""
+        self._limits.check("max_size", rule.shortest, "the shortest output")
+        if writer.unenforced and self._constraint.strict:
+            raise StructuredOutputError(f"strict=True, and masks cannot enforce {_some(writer.unenforced)}")
+        self._schemas.append(schema)
+        self._unenforced += writer.unenforced
+
     def _tag(self, tag: Any) -> Source:
-        reader = TagReader(tag, self._schema, self._vocabulary, self._limits)
+        reader = TagReader(tag, self._part, self._vocabulary, self._limits)
         "".join(reader.literals).encode()
         self._named = self._vocabulary.named_in(reader.literals)
+        if self._unenforced and reader.is_loose:
+            raise StructuredOutputError(
+                f"masks cannot enforce {_some(self._unenforced)}, and beside a token format "
+                "or a Lark grammar the value cannot be found for a check"
+            )
         if self._unenforced:
-            validators = {root.pointer: Validator(root, self._limits) for root in self._schemas}
-            self._check = TagChecker(tag, validators, self._vocabulary, self._limits).problem
+            self._check = TagChecker(tag, self._schemas, self._vocabulary, self._limits).problem
         if reader.is_native:
             return NativeTag(tag, [(part, self._root(symbol)) for part, symbol in reader.parts])
         return self._root(reader.symbol)
+
+
+def _some(pointers: Iterable[str]) -> str:
+    return ", ".join(map(shorten, list(pointers)[:3]))

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import random
+import re
 from typing import Any, NamedTuple
 
 from structured_output.constraint import Constraint
+from structured_output.drafts import DraftTree
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
 from structured_output.request import Request, Status
@@ -47,6 +49,9 @@ def find_refusal(manager: StructuredOutputManager, constraint: Constraint, text:
     """None if each token of `text`, and then a stop token, is allowed. Raises if the constraint is bad."""
     vocabulary = manager._vocabulary
     request = _started(manager, constraint)
+    if surrogate := re.search("[\ud800-\udfff]", text):
+        printable = re.sub("[\ud800-\udfff]", "\ufffd", text)
+        return Refusal(printable, surrogate.start(), "a lone surrogate is not text", [])
     done = b""
     for token in (*vocabulary.tokenize(text), stop := min(vocabulary.eos)):
         row = manager.masks([request]).bitmask[0].tobytes()
@@ -92,16 +97,23 @@ def random_outputs(
     """Finished outputs, drawn under the masks. The same seed gives the same ones."""
     rng = random.Random(seed)
     outputs: list[str] = []
-    failures = 0
+    failures = overruns = 0
     while len(outputs) < count:
         request = _started(manager, constraint, max_tokens=max_tokens, finish_within_budget=True)
+        # The budget cannot steer a grammar that only the engine has read, so its draws overrun.
+        patience = rng.randrange(max_tokens // 8 + 1) if overruns else max_tokens
         while manager.status(request) is Status.READY:
-            request.append_output_token_ids(random_token(manager, request, rng))
+            draw = random_token if len(request.output_token_ids) < patience else _onward_token
+            request.append_output_token_ids(draw(manager, request, rng))
             manager.advance(request)
         if request.error is None:
             outputs.append(manager.text(request).answer)
-        elif (failures := failures + 1) >= _TRIES_PER_OUTPUT * (len(outputs) + 1):
-            raise StructuredOutputError(f"{failures} random outputs failed; the last: {request.error}")
+            continue
+        has_overrun = not request.steered and len(request.output_token_ids) >= max_tokens
+        failures, overruns = failures + 1, overruns + has_overrun
+        if failures >= _TRIES_PER_OUTPUT * (len(outputs) + 1):
+            reason = f"it found no end within max_tokens={max_tokens}" if has_overrun else request.error
+            raise StructuredOutputError(f"{failures} random outputs failed; the last: {reason}")
     return outputs
 
 
@@ -119,6 +131,19 @@ def random_token(manager: StructuredOutputManager, request: Request, rng: random
     )
     pool = favoured if len(favoured) and draw < 0.6 else tokens
     return int(pool[rng.randrange(len(pool))])
+
+
+def _onward_token(manager: StructuredOutputManager, request: Request, rng: random.Random) -> int:
+    """A stop token if one is allowed, or else a character that changes what may follow."""
+    vocabulary = manager._vocabulary
+    tokens = tokens_of(manager.masks([request]).bitmask[0].tobytes()).tolist()
+    if stops := vocabulary.eos.intersection(tokens):
+        return min(stops)
+    characters = [t for t in tokens if len(text := vocabulary.tokens[t]) == 1 and text.isascii()]
+    tree = DraftTree(characters, [-1] * len(characters))
+    now, *rows = manager.masks([request], {request.request_id: tree}).bitmask
+    changing = [token for token, row in zip(characters, rows, strict=True) if (row != now).any()]
+    return int(rng.choice(changing or characters or tokens))
 
 
 def _started(manager: StructuredOutputManager, constraint: Constraint, **options: Any) -> Request:

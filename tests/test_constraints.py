@@ -1,22 +1,33 @@
 """One meaning for each kind of constraint, on both backends."""
 
+import decimal
 import json
+import math
 import random
 import re
+import typing
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Literal
 
 import pydantic
 import pytest
 import xgrammar
 
-from structured_output import Constraint, Status, StructuredOutputError
-from structured_output.testing import assert_accepts, assert_rejects, random_outputs, random_token
+from structured_output import Constraint, Status, StructuredOutputError, StructuredOutputManager
+from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.harness import EOS, PERSON, accepts, allowed, feed, start
 
 # The EBNF and structural-tag cases in this file are model-labelled.
 REPORTED = list(map(json.loads, Path(__file__).with_name("reported_cases.jsonl").read_text().splitlines()))
 UNIQUE = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+
+
+def part(schema, **fields):
+    return {"type": "json_schema", "json_schema": schema, **fields}
+
+
+def in_sequence(*elements, **options):
+    return Constraint(structural_tag={"format": {"type": "sequence", "elements": elements}}, **options)
 
 
 @pytest.mark.parametrize("case", REPORTED, ids=lambda case: case["id"])
@@ -62,6 +73,12 @@ def test_a_regex_matches_as_python_does(manager, gpt2, pattern):
         (Constraint(grammar='# list\nroot ::= n{1,2}\n  | "[" [^\\]]* "]"\nn ::= [\\x30-9]'), "[é]", "123"),
         (Constraint(grammar='root ::= "a" root | "ab" | dead\ndead ::= "c" dead'), "aab", "c"),
         (Constraint(grammar='start: "(" N ")"\nN: /[0-9]+/'), "(12)", "()"),
+        *(
+            (Constraint(grammar=f'start: x\nx: "a" {again}'), "a", "b")
+            for again in ("x?", "x*", "[x]", "x{0,2}", "x~0..2", '(x | "")', 'x\n  | "a"')
+        ),
+        (in_sequence(part({"type": "array"}, max_whitespace_cnt=500), max_whitespace=0), "[]", "[ ]"),
+        (in_sequence(part({"type": "array"}, max_whitespace_cnt=1)), "[ ]", "[  ]"),
         (Constraint(json=PERSON, max_whitespace=0), '{"name":"A b","age":1}', '{"name": "A","age":1}'),
         (
             Constraint(json=PERSON, max_whitespace=2),
@@ -148,7 +165,14 @@ def test_masks_alone_enforce(manager, constraint, good, bad):
         (Constraint(choice=[]), "unsatisfiable"),
         (Constraint(grammar='root ::= "a"\n  missing'), "line 2, column 3"),
         (Constraint(grammar="start: missing"), "missing"),
+        (Constraint(grammar='start: x\nx: "a" x | ("b" | "c") x+'), "the rule 'x' can never end"),
+        (
+            Constraint(grammar='start: %json {"uniqueItems": true, "x-guidance": {"lenient": true}}'),
+            "lenient",
+        ),
         (Constraint(structural_tag={"format": {"type": "tag", "begin": "a"}}), "/format/end"),
+        (in_sequence({"type": "any_text", "max_tokens": 3}), "/format/elements/0/max_tokens"),
+        (in_sequence({"type": "exclude_token"}, part(UNIQUE), {"type": "any_tokens"}), "/uniqueItems"),
     ],
 )
 def test_a_bad_constraint_says_where(manager, constraint, message, capfd):
@@ -175,6 +199,12 @@ def in_tag(schema):
             "/structures/0/schema/uniqueItems",
             "[1,1] <f>[1]</f>",
             "<f>[1]</f><f>[771,771]</f>",
+        ),
+        (
+            in_sequence(part({"type": "integer", "multipleOf": 13}), {"type": "const_string", "value": ".5"}),
+            "/format/elements/0/json_schema/multipleOf",
+            "26.5",
+            "771.5",
         ),
     ],
 )
@@ -204,51 +234,76 @@ def test_a_type_that_pydantic_knows_is_a_schema(auto, kind):
         adapter.validate_json(text, strict=True)
 
 
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"] = "cat"
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"] = "dog"
+    barks: bool
+
+
+class Range(pydantic.BaseModel):
+    high: float = math.inf
+
+
+@pytest.mark.parametrize(
+    "kind",
+    [
+        Range,
+        typing.NewType("Age", int),
+        typing.List,  # noqa: UP006
+        decimal.Decimal,
+        Annotated[decimal.Decimal, pydantic.Field(gt=0, max_digits=4, decimal_places=2)],
+        pydantic.NaiveDatetime,
+        Annotated[Cat | Dog, pydantic.Field(discriminator="kind")],
+    ],
+)
+def test_pydantic_parses_what_finishes(auto, kind):
+    for text in random_outputs(auto, Constraint(json=kind), 12, max_tokens=24):
+        pydantic.TypeAdapter(kind).validate_json(text)
+
+
+@pytest.mark.parametrize("grammar", ['start: /[^x]*/ "x" // not %s', 'root ::= [^x#]* "x" # not %s'])
+def test_a_comment_names_no_special_token(smollm, backend, grammar):
+    with StructuredOutputManager(smollm, backend=backend) as manager:
+        request = start(manager, Constraint(grammar=grammar % "<|im_start|>"))
+        assert smollm.convert_tokens_to_ids("<|im_start|>") not in allowed(manager, request)
+
+
+def test_an_excluded_text_may_stand_only_inside_its_trigger(manager):
+    tags = [{"begin": "<call>", "content": part({"const": 1}), "end": "!"}]
+    constraint = in_sequence(
+        {"type": "triggered_tags", "triggers": ["<call>"], "tags": tags, "excludes": ["call"]}
+    )
+    assert_accepts(manager, constraint, "cal <call>1!")
+    assert_rejects(manager, constraint, "call <call>1!")
+
+
+def test_long_free_text_does_not_exhaust_llguidance(auto):
+    content = {"type": "any_text", "max_chars": 5000}
+    constraint = in_sequence({"type": "tag", "begin": "<think>", "content": content, "end": "</think>"})
+    assert_accepts(auto, constraint, "<think>a </b></think>")
+
+
+def test_a_token_count_holds_and_prints_nothing(auto, capfd):
+    constraint = in_sequence({"type": "any_tokens", "max_tokens": 2}, {"type": "const_string", "value": "="})
+    assert_accepts(auto, constraint, "a b=")
+    assert_rejects(auto, constraint, "a b c=")
+    assert_rejects(auto, constraint, "a😀=")
+    assert capfd.readouterr().err == ""
+
+
 def test_response_formats():
+    assert Constraint.from_response_format(Pet) == Constraint(json=Pet)
+    with pytest.raises(StructuredOutputError, match="json="):
+        Constraint(structural_tag=Pet)
     wrapped = {"type": "json_schema", "json_schema": {"name": "p", "strict": True, "schema": PERSON}}
     assert Constraint.from_response_format(wrapped) == Constraint(json=PERSON)
     assert Constraint.from_response_format({"type": "json_object"}) == Constraint(json_object=True)
     assert Constraint.from_response_format({"type": "text"}) is None
     with pytest.raises(StructuredOutputError, match=r"json_schema\.schema"):
         Constraint.from_response_format({"type": "json_schema", "json_schema": {"name": "p"}})
-
-
-TOOLS = [{"type": "function", "function": {"name": name, "parameters": PERSON}} for name in ("add", "drop")]
-
-
-def test_tool_choice(manager):
-    call = '<tool_call>\n{"name": "%s", "arguments": {"name": "Al", "age": 3}}\n</tool_call>'
-    named = {"type": "function", "function": {"name": "add"}}
-    for choice, texts in [("auto", [1, 1, 1, 0]), ("required", [0, 1, 1, 0]), (named, [0, 1, 0, 0])]:
-        constraint = Constraint.from_tools(TOOLS, choice, model_family="qwen_3")
-        assert [
-            accepts(manager, constraint, t) for t in ("Hi.", call % "add", call % "drop", call % "x")
-        ] == texts
-    with pytest.raises(StructuredOutputError, match="qwen_3"):
-        Constraint.from_tools(TOOLS, model_family="unknown")
-
-
-@pytest.mark.parametrize(
-    "family", ["llama", "kimi", "deepseek_r1", "harmony", "qwen_3_coder", "glm_4_7", "minimax"]
-)
-def test_a_tool_format_means_what_xgrammar_says(auto, gpt2, family):
-    constraint = Constraint.from_tools(TOOLS, "required", model_family=family, max_whitespace=0)
-    compiled = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([])).compile_structural_tag(constraint.source)
-    request = start(auto, constraint)
-    assert EOS not in allowed(auto, request) or family == "harmony"
-    for seed in range(3):
-        rng, twin = random.Random(seed), auto.fork(request, "twin")
-        while auto.status(twin) is Status.READY and len(twin.output_token_ids) < 60:
-            feed(auto, twin, [random_token(auto, twin, rng)])
-        assert twin.error is None
-        written = auto.text(twin).answer.rstrip("\ufffd")
-        assert xgrammar.GrammarMatcher(compiled).accept_string(written), written
-
-
-def test_a_keyword_that_an_xml_style_would_ignore_is_refused(auto):
-    tools = [{"type": "function", "function": {"name": "f", "parameters": {"properties": {"a": UNIQUE}}}}]
-    request = start(auto, Constraint.from_tools(tools, model_family="qwen_3_coder"))
-    assert "/properties/a/uniqueItems" in str(request.error)
 
 
 @pytest.mark.parametrize(

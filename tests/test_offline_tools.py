@@ -34,7 +34,17 @@ WRAPPED = {"type": "json_schema", "json_schema": {"name": "s", "schema": SCHEMA}
         ),
         *(
             ("s.json", json.dumps(each).encode())
-            for each in (WRAPPED, WRAPPED["json_schema"], {"response_format": WRAPPED})
+            for each in (
+                WRAPPED,
+                WRAPPED["json_schema"],
+                {"response_format": WRAPPED},
+                {"json_schema": WRAPPED["json_schema"]},
+                {"model": "m", "text": {"format": {"type": "json_schema", "name": "s", "schema": SCHEMA}}},
+                {"name": "s", "parameters": SCHEMA},
+                {"type": "function", "function": {"name": "s", "parameters": SCHEMA}},
+                {"name": "s", "input_schema": SCHEMA},
+                {"name": "s", "strict": True, "schema": SCHEMA, "version": 2},
+            )
         ),
     ],
 )
@@ -51,12 +61,25 @@ def test_a_file_as_people_save_it_gives_the_same_constraint(tmp_path, name, data
         ("s.json", b"", "line 1, column 1"),
         ("s.json", b'{\n"const": "\xe9"}', "line 2, column 11"),
         ("s.yaml", b"type: string\n  enum: [", "line 2, column 7"),
+        ("s.yaml", b"maximum: !!bool abc", "line 1, column 10: not a valid bool"),
     ],
 )
 def test_a_broken_file_gives_its_line_and_column(tmp_path, name, data, where):
     (tmp_path / name).write_bytes(data)
     with pytest.raises(StructuredOutputError, match=where):
         load_constraint(tmp_path / name)
+
+
+def test_a_schema_is_not_taken_for_a_wrapper(tmp_path):
+    (path := tmp_path / "s.yaml").write_text("type: [string, null]\nparameters: {a: 1}")
+    assert load_constraint(path) == Constraint(json={"type": ["string", "null"], "parameters": {"a": 1}})
+
+
+def test_check_reads_a_wrapped_yaml_tag_and_a_crlf_sample(tmp_path):
+    tag = {"type": "structural_tag", "format": {"type": "const_string", "value": "a\r\nb"}}
+    (path := tmp_path / "tag.yaml").write_text(yaml.safe_dump({"response_format": tag}))
+    (sample := tmp_path / "sample.txt").write_bytes(b"a\r\nb\r\n")
+    assert main(["check", "--structural-tag", str(path), "--text-file", str(sample)]) == 0
 
 
 def test_check_points_at_the_first_refused_token(tmp_path, capsys):
@@ -79,6 +102,19 @@ def test_assertions_fail_with_the_place(auto):
         assert_accepts(auto, Constraint(regex="abc"), "ab")
     with pytest.raises(AssertionError, match="accepts"):
         assert_rejects(auto, Constraint(regex="abc"), "abc")
+
+
+def test_a_lone_surrogate_is_refused(auto):
+    refusal = assert_rejects(auto, Constraint(regex=".*"), "a\ud800")
+    assert refusal.offset == 1
+    assert b"surrogate" in str(refusal).encode()
+
+
+def test_random_outputs_find_the_end_of_a_lark_grammar(auto):
+    for text in random_outputs(auto, Constraint(grammar=r'start: /[^\n]+/ "\n" "END"'), 2, max_tokens=32):
+        assert text.endswith("\nEND")
+    with pytest.raises(StructuredOutputError, match="no end within max_tokens=2"):
+        random_outputs(auto, Constraint(grammar='start: "a b c d"'), max_tokens=2)
 
 
 def test_random_outputs_are_valid_and_repeatable(auto):

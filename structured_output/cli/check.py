@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import re
 from typing import Any
 
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
@@ -44,7 +45,7 @@ def run(args: argparse.Namespace) -> int:
         raise StructuredOutputError("give a constraint, such as --json-schema FILE")
     text = args.text if args.sample is None else args.sample
     if args.text_file is not None:
-        text = read_text(args.text_file).removesuffix("\n")
+        text = re.sub(r"\r?\n\Z", "", read_text(args.text_file, keep_newlines=True))
     with StructuredOutputManager(_load_tokenizer(args.tokenizer), backend=args.backend) as manager:
         request = Request("check", [], constraint)
         manager.grammar_init(request)

@@ -35,7 +35,7 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
-    from structured_output.files import load_constraint, read_text
+    from structured_output.files import load_constraint, load_structural_tag, read_text
 
     names = ("strict", "closed_objects", "max_whitespace", "max_digits")
     options: dict[str, Any] = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
@@ -50,5 +50,5 @@ def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
     if args.grammar is not None:
         return Constraint(grammar=read_text(args.grammar), **options)
     if args.structural_tag is not None:
-        return Constraint(structural_tag=read_text(args.structural_tag), **options)
+        return load_structural_tag(args.structural_tag, **options)
     return None

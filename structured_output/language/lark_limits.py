@@ -9,6 +9,7 @@ from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
 
 from structured_output.errors import StructuredOutputError
+from structured_output.language.lark_outline import endless_rules
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 
@@ -39,6 +40,12 @@ def check_lark(source: str, limits: Limits) -> None:
     uses = {name: [used for used in _NAME.findall(body) if used in bodies] for name, body in bodies.items()}
     _check_terminals(uses, limits)
     _check_empty_cycles(bodies)
+    # A nested grammar has names of its own, and a directive may add to a rule.
+    if not re.search("%(?:lark|extend|override)", bare):
+        endless = endless_rules({name: _NOT_BODY.sub("", body) for name, body in bodies.items()})
+        if "start" in endless:
+            name = next((name for name in endless if name in uses[name]), "start")[:40]
+            raise StructuredOutputError(f"unsatisfiable grammar: the rule {name!r} can never end")
     level, distance = {"start"}, 0
     while level := {name for user in level for name in uses.pop(user, ())} & uses.keys():
         distance += 1

@@ -1,6 +1,6 @@
-"""Guards the schemas that an engine reads itself: those in a model's own XML-like style, or inside Lark.
+"""Guards the schemas inside a Lark grammar, which the engine reads itself.
 
-Their output is not JSON, so no validator can check it. A keyword that xgrammar would ignore is refused.
+No validator can find their output, so whatever the engine would ignore is refused.
 """
 
 from __future__ import annotations
@@ -24,17 +24,18 @@ _ENFORCED = {
     "number": _BOUNDS,
     "integer": _BOUNDS,
 }
-
-
-def check_xml_schema(schema: Any, pointer: str, limits: Limits) -> None:
-    if where := _first_ignored(schema, pointer, limits):
-        raise StructuredOutputError(f"{where} cannot be enforced in this model family's tool-call style")
+_LAX_OPTIONS = ("lenient", "coerce_one_of")
 
 
 def check_inline_schemas(lark: str, limits: Limits, *, for_xgrammar: bool) -> None:
     """The limits hold for a `%json` in a Lark grammar too, on either engine."""
     for offset in inline_schema_offsets(lark):
-        where = _first_ignored(parse_json_at(lark, offset, "schema after %json", limits), "%json", limits)
+        schema = parse_json_at(lark, offset, "schema after %json", limits)
+        options = schema.get("x-guidance")
+        for name in _LAX_OPTIONS:
+            if isinstance(options, dict) and options.get(name):
+                raise StructuredOutputError(f"%json/x-guidance/{name} would switch enforcement off")
+        where = _first_ignored(schema, "%json", limits)
         if where and for_xgrammar:
             raise UnsupportedError(f"xgrammar cannot enforce {where} in a Lark grammar")
 

@@ -4,39 +4,55 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from math import inf
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 from structured_output.errors import StructuredOutputError
+from structured_output.language.comments import without_comments
 from structured_output.language.gbnf import read_gbnf
 from structured_output.language.lark_limits import check_lark
 from structured_output.language.patterns import read_regex
-from structured_output.language.rules import Loop, Rule, Symbol, choice, loop, sequence
-from structured_output.language.terms import ANY_CHAR, ANYTHING, Term, alt, both, literal, repeat, seq
+from structured_output.language.rules import Rule, Symbol, choice, loop, sequence
+from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 from structured_output.schema.document import shorten
-from structured_output.schema.native import check_inline_schemas, check_xml_schema
+from structured_output.schema.native import check_inline_schemas
+from structured_output.tags.arguments import Arguments
+from structured_output.tags.free_text import containing, free_of, in_free_text
+from structured_output.tags.markup import GEMMA, MARKUPS, spelled_out
 from structured_output.vocabulary import Vocabulary
 
 Format = dict[str, Any]
-SchemaReader = Callable[[Any, str, int | None], Symbol]
-"""Takes a schema, its pointer and its own whitespace cap."""
 
 _LOOPS: dict[str, tuple[int, float]] = {"optional": (0, 1), "star": (0, inf), "plus": (1, inf)}
 _REQUIRED = object()
+
+
+class SchemaPart(NamedTuple):
+    schema: Any
+    pointer: str
+    max_whitespace: int | None = None
+    style: str = "json"
+    excludes: tuple[str, ...] = ()
+
+
+SchemaReader = Callable[[SchemaPart], Symbol | Arguments]
 
 
 class TagReader:
     """Formats that rules cannot express set `is_native`: then xgrammar must read the tag itself.
 
     It does so with the `parts` replaced by our rules, and `symbol` is only an outline of the text.
+    `is_loose` says that the outline holds texts which the tag does not.
     """
 
     def __init__(self, tag: Any, read_schema: SchemaReader, vocabulary: Vocabulary, limits: Limits) -> None:
         self._read_schema, self._vocabulary, self._limits = read_schema, vocabulary, limits
-        self.is_native = False
+        self.is_native = self.is_loose = False
         self.parts: list[tuple[Format, Symbol]] = []
         self.literals: list[str] = []
+        self._arguments: dict[Symbol, Arguments] = {}
+        self._calls: dict[tuple[str | Symbol, ...], Rule] = {}
         if isinstance(tag, dict) and "structures" in tag:
             self.symbol = self._legacy(tag)
         else:
@@ -48,8 +64,8 @@ class TagReader:
             at = f"/structures/{index}"
             schema = _field(structure, at, "schema", dict, bool, str)
             begin, end = (self._text(_field(structure, at, name, str), at) for name in ("begin", "end"))
-            tags.append((begin, sequence([self._read_schema(schema, f"{at}/schema", None), literal(end)])))
-        return _in_free_text(_by_trigger(self._texts(tag, "", "triggers"), tags, ""), (), once=False)
+            tags.append((begin, sequence([self._schema(SchemaPart(schema, f"{at}/schema")), literal(end)])))
+        return in_free_text(_by_trigger(self._texts(tag, "", "triggers"), tags, ""), (), once=False)
 
     def _format(self, node: Any, at: str, ends: tuple[str, ...]) -> Symbol:
         """`ends` close the enclosing tag, so free text must not hold them."""
@@ -61,12 +77,17 @@ class TagReader:
             case "json_schema" | "qwen_xml_parameter" | "regex" | "grammar":
                 return self._part(node, at)
             case "any_text" | "any_tokens" | "exclude_token":
-                self.is_native |= kind != "any_text" or node.get("max_tokens") is not None
+                if kind != "any_text":
+                    self.is_native = self.is_loose = True
+                elif node.get("max_tokens") is not None:
+                    # Where the count ends inside a character, xgrammar goes past it and prints a warning.
+                    _fail(f"{at}/max_tokens", "cannot be enforced on any_text; use max_chars or any_tokens")
                 most = _field(node, at, "max_chars", int, default=inf)
                 self._limits.check(
                     "max_repeat", 0 if most == inf else most, f"the count at {shorten(at)}/max_chars"
                 )
-                return both([repeat(ANY_CHAR, 0, most)], _containing(self._excluded(node, at, ends)))
+                text = free_of(containing(self._excluded(node, at, ends)), is_limited=most < inf)
+                return both([repeat(ANY_CHAR, 0, most), text])
             case "sequence" | "or":
                 elements = enumerate(_field(node, at, "elements", list))
                 symbols = [self._format(element, f"{at}/elements/{i}", ends) for i, element in elements]
@@ -92,24 +113,39 @@ class TagReader:
         if node["type"] == "regex":
             symbol = read_regex(_field(node, at, "pattern", str), self._limits)
         elif node["type"] == "grammar":
-            source = self._text(_field(node, at, "grammar", str), at)
-            if node.get("syntax") == "lark":
+            source, is_lark = _field(node, at, "grammar", str), node.get("syntax") == "lark"
+            self.literals.append(without_comments(source, is_lark=is_lark))
+            if is_lark:
                 check_lark(source, self._limits)
                 check_inline_schemas(source, self._limits, for_xgrammar=True)
-                self.is_native = True
+                self.is_native = self.is_loose = True
                 return ANYTHING
             symbol = read_gbnf(source, self._limits)
         else:
-            schema, pointer = _field(node, at, "json_schema", dict, bool), f"{at}/json_schema"
-            if node["type"] != "json_schema" or node.get("style", "json") != "json":
-                check_xml_schema(schema, pointer, self._limits)
-                self.is_native = True
-                return ANYTHING
-            if node.get("excludes") or node.get("any_order"):
-                _fail(at, "excludes and any_order are not supported on a JSON schema")
-            cap = _field(node, at, "max_whitespace_cnt", int, default=None)
-            symbol = self._read_schema(schema, pointer, cap if cap is None or cap >= 0 else None)
+            symbol = self._schema(self._schema_part(node, at))
         self.parts.append((node, symbol))
+        return symbol
+
+    def _schema_part(self, node: Format, at: str) -> SchemaPart:
+        style = (
+            _field(node, at, "style", str, default="json") if node["type"] == "json_schema" else "qwen_xml"
+        )
+        if style not in ("json", GEMMA, *MARKUPS):
+            _fail(f"{at}/style", f"unknown style {shorten(style)!r}")
+        excludes = self._excluded(node, at, ())
+        if node.get("any_order") or (excludes and style == "json"):
+            _fail(at, "any_order is not supported, nor are excludes in the style json")
+        self.literals += [] if style == "json" else spelled_out(style)
+        cap = _field(node, at, "max_whitespace_cnt", int, default=-1)
+        schema = _field(node, at, "json_schema", dict, bool)
+        return SchemaPart(schema, f"{at}/json_schema", cap if cap >= 0 else None, style, excludes)
+
+    def _schema(self, part: SchemaPart) -> Symbol:
+        read = self._read_schema(part)
+        if not isinstance(read, Arguments):
+            return read
+        symbol = Rule([(read.body, read.space)])
+        self._arguments[symbol] = read
         return symbol
 
     def _tag(self, node: Any, at: str) -> tuple[str, Symbol]:
@@ -118,7 +154,23 @@ class TagReader:
         end = _field(node, at, "end", str, dict, list)
         ends = tuple(self._text(text, at) for text in (end if isinstance(end, list) else [end]))
         content = self._format(node.get("content"), f"{at}/content", ends)
-        return begin, sequence([content, alt(map(literal, ends))])
+        return begin, self._closed(begin, content, alt(map(literal, ends)))
+
+    def _closed(self, begin: str, content: Symbol, end: Term) -> Symbol:
+        """`content` and then `end`, which becomes part of any arguments that come just before it."""
+        is_sequence = (
+            isinstance(content, Rule) and len(content.options) == 1 and content not in self._arguments
+        )
+        *before, last = (
+            (content.options[0] or (BLANK,)) if isinstance(content, Rule) and is_sequence else (content,)
+        )
+        if last not in self._arguments:
+            return sequence([content, end])
+        call = self._arguments[last].ending_in(end)
+        if (twin := self._calls.setdefault((begin, *before), call)) is not call:
+            # Two that start together may be read side by side, and then their terms compete.
+            twin.is_json = call.is_json = False
+        return sequence([*before, call])
 
     def _tags(self, node: Format, at: str) -> list[tuple[str, Symbol]]:
         return [self._tag(tag, f"{at}/tags/{i}") for i, tag in enumerate(_field(node, at, "tags", list))]
@@ -127,21 +179,23 @@ class TagReader:
         if node["type"] == "triggered_tags":
             triggers = self._texts(node, at, "triggers")
         else:
+            self.is_loose = True
             triggers = [self._token(token, at) for token in _field(node, at, "trigger_tokens", list)]
         tags, once = self._tags(node, at), bool(node.get("stop_after_first"))
-        text = _in_free_text(_by_trigger(triggers, tags, at), self._excluded(node, at, ends), once=once)
+        text = in_free_text(_by_trigger(triggers, tags, at), self._excluded(node, at, ends), once=once)
         if not node.get("at_least_one"):
             return text
         return _whole(tags) if once else sequence([_whole(tags), text])
 
     def _dispatch(self, node: Format, at: str, ends: tuple[str, ...]) -> Symbol:
+        self.is_loose |= node["type"] == "token_dispatch"
         rests = {}
         for index, rule in enumerate(_field(node, at, "rules", list)):
             if not isinstance(rule, list) or len(rule) != 2:
                 _fail(f"{at}/rules/{index}", "must be a trigger and a format")
             trigger = (self._text if node["type"] == "dispatch" else self._token)(rule[0], at)
             rests[trigger] = self._format(rule[1], f"{at}/rules/{index}/1", ())
-        return _in_free_text(rests, self._excluded(node, at, ends), once=not node.get("loop", True))
+        return in_free_text(rests, self._excluded(node, at, ends), once=not node.get("loop", True))
 
     def _counts(self, node: Format, at: str) -> tuple[int, float]:
         low, high = _field(node, at, "min", int), _field(node, at, "max", int)
@@ -206,20 +260,3 @@ def _by_trigger(triggers: list[str], tags: list[tuple[str, Symbol]], at: str) ->
         trigger: _whole((begin[len(trigger) :], rest) for begin, rest in tags if begin.startswith(trigger))
         for trigger in triggers
     }
-
-
-def _containing(texts: Iterable[str]) -> Term:
-    return seq(ANYTHING, alt(map(literal, texts)), ANYTHING)
-
-
-def _in_free_text(rests: dict[str, Symbol], excluded: tuple[str, ...], *, once: bool) -> Symbol:
-    """Free text in which each trigger must be followed by its rest."""
-    if "" in rests:
-        _fail("", "a trigger cannot be empty")
-    stops = _containing([*rests, *excluded])
-    # An excluded text that is part of a trigger must not rule the trigger out.
-    outside = [text for text in excluded if not any(text in trigger for trigger in rests)]
-    too_late = alt([seq(_containing(rests), ANY_CHAR), _containing(outside)])
-    call = Rule((both([seq(ANYTHING, literal(trigger))], too_late), rest) for trigger, rest in rests.items())
-    text = both([ANYTHING], stops)
-    return Rule([(call,), (text,)] if once else [(Loop(call), text)])
