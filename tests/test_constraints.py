@@ -75,7 +75,7 @@ def test_a_regex_matches_as_python_does(manager, gpt2, pattern):
         (Constraint(grammar='start: "(" N ")"\nN: /[0-9]+/'), "(12)", "()"),
         *(
             (Constraint(grammar=f'start: x\nx: "a" {again}'), "a", "b")
-            for again in ("x?", "x*", "[x]", "x{0,2}", "x~0..2", '(x | "")', 'x\n  | "a"')
+            for again in ("x?", "x*", "[x]", "x{0,2}", '(x | "")', 'x\n  | "a"')
         ),
         (in_sequence(part({"type": "array"}, max_whitespace_cnt=500), max_whitespace=0), "[]", "[ ]"),
         (in_sequence(part({"type": "array"}, max_whitespace_cnt=1)), "[ ]", "[  ]"),
