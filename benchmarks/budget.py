@@ -16,7 +16,7 @@ from benchmarks.speed import GPT2, replay
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 from structured_output.vocabulary import allows, tokens_of
 
-FAR = 100_000
+FAR = (4_096, 100_000)
 
 
 def follow(
@@ -51,11 +51,11 @@ def outcomes(tokenizer: Any, documents: list[traffic.Document]) -> list[tuple[st
     return [(name, share(count, len(documents))) for name, count in tally.items()]
 
 
-def step_ratio(tokenizer: Any, documents: list[traffic.Document]) -> str:
+def step_ratio(tokenizer: Any, documents: list[traffic.Document], budget: int) -> str:
     steps, setting = traffic.schedule(documents, 64, 0), Setting(GPT2, tokenizer, 64, 0)
     ratios = []
     for _ in range(3):
-        sides = Ours(setting, "auto", max_tokens=FAR, finish_within_budget=True), Ours(setting, "auto")
+        sides = Ours(setting, "auto", max_tokens=budget, finish_within_budget=True), Ours(setting, "auto")
         on, off = (statistics.mean(run.times) for run in replay([*sides], documents, steps))
         ratios.append(on / off)
     return f"{statistics.median(ratios):.2f}×"
@@ -66,8 +66,9 @@ def main() -> None:
     loaded = {kind: traffic.load(kind, data, tokenizer) for kind in ("hot", "cold")}
     rows = outcomes(tokenizer, loaded["cold"])
     rows += [
-        (f"Step cost with a budget of {FAR:,}, {kind}", step_ratio(tokenizer, each))
+        (f"Step cost with a budget of {budget:,}, {kind}", step_ratio(tokenizer, each, budget))
         for kind, each in loaded.items()
+        for budget in FAR
     ]
     print_table("Finishing within a budget", ["Measure", "Result"], rows)
 

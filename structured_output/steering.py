@@ -17,6 +17,7 @@ from structured_output.automaton import Place, State
 from structured_output.destinations import destinations
 from structured_output.gap import Gap
 from structured_output.grammar import Grammar
+from structured_output.language.debts import Debts, debts_of
 from structured_output.language.endings import endings, sequence_text
 from structured_output.language.positions import LostError
 from structured_output.language.rules import Symbol, reachable
@@ -27,6 +28,7 @@ T = TypeVar("T")
 
 _FEW_TOKENS = 200
 _JUMP_MARGIN = 32
+_RECURSIONS_IN_A_TOKEN = 4
 _MAX_ANSWER_RESERVE = 256
 _NO_END = "no valid end of the output was found that fits within max_tokens"
 
@@ -49,8 +51,14 @@ class Steering:
         self._automaton = grammar.automaton
 
     def plain_from_start(self, length: int) -> float:
+        """`plain_until` for a request that has not begun, and need not follow positions until then."""
         program = self._automaton.program
-        return self._plain_until(program.root.shortest, length) if program and program.root else 0
+        if program is None or program.root is None:
+            return 0
+        debts = self._debts()
+        spare = self.limit - length - 2 * (debts.in_term + debts.in_rules) - _JUMP_MARGIN
+        unfollowed = length + spare // (_RECURSIONS_IN_A_TOKEN * debts.each_recursion + 1)
+        return max(unfollowed, self._plain_until(program.root.shortest, length))
 
     def plain_until(self, state: State, length: int) -> float:
         """A length below which no path from `state` can have a narrowed row."""
@@ -146,7 +154,14 @@ class Steering:
         """A bound on how much one token can add to what is needed: it may enter a rule and one inside it."""
         program = self._automaton.program
         rules = reachable(program.root) if program and program.root else {}
-        return 2 * max((size(option) for rule in rules for option in rule.options), default=0) + _JUMP_MARGIN
+        largest = max((size(option) for rule in rules for option in rule.options), default=0)
+        return 2 * largest + max(_JUMP_MARGIN, self._debts().in_term)
+
+    def _debts(self) -> Debts:
+        program = self._automaton.program
+        return self._noted(
+            "debts", lambda: debts_of(program.root) if program and program.root else Debts(0, 0, 0)
+        )
 
     def _option_tokens(self, option: tuple[Symbol, ...]) -> float:
         try:

@@ -101,6 +101,20 @@ def test_no_allowed_token_leads_past_the_budget(auto, constraint):
         babble(auto, budgeted(auto, constraint, rng.randint(4, 9)), rng)
 
 
+@pytest.mark.parametrize(
+    ("constraint", "text"),
+    [
+        (Constraint(json={"enum": ["a", "b" + " z" * 200]}), '"b'),
+        (Constraint(json={"items": {"type": "array", "minItems": 150}}), "[["),
+        (Constraint(json={"items": {"$ref": "#"}}), "[" * 190),
+    ],
+)
+def test_a_budget_that_looks_far_still_bans_a_long_way(auto, gpt2, constraint, text):
+    tokens = gpt2.encode(text)
+    assert auto.validate_tokens(start(auto, constraint), tokens) == tokens
+    assert auto.validate_tokens(budgeted(auto, constraint, 120), tokens) != tokens
+
+
 def test_tokens_followed_together_arrive_where_they_do_alone(auto):
     schema = {"properties": {"ab": {"type": "string", "maxLength": 6}, "é": {"pattern": "^[a-m]+x"}}}
     for written in ("", '{"', '{"ab":"x', '{"é":"a'):
