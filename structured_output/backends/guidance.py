@@ -148,7 +148,7 @@ class GuidanceBackend:
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
         if isinstance(source, NativeTag):
-            raise UnsupportedError("this structural tag has token or XML formats, which only xgrammar reads")
+            raise UnsupportedError("this structural tag has token formats or Lark, which only xgrammar reads")
         is_cheap = False
         if isinstance(source, Lark):
             text, spells_special = source.text, False

@@ -19,6 +19,7 @@ Symbols = tuple[Symbol, ...]
 _WIDE = 25  # More than the hex digits, fewer than the letters.
 _BLOCK = 128
 _MAX_COUNT = 2 * _BLOCK
+_MAX_NESTED = 8
 _MAX_PLACES = 5_000
 _MAX_RULES = 20_000
 _MAX_SPACE = 128
@@ -51,6 +52,8 @@ class Runs:
         match term:
             case Repeat(item=item, low=low, high=high):
                 count = low + 1 if high == inf else high
+                if count > _MAX_NESTED and self._places(item):
+                    return inf  # Such runs tend to overlap, and each table would follow many at once.
                 inside = self._places(item) + (high > 1 and is_wide(item))
                 return inside * min(count, 2 * _MAX_COUNT + count // _BLOCK)
             case Seq(parts=parts) | Alt(options=parts):

@@ -58,7 +58,7 @@ def object_options(case: Object, writer: Writer) -> list[Symbols]:
         others = (
             () if extra is None else (writer.rule([(Loop(writer.rule([(writer.marks.comma, extra)])),)]),)
         )
-        for order in _orders(case, members):
+        for order in key_orders(case, members):
             if len(members) - len(case.required) > _MAX_MOVABLE:
                 contents += _contents(case, order, extra, others, [[_UNCOUNTED]] * (len(members) + 1), writer)
             else:
@@ -68,7 +68,7 @@ def object_options(case: Object, writer: Writer) -> list[Symbols]:
     return [(writer.marks.open_object, *symbols) for symbols in contents]
 
 
-def _orders(case: Object, members: dict[str, Symbol]) -> list[dict[str, Symbol]]:
+def key_orders(case: Object, members: dict[str, Symbol]) -> list[dict[str, Symbol]]:
     """Where a serializer has sorted `properties`, only `required` still shows the author's order."""
     required = list(case.required)
     if required == sorted(required) or list(members) != sorted(members):

@@ -20,13 +20,13 @@ _MAX_KEY_CLASSES = 24
 
 def other_member(case: Object, names: list[str], writer: Writer) -> Symbol | None:
     """None if there can be no such member."""
-    if case.is_closed or (writer.style.closed_objects and case.has_list and not case.others):
+    if is_closed(case, writer):
         return None
     if not names and case.names is ANYTHING and not any(keys.patterns for keys in case.others):
         keys = [(string_term(STRING), join(*(keys.unmatched for keys in case.others)))]
     else:
         named = alt(map(quote, names))
-        classes = _key_classes(case, writer)
+        classes = key_classes(case, writer)
         keys = [(both([quoted(term)], named), slot) for term, slot in classes or ()]
         if classes is None or not all(writer.can_match(key) for key, _ in keys):
             writer.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
@@ -40,7 +40,11 @@ def other_member(case: Object, names: list[str], writer: Writer) -> Symbol | Non
     return writer.rule(options) if options else None
 
 
-def _key_classes(case: Object, writer: Writer) -> list[tuple[Term, Slot]] | None:
+def is_closed(case: Object, writer: Writer) -> bool:
+    return case.is_closed or (writer.style.closed_objects and case.has_list and not case.others)
+
+
+def key_classes(case: Object, writer: Writer) -> list[tuple[Term, Slot]] | None:
     """Splits the unnamed keys by the patterns that they match; None if there are too many parts."""
     classes: list[tuple[Term, Slot]] = [] if is_empty(case.names) else [(case.names, ())]
     for keys in case.others:

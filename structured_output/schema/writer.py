@@ -55,7 +55,7 @@ class Writer:
         if symbol is None:
             cases = self.solver.cases(slot)
             # References to one definition share its list of cases, and so its rules.
-            symbol = self._symbols.get(id(cases)) or self._symbol(cases)
+            symbol = self._symbols.get(id(cases)) or self.symbol(cases)
             self._symbols[slot] = self._symbols[id(cases)] = symbol
         return symbol
 
@@ -70,8 +70,8 @@ class Writer:
         if pointers:
             self.unenforced.update(dict.fromkeys(pointers))
 
-    def _symbol(self, cases: list[Case]) -> Term | Rule:
-        scalars = [self._scalar(case) for case in cases if not isinstance(case, Array | Object)]
+    def symbol(self, cases: list[Case]) -> Term | Rule:
+        scalars = [self.scalar(case) for case in cases if not isinstance(case, Array | Object)]
         terms = [term for term in scalars if term is not NOTHING]
         if len(terms) > 1:
             # Open strings stay apart: llguidance is fast on them only as whole lexemes.
@@ -85,7 +85,7 @@ class Writer:
         )
         return rule
 
-    def _scalar(self, case: Constant | Number | String) -> Term:
+    def scalar(self, case: Constant | Number | String) -> Term:
         loose: tuple[str, ...] = ()
         if isinstance(case, Constant):
             term = literal(case.text)

@@ -108,9 +108,9 @@ class ArgumentWriter(Writer):
         self.relax(loose)
         return term
 
-    def _symbol(self, cases: list[Case]) -> Term | Rule:
+    def symbol(self, cases: list[Case]) -> Term | Rule:
         """A parser looks for the closer first, so it must not occur inside JSON either."""
-        return super()._symbol([self._without_banned(case) for case in cases])
+        return super().symbol([self._without_banned(case) for case in cases])
 
     def _without_banned(self, case: Case) -> Case:
         if isinstance(case, Object):

@@ -46,7 +46,7 @@ class GemmaWriter(ArgumentWriter):
         if slot not in self._values:
             cases = self.solver.cases(slot)
             strings = alt(self.raw_string(case) for case in cases if isinstance(case, String))
-            scalars = alt(self._scalar(case) for case in cases if isinstance(case, Constant | Number))
+            scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
             options: list[tuple[Symbol, ...]] = [(seq(self._space, scalars),)]
             options.append((seq(self._space, _QUOTE), seq(strings, _QUOTE)))
             for case in cases:

@@ -14,8 +14,8 @@ from structured_output.language.search import is_empty
 from structured_output.language.terms import BLANK, Term, alt, both, chars, literal, one_of, repeat
 from structured_output.schema.cases import Array, Object, Slot
 from structured_output.schema.document import FALSE, Node, shorten
-from structured_output.schema.objects import _orders
-from structured_output.schema.other_keys import _key_classes
+from structured_output.schema.objects import key_orders
+from structured_output.schema.other_keys import is_closed, key_classes
 
 if TYPE_CHECKING:
     from structured_output.tags.arguments import ArgumentWriter
@@ -37,7 +37,7 @@ def object_members(case: Object, writer: ArgumentWriter) -> Rule:
     named, others = _named(case, writer), _others(case, writer)
     if case.low > len(case.required) or case.beyond or case.high < (inf if others else len(named)):
         writer.relax(case.counts)
-    return writer.rule([(_in_order(case, order, others, writer),) for order in _orders(case, named)])
+    return writer.rule([(_in_order(case, order, others, writer),) for order in key_orders(case, named)])
 
 
 def _in_order(case: Object, named: dict[str, Symbol], others: list[Symbol], writer: ArgumentWriter) -> Rule:
@@ -101,7 +101,7 @@ def _named(case: Object, writer: ArgumentWriter) -> dict[str, Symbol]:
 
 def _others(case: Object, writer: ArgumentWriter) -> list[Symbol]:
     """A member for each class of unnamed keys."""
-    if case.is_closed or (writer.style.closed_objects and case.has_list and not case.others):
+    if is_closed(case, writer):
         return []
     if not writer.takes_other_keys:
         for keys in case.others:
@@ -109,7 +109,7 @@ def _others(case: Object, writer: ArgumentWriter) -> list[Symbol]:
                 raise _unwritable(keys.pointer, "a key that the schema does not name")
         return []
     unnamed = both([OTHER_KEY], alt([*map(literal, (*case.properties, *case.required)), writer.banned]))
-    classes = _key_classes(case, writer)
+    classes = key_classes(case, writer)
     found: list[tuple[Term, Slot]] = [(both([unnamed, term]), slot) for term, slot in classes or ()]
     if classes is None or not all(writer.can_match(key) for key, _ in found):
         writer.relax((*(keys.pointer for keys in case.others), *case.name_pointers))

@@ -105,14 +105,14 @@ class XmlWriter(ArgumentWriter):
         """What follows the opener."""
         pad = self._space if self._markup.pads_scalars else BLANK
         strings = alt(self._string(case) for case in cases if isinstance(case, String))
-        scalars = alt(self._scalar(case) for case in cases if isinstance(case, Constant | Number))
+        scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
         simple = seq(alt([strings, seq(pad, scalars, pad)]), closer)
         containers = [case for case in cases if isinstance(case, Array | Object)]
         if not containers:
             return simple
         if self._markup.item is None:
             self._suits_lexer &= strings is NOTHING
-            options = [(self._space, self._symbol([*containers]), seq(self._space, closer))]
+            options = [(self._space, self.symbol([*containers]), seq(self._space, closer))]
             return self.rule([(simple,), *options])
         return self.rule(
             [(simple,), *((self.members(case), seq(self._space, closer)) for case in containers)]
