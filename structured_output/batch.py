@@ -44,7 +44,7 @@ class Batch:
             self._solo.compute()
         if self._unknown:
             self._compute()
-        for request, grammar in self._unsettled:
+        for request, grammar in self._unsettled + self._solo.troubled:
             self._settle(request, grammar)
 
     def _plan(self, requests: Iterable[Request], drafts: Mapping[str, Draft]) -> None:
@@ -64,7 +64,9 @@ class Batch:
             elif not draft and (row := grammar.states[-1].row) is not None:
                 packed.append(row)
                 is_known = True
-            elif grammar.automaton.follows or not self._solo.add(grammar, draft):
+            elif not grammar.automaton.follows and self._solo.add(request, grammar, draft):
+                is_known = True
+            else:
                 is_known = self._follow(grammar, draft)
             rows[request_id] = range(start, len(packed))
             if not is_known:

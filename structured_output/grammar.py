@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from copy import copy
 from itertools import accumulate
-from typing import NamedTuple
 
 from structured_output.automaton import Automaton, State
 from structured_output.backends.interface import EngineError
@@ -16,16 +15,6 @@ from structured_output.vocabulary import allows, as_ints
 
 Branch = tuple[int, ...]
 """Tokens past the accepted ones, as the grammar sees them."""
-
-
-class Window(NamedTuple):
-    """What a solo request has learnt at its present position: these tokens are allowed, with these rows."""
-
-    tokens: list[int]
-    rows: list[bytes]
-
-
-_NO_WINDOW = Window([], [])
 
 
 class Grammar:
@@ -40,7 +29,9 @@ class Grammar:
         self.tokens: list[int] = []
         self.replay = Replay(automaton, automaton.program) if automaton.program else None
         self.error: StructuredOutputError | None = None
-        self.window = _NO_WINDOW
+        # What a solo request has learnt at its present position: these tokens are allowed, with these rows.
+        self.tried: Sequence[int] = ()
+        self.tried_rows: Sequence[bytes] = ()
         self._counted = False
         self._lock = automaton.shared.lock
 
@@ -61,7 +52,7 @@ class Grammar:
                 raise StructuredOutputError(f"cannot roll back {num_tokens} tokens of {len(self.tokens)}")
             if num_tokens and self.error is None:
                 del self.states[-num_tokens:], self.tokens[-num_tokens:]
-                self.window = _NO_WINDOW
+                self.tried = self.tried_rows = ()
                 if self.replay is not None:
                     self.replay.agreed = min(self.replay.agreed, len(self.tokens))
 
@@ -70,17 +61,22 @@ class Grammar:
 
     def accept(self, tokens: list[int]) -> bool:
         state = self.states[-1]
-        if len(tokens) == 1 and type(token := tokens[0]) is int and (following := state.next.get(token)):
-            self.states.append(following)
-            self.tokens.append(token)
-            return True
+        if len(tokens) == 1 and type(token := tokens[0]) is int:
+            following = state.next.get(token)
+            if self.tried_rows and allows(self.tried_rows[0], token) and token not in self.automaton.stops:
+                following = state
+                self.tried = self.tried_rows = ()
+            if following is not None:
+                self.states.append(following)
+                self.tokens.append(token)
+                return True
         tokens, stopped = as_ints(tokens), self.automaton.stopped
         if self.error is not None or state is stopped:
             return self.error is None
         if self.is_solo() and self._is_all_text(tokens):
             self.states += [state] * len(tokens)
             self.tokens += tokens
-            self.window = _NO_WINDOW
+            self.tried = self.tried_rows = ()
             return True
         states = state.known_path(tokens)
         state, branch = states[-1] if states else state, tuple(tokens[: len(states)])
@@ -99,7 +95,7 @@ class Grammar:
             return False
         self.states += states
         self.tokens += branch
-        self.window = _NO_WINDOW
+        self.tried = self.tried_rows = ()
         return True
 
     def valid_prefix(self, tokens: list[int]) -> list[int]:
@@ -128,14 +124,14 @@ class Grammar:
 
     def text_prefix(self, tokens: list[int]) -> list[int]:
         """The leading tokens that a solo request may take, short of a stop token. Raises EngineError."""
-        known, text_row = self.window.tokens, self.automaton.filter.text_row
+        known, text_row = list(self.tried), self.automaton.filter.text_row
         size = len(known) if tokens[: len(known)] == known else 0
         while size < len(tokens) and allows(text_row, tokens[size]):
             size += 1
         texts = tokens[:size]
         if texts != known[:size] and self.replay is not None:
             del texts[self.replay.seek(self.tokens, ()).count_allowed(texts) :]
-            self.window = Window(texts, [])
+            self.tried, self.tried_rows = texts, ()
         return texts
 
     def step(self, state: State, branch: Branch, token: int) -> tuple[State, Branch] | None:
@@ -179,6 +175,7 @@ class Grammar:
     def start_from(self, state: State) -> None:
         if self.error is None:
             self.states[-1] = state
+            self.tried = self.tried_rows = ()
 
     def text(self, branch: Iterable[int] = ()) -> str:
         """What was accepted, without the stop token."""
@@ -189,6 +186,7 @@ class Grammar:
         if self.error is None:
             self.error = error.with_traceback(None)
             self.states[-1] = self.automaton.failed
+            self.tried = self.tried_rows = ()
             self.count("failed")
 
     def count(self, outcome: str) -> None:
@@ -212,6 +210,7 @@ class Grammar:
         if old.program and self.is_solo() and type(self.states[0]) is State:
             new = self.automaton = old.shared.join(old.program, old.filter)
             self.states = list(accumulate(self.tokens, new.follow, initial=new.root))
+            self.tried = self.tried_rows = ()
 
     def drop_matcher(self) -> None:
         if self.replay is not None:
@@ -226,7 +225,7 @@ class Grammar:
 
     def _is_all_text(self, tokens: list[int]) -> bool:
         """A step's tokens are usually some of its drafts and then one more, which their row can judge."""
-        known, rows = self.window
+        known, rows = list(self.tried), self.tried_rows
         last = len(tokens) - 1
         if 0 <= last < len(rows) and tokens[:last] == known[:last]:
             return allows(rows[last], tokens[last]) and tokens[last] not in self.automaton.stops

@@ -20,6 +20,8 @@ _MAX_SLOW_MASKS = 3
 class Replay:
     def __init__(self, automaton: Automaton, program: Program) -> None:
         self._shared, self._filter, self.program = automaton.shared, automaton.filter, program
+        self.route = program.backend, automaton.filter
+        """Requests with the same route can share an engine call."""
         self._matcher: Matcher | None = None
         self._consumed: list[int] = []
         self.agreed = 0

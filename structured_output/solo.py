@@ -5,36 +5,41 @@ Each draft window goes to the engine whole, and the rows are kept only until the
 
 from __future__ import annotations
 
+from collections import defaultdict
 from time import perf_counter
-from typing import NamedTuple
 
 from structured_output.automaton import State
 from structured_output.backends.interface import Backend, EngineError, Matcher
 from structured_output.errors import StructuredOutputError
-from structured_output.grammar import Grammar, Window
-from structured_output.replay import Replay
+from structured_output.grammar import Grammar
+from structured_output.request import Request
 from structured_output.token_filter import TokenFilter
 from structured_output.vocabulary import allows
 
 
-class _Job(NamedTuple):
-    grammar: Grammar
-    replay: Replay
-    matcher: Matcher
-    pending: int | None
-    """The last accepted token, if the matcher has yet to consume it."""
-    draft: list[int]
-    valid: list[int]
-    """The leading drafts that are allowed as text."""
-    first_row: int
+class _Group:
+    """The windows of one engine call, as columns."""
+
+    def __init__(self) -> None:
+        self.requests: list[Request] = []
+        self.grammars: list[Grammar] = []
+        self.matchers: list[Matcher] = []
+        self.drafts: list[list[int]] = []
+        self.valid: list[list[int]] = []
+        """The leading drafts that are allowed as text."""
+        self.first_rows: list[int] = []
+        self.moves: list[tuple[Matcher, int]] = []
+        """The matchers that have yet to consume their request's last token."""
 
 
 class SoloWindows:
     def __init__(self, packed: list[bytes]) -> None:
         self._packed = packed
-        self._groups: dict[tuple[Backend, TokenFilter], list[_Job]] = {}
+        self._groups: defaultdict[tuple[Backend, TokenFilter], _Group] = defaultdict(_Group)
+        self.troubled: list[tuple[Request, Grammar]] = []
+        """Those that failed or have an empty row."""
 
-    def add(self, grammar: Grammar, draft: list[int]) -> bool:
+    def add(self, request: Request, grammar: Grammar, draft: list[int]) -> bool:
         """Appends blanks for `compute` to fill. False if the request must take the general path."""
         replay = grammar.replay
         if replay is None or replay.may_be_slow or not grammar.is_solo():
@@ -45,43 +50,58 @@ class SoloWindows:
         except EngineError:
             replay.reset()
             return False
-        job = _Job(grammar, replay, matcher, pending, draft, valid, len(self._packed))
-        self._groups.setdefault((replay.program.backend, grammar.automaton.filter), []).append(job)
+        group = self._groups[replay.route]
+        group.requests.append(request)
+        group.grammars.append(grammar)
+        group.matchers.append(matcher)
+        group.drafts.append(draft)
+        group.valid.append(valid)
+        group.first_rows.append(len(self._packed))
+        if pending is not None:
+            group.moves.append((matcher, pending))
         self._packed += [b""] * (len(draft) + 1)
         return True
 
     def compute(self) -> None:
-        for (backend, token_filter), jobs in self._groups.items():
-            shared, started = jobs[0].grammar.automaton.shared, perf_counter()
+        for (backend, token_filter), group in self._groups.items():
+            shared, started = group.grammars[0].automaton.shared, perf_counter()
             try:
-                backend.consume([(job.matcher, job.pending) for job in jobs if job.pending is not None])
-                masks = backend.fill_windows([job.matcher for job in jobs], [job.valid for job in jobs])
-                rows = token_filter.rows(masks)
+                backend.consume(group.moves)
+                rows = token_filter.rows(backend.fill_windows(group.matchers, group.valid))
             except EngineError:
                 rows = []
-            was_slow = perf_counter() - started > shared.mask_seconds
             shared.stats.engine_rows += len(rows)
-            end = 0
-            for job in jobs:
-                start, end = end, end + len(job.valid) + 1
-                job.replay.may_be_slow = was_slow
-                self._place(job, rows[start:end] if rows and job.matcher.is_sound() else _one_by_one(job))
+            was_slow = perf_counter() - started > shared.mask_seconds
+            self._place(group, rows, shared.vocabulary.nothing)
+            for grammar in group.grammars if was_slow else ():
+                if grammar.replay is not None:
+                    grammar.replay.may_be_slow = True
 
-    def _place(self, job: _Job, rows: list[bytes]) -> None:
-        grammar, _, _, _, draft, valid, first = job
-        grammar.window = Window(valid, rows)
-        if len(valid) < len(draft):
-            token, token_filter = draft[len(valid)], grammar.automaton.filter
-            has_stopped = token in token_filter.stops and allows(rows[-1], token)
-            rows = rows + [token_filter.stop_row if has_stopped else rows[-1]] * (len(draft) - len(valid))
-        self._packed[first : first + len(rows)] = rows
+    def _place(self, group: _Group, rows: list[bytes], nothing: bytes) -> None:
+        columns = group.requests, group.grammars, group.matchers, group.drafts, group.valid, group.first_rows
+        end = 0
+        for request, grammar, matcher, draft, valid, first in zip(*columns, strict=True):
+            start, end = end, end + len(valid) + 1
+            own = rows[start:end]
+            if not own or not matcher.is_sound():
+                own = _one_by_one(grammar, valid)
+            if grammar.error is not None or nothing in own:
+                self.troubled.append((request, grammar))
+            else:
+                grammar.tried, grammar.tried_rows = valid, own
+            if len(valid) < len(draft):
+                token, token_filter = draft[len(valid)], grammar.automaton.filter
+                has_stopped = token in token_filter.stops and allows(own[-1], token)
+                own = own + [token_filter.stop_row if has_stopped else own[-1]] * (len(draft) - len(valid))
+            self._packed[first : first + len(own)] = own
 
 
-def _one_by_one(job: _Job) -> list[bytes]:
+def _one_by_one(grammar: Grammar, valid: list[int]) -> list[bytes]:
     """After an engine error: this way retries on a new matcher, and shows whose fault it was."""
-    job.replay.reset()
+    if grammar.replay is not None:
+        grammar.replay.reset()
     try:
-        return [job.grammar.row(State(), tuple(job.valid[:size])) for size in range(len(job.valid) + 1)]
+        return [grammar.row(State(), tuple(valid[:size])) for size in range(len(valid) + 1)]
     except StructuredOutputError as error:
-        job.grammar.fail(error)
-        return [job.grammar.automaton.stop_row] * (len(job.valid) + 1)
+        grammar.fail(error)
+        return [grammar.automaton.stop_row] * (len(valid) + 1)

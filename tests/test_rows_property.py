@@ -143,7 +143,8 @@ def test_lark_options_survive_rejected_drafts(gpt2, auto, grammar, shared_mask_b
 
 
 @pytest.mark.parametrize("how", ["draft", "rollback", "fork"])
-def test_no_mask_survives_a_path_that_was_left(gpt2, how):
+@pytest.mark.parametrize("at_once", [False, True])
+def test_no_mask_survives_a_path_that_was_left(gpt2, how, at_once):
     """Many of these paths reach the same key, under which llguidance keeps its last mask."""
     begun = gpt2.encode('{"a":')
     pieces = [gpt2.encode(text)[0] for text in ('["', '{"', '"', "a", "1", ",", "[")]
@@ -161,7 +162,7 @@ def test_no_mask_survives_a_path_that_was_left(gpt2, how):
             else:
                 rows(manager, request, left)
             request = manager.fork(request, "twin") if how == "fork" else request
-            for token in taken:
-                feed(manager, request, [token])
+            for step in [taken] if at_once else [[token] for token in taken]:
+                feed(manager, request, step)
                 manager.validate_tokens(request, pieces[:1])  # Moves the matcher, and computes no mask.
             assert (rows(manager, request)[0] == fresh_row(oracle, begun + taken)).all(), (left, taken)

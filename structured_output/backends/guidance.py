@@ -44,32 +44,25 @@ _MAX_INTERSECTIONS = 8
 
 
 class GuidanceMatcher:
-    """llguidance keeps its last mask under a key that another path can reach after a rollback.
-
-    So before the matcher leaves the path of that mask, the mask is replaced.
-    """
-
-    __slots__ = ("_ahead", "_masked_depth", "_start", "_tokens", "native")
+    __slots__ = ("_masked_depth", "_start", "_tokens", "native")
 
     def __init__(self, native: LLMatcher, start: LLMatcher) -> None:
         self.native = native
         self._start = start
         self._tokens: list[int] = []
         self._masked_depth = 0
-        self._ahead: list[int] = []  # The way from here to the last mask, if that lies ahead.
 
     def consume(self, tokens: list[int]) -> None:
         if not self.for_consuming(tokens).consume_tokens(tokens):
             raise self.error()
 
     def rollback(self, count: int) -> None:
-        self._ahead = self._tokens[len(self._tokens) - count : self._masked_depth] + self._ahead
         del self._tokens[-count:]
         if not self.native.rollback(count):
             # A Lark grammar with `stop=` or `max_tokens=` cannot roll back.
             self.native = self._start.deep_copy()
             self.native.consume_tokens(self._tokens)
-            self._masked_depth, self._ahead = 0, []
+            self._masked_depth = 0
 
     def count_allowed(self, tokens: list[int]) -> int:
         count = self.native.validate_tokens(tokens)
@@ -85,20 +78,18 @@ class GuidanceMatcher:
 
     def copy(self) -> GuidanceMatcher:
         twin = GuidanceMatcher(self.native.deep_copy(), self._start)
-        twin._tokens, twin._masked_depth, twin._ahead = self._tokens[:], self._masked_depth, self._ahead
+        twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
         return twin
 
     def for_consuming(self, tokens: list[int]) -> LLMatcher:
-        if ahead := self._ahead:
-            if tokens[: len(ahead)] == ahead[: len(tokens)]:
-                self._ahead = ahead[len(tokens) :]
-            else:
-                self.for_masking([]).compute_bitmask()
+        if self._masked_depth > len(self._tokens):
+            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
+            self.for_masking().compute_bitmask()
         self._tokens += tokens
         return self.native
 
-    def for_masking(self, draft: list[int]) -> LLMatcher:
-        self._masked_depth, self._ahead = len(self._tokens) + len(draft), draft
+    def for_masking(self) -> LLMatcher:
+        self._masked_depth = len(self._tokens)
         return self.native
 
     def error(self) -> EngineError:
@@ -181,11 +172,11 @@ class GuidanceBackend:
         rows = np.empty((len(matchers), self._words), dtype=np.uint32)
         address, size = rows.ctypes.data, 4 * self._words
         if len(matchers) >= _MIN_BATCH:
-            jobs = [(matcher.for_masking([]), index) for index, matcher in enumerate(matchers)]
+            jobs = [(matcher.for_masking(), index) for index, matcher in enumerate(matchers)]
             self._executor.unsafe_compute_mask_ptr(jobs, address, size, len(jobs))
         else:
             for index, matcher in enumerate(matchers):
-                matcher.for_masking([]).unsafe_compute_mask_ptr(address + index * size, size)
+                matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
         return rows
 
     def fill_windows(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
@@ -194,14 +185,11 @@ class GuidanceBackend:
         *firsts, count = accumulate((len(draft) + 1 for draft in drafts), initial=0)
         rows = np.empty((count, self._words), dtype=np.uint32)
         buffer = rows.ctypes.data, 4 * self._words, count
-        windows = [
-            (matcher.for_masking(draft), first, draft)
-            for matcher, first, draft in zip(matchers, firsts, drafts, strict=True)
-        ]
-        self._executor.unsafe_compute_mask_ptr_with_draft_token([job for job in windows if job[2]], *buffer)
-        # That call refuses an empty draft.
-        if single := [job[:2] for job in windows if not job[2]]:
-            self._executor.unsafe_compute_mask_ptr(single, *buffer)
+        roots = [(matcher.for_masking(), first) for matcher, first in zip(matchers, firsts, strict=True)]
+        windows = [(*root, draft) for root, draft in zip(roots, drafts, strict=True) if draft]
+        self._executor.unsafe_compute_mask_ptr_with_draft_token(windows, *buffer)
+        # This fills the windows with no draft, and replaces the cached mask that the others rolled back past.
+        self._executor.unsafe_compute_mask_ptr(roots, *buffer)
         return rows
 
 
