@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import time
 from collections.abc import Callable
 from itertools import count
@@ -49,6 +50,8 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
     slow: dict[int, Request] = {}
     cached = ordinary(-1)
     started(manager, cached)
+    gc.collect()
+    gc.freeze()  # As a server does after start-up; see docs/operations.md.
     times: dict[str, list[float]] = {"new": [], "cached": []}
     for _ in range(samples):
         for index, make in enumerate(makers):

@@ -1,8 +1,8 @@
 """The threads that compile, arranged so that a slow job holds up neither quick ones nor the step.
 
 A job starts on one of a few quick workers. If it runs long it keeps its thread, a new quick worker
-takes its place, and it takes turns with the other slow jobs. If there are too many of those, it is
-stopped, and starts again when one of them ends.
+takes its place, and it takes turns with the other slow jobs. If there are too many of those, the one
+that has been slow for longest is stopped, and starts again when another ends.
 """
 
 from __future__ import annotations
@@ -13,7 +13,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, NoReturn
 from weakref import WeakSet
 
 from structured_output.pacing import pacer
@@ -48,6 +48,7 @@ class Workers:
         self._count = count
         self._queue: deque[_Task] = deque()
         self._postponed: deque[_Task] = deque()
+        self._slow_runs: dict[_Run, None] = {}  # Oldest first, without those that are told to stop.
         self._newest_next = False
         self._changed = threading.Condition()
         self._threads: WeakSet[threading.Thread] = WeakSet()
@@ -74,21 +75,29 @@ class Workers:
         for thread in threads:
             thread.join(max(deadline - time.monotonic(), 0))
 
-    def promote(self, task: _Task, *, is_native: bool) -> bool:
-        """Moves the calling thread to the slow lane. If that is full, postpones the task.
+    def promote(self, run: _Run, *, is_native: bool) -> bool:
+        """Moves the calling thread to the slow lane, if there is room or room can be made.
 
-        Most native calls turn out to be quick, so they have more room, and are never postponed.
+        A job that has only just turned slow is the likeliest to end soon. Most native calls turn out to
+        be quick, so they stop no other job.
         """
         with self._changed:
-            if self._slow >= (_MAX_SLOW_OR_NATIVE if is_native else _MAX_SLOW):
-                if is_native:
-                    return False
-                self._postponed.append(task)
-                raise StoppedError
+            if self._slow >= _MAX_SLOW_OR_NATIVE:
+                return False
+            if not is_native and len(self._slow_runs) >= _MAX_SLOW:
+                oldest = next(iter(self._slow_runs))
+                oldest.must_yield = True
+                del self._slow_runs[oldest]
+            self._slow_runs[run] = None
             self._slow += 1
             self._quick -= 1
             self._staff()
             return True
+
+    def postpone(self, task: _Task) -> NoReturn:
+        with self._changed:
+            self._postponed.append(task)
+        raise StoppedError
 
     def _staff(self) -> None:
         self._changed.notify()
@@ -110,8 +119,20 @@ class Workers:
     def _serve(self) -> None:
         is_slow = False
         while task := self._next_postponed() if is_slow else self._next_queued():
-            is_slow = _Run(self, task, is_slow=is_slow).perform()
+            is_slow = self._perform(_Run(self, task, is_slow=is_slow))
             del task  # An idle thread must not keep its last job alive.
+
+    def _perform(self, run: _Run) -> bool:
+        """Whether the thread is now in the slow lane."""
+        with self._changed:
+            if run.is_slow:
+                self._slow_runs[run] = None
+        try:
+            run.perform()
+        finally:
+            with self._changed:
+                self._slow_runs.pop(run, None)
+        return run.is_slow
 
     def _next_queued(self) -> _Task | None:
         with self._changed:
@@ -135,21 +156,19 @@ class Workers:
 
 class _Run:
     def __init__(self, workers: Workers, task: _Task, *, is_slow: bool) -> None:
-        self._workers, self._task, self._is_slow = workers, task, is_slow
+        self._workers, self._task, self.is_slow = workers, task, is_slow
         # CPU time, so that a quick job on a busy machine is not taken for a slow one.
         self._slow_after = time.thread_time() + _SLOW_SECONDS
         self._resumed = time.monotonic()
-        self._has_turn = False
+        self._has_turn = self.must_yield = False
 
-    def perform(self) -> bool:
-        """Whether the thread is now in the slow lane."""
+    def perform(self) -> None:
         token = pacer.set(self)
         try:
             self._task.work()
         finally:
             pacer.reset(token)
             self._end_turn()
-        return self._is_slow
 
     def checkpoint(self, *, slow: bool) -> None:
         if time.monotonic() - self._resumed < _SLICE_SECONDS and not slow:
@@ -157,9 +176,12 @@ class _Run:
         self._end_turn()
         if self._workers.closed or not self._task.is_wanted():
             raise StoppedError
-        if not self._is_slow and (slow or time.thread_time() > self._slow_after):
-            self._is_slow = self._workers.promote(self._task, is_native=slow)
-        if self._is_slow and not slow:
+        if not self.is_slow and (slow or time.thread_time() > self._slow_after):
+            self.is_slow = self._workers.promote(self, is_native=slow)
+            self.must_yield |= not (self.is_slow or slow)
+        if self.must_yield:
+            self._workers.postpone(self._task)
+        if self.is_slow and not slow:
             time.sleep(0)  # Lets another job take the turn.
             # Its holder may be inside an engine.
             self._has_turn = self._workers.turn.acquire(timeout=_TURN_SECONDS)

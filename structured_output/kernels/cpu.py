@@ -37,7 +37,9 @@ def apply_to_tensor(logits: torch.Tensor, plan: Plan) -> None:
 def _apply(logits: NDArray[Any], banned: int, plan: Plan) -> None:
     height, width = logits.shape
     row_stride, remainder = divmod(logits.strides[0], logits.itemsize)
-    if logits.strides[1] == logits.itemsize and row_stride >= 0 and not remainder:
+    if logits.flags.c_contiguous:
+        _mask_rows(logits.reshape(-1), width, width, banned, *plan)
+    elif logits.strides[1] == logits.itemsize and row_stride >= 0 and not remainder:
         # Numba vectorizes only arrays typed as contiguous, so rows are cut from the span that holds them.
         span = as_strided(logits, shape=((height - 1) * row_stride + width,), strides=(logits.itemsize,))
         _mask_rows(span, row_stride, width, banned, *plan)

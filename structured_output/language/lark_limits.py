@@ -41,7 +41,7 @@ def check_lark(source: str, limits: Limits) -> None:
     _check_terminals(uses, limits)
     _check_empty_cycles(bodies)
     # A nested grammar has names of its own, and a directive may add to a rule.
-    if not re.search("%(?:lark|extend|override)", bare):
+    if _has_cycle(uses) and not re.search("%(?:lark|extend|override)", bare):
         endless = endless_rules({name: _NOT_BODY.sub("", body) for name, body in bodies.items()})
         if "start" in endless:
             name = next((name for name in endless if name in uses[name]), "start")[:40]
@@ -50,6 +50,15 @@ def check_lark(source: str, limits: Limits) -> None:
     while level := {name for user in level for name in uses.pop(user, ())} & uses.keys():
         distance += 1
         limits.check("max_depth", distance, "the chain of rules")
+
+
+def _has_cycle(uses: dict[str, list[str]]) -> bool:
+    checkpoint()
+    try:
+        TopologicalSorter(uses).prepare()
+    except CycleError:
+        return True
+    return False
 
 
 def _check_terminals(uses: dict[str, list[str]], limits: Limits) -> None:

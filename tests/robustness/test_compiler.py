@@ -38,6 +38,9 @@ class Pool:
                 self.go.wait()
             while name.startswith("busy") and not self.go.is_set():
                 checkpoint()
+            end = time.thread_time() + 2 * workers._SLOW_SECONDS
+            while name == "middling" and time.thread_time() < end:
+                checkpoint()
         finally:
             self.running.discard(name)
         raise KeyboardInterrupt if name == "panic" else StructuredOutputError("built")
@@ -92,7 +95,7 @@ def test_slow_jobs_hold_up_no_quick_one_and_all_end(make_pool, kind, count):
     pool = make_pool()
     jobs = [pool.submit(f"{kind} {i}") for i in range(count)]
     until(lambda: len(pool.builds) == count)
-    assert pool.outcome("quick") == "built"
+    assert pool.outcome("quick") == pool.outcome("middling") == "built"
     assert not any(map(pool.compiler.poll, jobs))
     pool.go.set()
     until(lambda: all(map(pool.compiler.poll, jobs)))
