@@ -38,7 +38,7 @@ bench-speed: .venv/installed
 bench-exact: .venv/installed
 	$(if $(DATA),$(BIN)/python -m benchmarks.coverage $(DATA_OPTION))
 	$(BIN)/python -m benchmarks.sharing $(DATA_OPTION)
-	$(BIN)/python -m benchmarks.soak
+	$(BIN)/python -m benchmarks.soak --cache-mb 32
 
 .venv/installed: requirements/dev.txt pyproject.toml
 	$(PYTHON) -m venv .venv

@@ -70,7 +70,7 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=40, help="ordinary requests for each row")
+    parser.add_argument("--samples", type=int, default=100, help="ordinary requests for each row")
     parser.add_argument("--backends", nargs="+", default=["auto", "xgrammar"])
     options, tokenizer = parser.parse_args(), gpt2()
     rows = []

@@ -95,7 +95,7 @@ def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--tokenizer", default="openai-community/gpt2")
     parser.add_argument("--rows", type=int, nargs="+", default=[8, 64, 256])
-    parser.add_argument("--repeats", type=int, default=21)
+    parser.add_argument("--repeats", type=int, default=41)
     args = parser.parse_args(argv)
 
     torch.set_num_threads(1)
