@@ -20,7 +20,9 @@ def main() -> None:
     for offset, (name, colour) in enumerate(COLOURS.items()):
         times = [float(row[header.index(name)].split()[0]) for row in rows]
         places = [index + (offset - 1) * 0.27 for index in range(len(rows))]
-        axes.bar_label(axes.barh(places, times, 0.25, color=colour, label=name), padding=3, fontsize=8)
+        axes.bar_label(
+            axes.barh(places, times, 0.25, color=colour, label=name), fmt="%.2f", padding=3, fontsize=8
+        )
     axes.set_yticks(range(len(rows)), [f"{row[0]}, {row[2]} drafts" for row in rows])
     axes.invert_yaxis()
     axes.set_xlabel("Mean step time for 64 requests, in ms (lower is better)")
