@@ -10,7 +10,7 @@ DATA_OPTION := $(if $(DATA),--data $(DATA))
 
 demo: .venv/installed
 	$(BIN)/structured-output generate --json-schema examples/person.json \
-		"Extract the person as JSON: Ada Lovelace, 36, is a mathematician in London."
+		"Ada Lovelace is 36 years old. She is a mathematician in London. Write her details as JSON."
 
 test: .venv/installed
 	$(BIN)/python -m pytest -q

@@ -22,7 +22,9 @@ def tool_tag(tools: Sequence[Any], tool_choice: Any, family: str, parallel: bool
         )
 
     try:
-        tag: dict[str, Any] = build([_tool(dumped(tool)) for tool in tools], _choice(dumped(tool_choice)))
+        tag: dict[str, Any] = build(
+            [_tool(dumped(tool)) for tool in tools or ()], _choice(dumped(tool_choice))
+        )
     except (ValueError, TypeError) as error:
         raise StructuredOutputError(f"invalid tools: {str(error)[:600]}") from None
     except AssertionError:
