@@ -17,6 +17,7 @@ from typing import NamedTuple, NoReturn
 from weakref import WeakSet
 
 from structured_output.pacing import pacer
+from structured_output.parking import run_parking_at_exit
 
 logger = logging.getLogger(__name__)
 
@@ -102,7 +103,9 @@ class Workers:
     def _staff(self) -> None:
         self._changed.notify()
         if len(self._queue) > self._idle and self._quick < self._count:
-            thread = threading.Thread(target=self._serve, name="structured-output-compile", daemon=True)
+            thread = threading.Thread(
+                target=run_parking_at_exit, args=[self._serve], name="structured-output-compile", daemon=True
+            )
             with _stack_size_lock:
                 previous = threading.stack_size(_STACK_BYTES)  # The setting is process-wide.
                 try:

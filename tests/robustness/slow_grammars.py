@@ -9,7 +9,7 @@ import traceback
 
 from transformers import AutoTokenizer
 
-from structured_output import Constraint, Request, StructuredOutputManager
+from structured_output import Constraint, Request, StructuredOutputManager, workers
 
 
 def slow_in_python(salt=0):
@@ -37,10 +37,14 @@ def is_running(function):
 
 
 class _Lingerer:
-    """Holds the interpreter in its last stage, so that the engine returns into it."""
+    """Holds the interpreter in its last stage until no thread works, so that the engine returns into it."""
 
-    def __del__(self, sleep=time.sleep):
-        sleep(2)
+    def __del__(self, sleep=time.sleep, cpu_time=time.process_time):
+        for _ in range(40):
+            before = cpu_time()
+            sleep(0.3)
+            if cpu_time() - before < 0.01:
+                return
 
 
 if __name__ == "__main__":
@@ -55,4 +59,5 @@ if __name__ == "__main__":
     for request in requests[1:]:
         left_open.grammar_init(request)
     until(lambda: is_running("_object"))
+    workers._EXIT_SECONDS = 0  # A fast machine could finish the compile within the wait.
     lingerer = _Lingerer()
