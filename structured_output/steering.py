@@ -28,7 +28,7 @@ T = TypeVar("T")
 
 _FEW_TOKENS = 200
 _JUMP_MARGIN = 32
-_RECURSIONS_IN_A_TOKEN = 2
+_RECURSIONS_IN_A_TOKEN = 4  # An estimate: a model that opens many more can overrun its budget.
 _MAX_ANSWER_RESERVE = 256
 _NO_END = "no valid end of the output was found that fits within max_tokens"
 

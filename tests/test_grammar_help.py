@@ -115,6 +115,16 @@ def test_a_budget_that_looks_far_still_bans_a_long_way(auto, gpt2, constraint, t
     assert auto.validate_tokens(budgeted(auto, constraint, 120), tokens) != tokens
 
 
+@pytest.mark.parametrize("levels", [1, 2, 4, 8, 16])
+def test_tokens_that_open_many_levels_leave_room_to_close_them(auto, gpt2, levels):
+    (opener,) = gpt2.encode("-" * levels)
+    request = budgeted(auto, Constraint(grammar='root ::= "-" root "q" | "x"'), 400)
+    while auto.status(request) is Status.READY:
+        tokens = auto.validate_tokens(request, [opener]) or [max(allowed(auto, request))]
+        feed(auto, request, tokens)
+    assert auto.status(request) is Status.FINISHED
+
+
 def test_tokens_followed_together_arrive_where_they_do_alone(auto):
     schema = {"properties": {"ab": {"type": "string", "maxLength": 6}, "é": {"pattern": "^[a-m]+x"}}}
     for written in ("", '{"', '{"ab":"x', '{"é":"a'):
