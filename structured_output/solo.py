@@ -73,9 +73,10 @@ class SoloWindows:
             shared.stats.engine_rows += len(rows)
             was_slow = perf_counter() - started > shared.mask_seconds
             self._place(group, rows, shared.vocabulary.nothing)
-            for grammar in group.grammars if was_slow else ():
-                if grammar.replay is not None:
-                    grammar.replay.may_be_slow = True
+            if was_slow:
+                for grammar in group.grammars:
+                    if grammar.replay is not None:
+                        grammar.replay.may_be_slow = True
 
     def _place(self, group: _Group, rows: list[bytes], nothing: bytes) -> None:
         columns = group.requests, group.grammars, group.matchers, group.drafts, group.valid, group.first_rows

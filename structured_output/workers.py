@@ -181,7 +181,8 @@ class _Run:
             raise StoppedError
         if not self.is_slow and (slow or time.thread_time() > self._slow_after):
             self.is_slow = self._workers.promote(self, is_native=slow)
-            self.must_yield |= not (self.is_slow or slow)
+            if not self.is_slow and not slow:
+                self.must_yield = True
         if self.must_yield:
             self._workers.postpone(self._task)
         if self.is_slow and not slow:

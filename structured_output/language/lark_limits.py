@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
 from graphlib import CycleError, TopologicalSorter
 from itertools import accumulate
@@ -41,7 +41,7 @@ def check_lark(source: str, limits: Limits) -> None:
     _check_terminals(uses, limits)
     _check_empty_cycles(bodies)
     # A nested grammar has names of its own, and a directive may add to a rule.
-    if _has_cycle(uses) and not re.search("%(?:lark|extend|override)", bare):
+    if _find_cycle(uses) and not re.search("%(?:lark|extend|override)", bare):
         endless = endless_rules({name: _NOT_BODY.sub("", body) for name, body in bodies.items()})
         if "start" in endless:
             name = next((name for name in endless if name in uses[name]), "start")[:40]
@@ -52,13 +52,13 @@ def check_lark(source: str, limits: Limits) -> None:
         limits.check("max_depth", distance, "the chain of rules")
 
 
-def _has_cycle(uses: dict[str, list[str]]) -> bool:
+def _find_cycle(uses: Mapping[str, Iterable[str]]) -> list[str]:
     checkpoint()
     try:
         TopologicalSorter(uses).prepare()
-    except CycleError:
-        return True
-    return False
+    except CycleError as error:
+        return list(error.args[1])
+    return []
 
 
 def _check_terminals(uses: dict[str, list[str]], limits: Limits) -> None:
@@ -81,11 +81,8 @@ def _check_empty_cycles(bodies: dict[str, str]) -> None:
             and len(used := set(_NAME.findall(body)) & bodies.keys()) == 1
         ):
             wrappers[name] = used
-    try:
-        TopologicalSorter(wrappers).prepare()
-    except CycleError as cycle:
-        name = cycle.args[1][0][:40]
-        raise StructuredOutputError(f"invalid grammar: the rule {name!r} holds nothing but itself") from None
+    if cycle := _find_cycle(wrappers):
+        raise StructuredOutputError(f"invalid grammar: the rule {cycle[0][:40]!r} holds nothing but itself")
 
 
 def inline_schema_offsets(source: str) -> Iterator[int]:
