@@ -14,7 +14,7 @@ from benchmarks.coverage import is_valid, share
 from benchmarks.sides import Ours, Setting
 from benchmarks.speed import GPT2, replay
 from structured_output import Constraint, Request, Status, StructuredOutputManager
-from structured_output.vocabulary import allows, tokens_of
+from structured_output.tokens.vocabulary import allows, tokens_of
 
 FAR = (4_096, 100_000)
 

@@ -18,7 +18,7 @@ import regex
 from benchmarks.common import gpt2, parser, print_table, read_lines, started
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 from structured_output.testing import random_token
-from structured_output.vocabulary import allows
+from structured_output.tokens.vocabulary import allows
 
 RANDOM_SCHEMAS = 500
 RANDOM_TOKENS = 600

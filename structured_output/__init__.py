@@ -2,13 +2,13 @@
 
 import logging
 
-from structured_output.constraint import Constraint
-from structured_output.drafts import DraftTree
+from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
 from structured_output.masks import Masks
-from structured_output.request import Request, Status
+from structured_output.step.drafts import DraftTree
+from structured_output.step.request import Request, Status
 
 __all__ = [
     "Constraint",

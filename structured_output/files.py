@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 
 import yaml
 
-from structured_output.constraint import Constraint
+from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 
 __all__ = ["load_constraint", "load_structural_tag", "read_text"]

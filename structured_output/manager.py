@@ -17,23 +17,23 @@ from numpy.typing import NDArray
 
 from structured_output import kernels
 from structured_output.backends import NAMES, Backends
-from structured_output.batch import Batch, ready_grammar
-from structured_output.compiler import Compiler
-from structured_output.drafts import Draft, DraftTree
+from structured_output.compiling.compiler import Compiler
+from structured_output.compiling.program import build_program
 from structured_output.errors import StructuredOutputError
-from structured_output.forced import forced_tokens
-from structured_output.grammar import Grammar
 from structured_output.limits import Limits
 from structured_output.masks import Masks
-from structured_output.output import Output, split_output
-from structured_output.program import build_program
-from structured_output.progress import consume, fork, refusal
-from structured_output.request import Request, Status
-from structured_output.sharing import SharedMasks
-from structured_output.startup import Startup
 from structured_output.stats import Stats
-from structured_output.vocabulary import Vocabulary, as_ints
-from structured_output.walk import Point, Walk
+from structured_output.step.batch import Batch, ready_grammar
+from structured_output.step.drafts import Draft, DraftTree
+from structured_output.step.forced import forced_tokens
+from structured_output.step.grammar import Grammar
+from structured_output.step.output import Output, split_output
+from structured_output.step.progress import consume, fork, refusal
+from structured_output.step.request import Request, Status
+from structured_output.step.sharing import SharedMasks
+from structured_output.step.startup import Startup
+from structured_output.step.walk import Point, Walk
+from structured_output.tokens.vocabulary import Vocabulary, as_ints
 
 T = TypeVar("T")
 

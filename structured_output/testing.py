@@ -6,12 +6,12 @@ import random
 import re
 from typing import Any, NamedTuple
 
-from structured_output.constraint import Constraint
-from structured_output.drafts import DraftTree
+from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request, Status
-from structured_output.vocabulary import allows, tokens_of
+from structured_output.step.drafts import DraftTree
+from structured_output.step.request import Request, Status
+from structured_output.tokens.vocabulary import allows, tokens_of
 
 __all__ = ["Refusal", "assert_accepts", "assert_rejects", "find_refusal", "random_outputs"]
 

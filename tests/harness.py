@@ -1,9 +1,12 @@
 """Short ways to drive a manager, and an oracle that shares nothing with it."""
 
+from pathlib import Path
+
 import numpy as np
 
 from structured_output import Constraint, Request
 
+ROOT = Path(__file__).parents[1]
 EOS = 50256
 PERSON = {
     "type": "object",

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from structured_output import Masks, StructuredOutputError
-from tests.apply_cases import make_masks
+from tests.kernels.apply_cases import make_masks
 
 A, B, FREE = [2, 1], [-(2**31), 0], [-1, -1]
 

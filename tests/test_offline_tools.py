@@ -2,7 +2,6 @@
 
 import json
 import runpy
-from pathlib import Path
 
 import jsonschema
 import pytest
@@ -12,7 +11,7 @@ from structured_output import Constraint, StructuredOutputError
 from structured_output.cli import main
 from structured_output.files import load_constraint
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
-from tests.harness import PERSON
+from tests.harness import PERSON, ROOT
 
 SCHEMA = {"properties": {"année": {"enum": ["no", "2024-01-01", "1:30", "010"]}, "n": {"maximum": 1000.0}}}
 TEXT = json.dumps(SCHEMA, indent=2, ensure_ascii=False)
@@ -135,5 +134,5 @@ def test_random_outputs_are_valid_and_repeatable(auto):
     ],
 )
 def test_example(name, printed, capsys):
-    runpy.run_path(str(Path(__file__).parents[1] / "examples" / f"{name}.py"), run_name="__main__")
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
     assert printed in capsys.readouterr().out

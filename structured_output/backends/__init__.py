@@ -5,7 +5,7 @@ from __future__ import annotations
 from threading import Lock
 
 from structured_output.backends.interface import Backend
-from structured_output.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import Vocabulary
 
 NAMES = ("guidance", "xgrammar")
 """In the order in which `auto` tries them."""
@@ -31,9 +31,9 @@ class Backends:
 
     def _load(self, name: str) -> Backend:
         if name == "guidance":
-            from structured_output.backends.guidance import GuidanceBackend
+            from structured_output.backends.guidance.backend import GuidanceBackend
 
             return GuidanceBackend(self._vocabulary, self._threads)
-        from structured_output.backends.xgrammar import XgrammarBackend
+        from structured_output.backends.xgrammar.backend import XgrammarBackend
 
         return XgrammarBackend(self._vocabulary, self._threads)

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, Protocol
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
 from structured_output.language.terms import Term
-from structured_output.vocabulary import Vocabulary, Words
+from structured_output.tokens.vocabulary import Vocabulary, Words
 
 
 class Lark(NamedTuple):

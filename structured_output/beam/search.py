@@ -15,7 +15,7 @@ from structured_output.beam.candidates import ban, best_first, checked_logprobs
 from structured_output.beam.values import BeamOptions, BeamResult, FinishReason
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request, Status
+from structured_output.step.request import Request, Status
 
 Engine = Callable[[list[list[int]]], Awaitable[Any]]
 """Takes each beam's tokens, prompt included. Gives a row of log-probabilities for each, or None to abort."""

@@ -8,7 +8,7 @@ from numbers import Integral, Real
 from typing import Literal
 
 from structured_output.errors import StructuredOutputError
-from structured_output.request import Request
+from structured_output.step.request import Request
 
 FinishReason = Literal["stop", "length", "abort", "error"]
 

@@ -9,7 +9,7 @@ from structured_output.beam import BeamOptions, BeamResult, TransformersEngine, 
 from structured_output.cli.console import say, show_progress
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request
+from structured_output.step.request import Request
 
 
 def beam_options(args: argparse.Namespace) -> BeamOptions | None:

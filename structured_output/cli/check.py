@@ -9,7 +9,7 @@ from typing import Any
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request
+from structured_output.step.request import Request
 
 
 def add_parser(subparsers: Any) -> None:

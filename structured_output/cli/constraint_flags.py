@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from typing import Any
 
-from structured_output.constraint import Constraint
+from structured_output.constraints.constraint import Constraint
 
 
 def add_constraint_flags(parser: argparse.ArgumentParser) -> None:

@@ -13,7 +13,7 @@ from structured_output.cli.console import say, show_progress
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request
+from structured_output.step.request import Request
 
 if TYPE_CHECKING:
     from structured_output.decoding import DecodeLoop

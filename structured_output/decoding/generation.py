@@ -8,8 +8,8 @@ from typing import Literal
 import torch
 
 from structured_output.decoding.sampler import Sampler, Sampling
-from structured_output.request import Request
 from structured_output.sampling import Logprobs, sampling_masks, top_logprobs
+from structured_output.step.request import Request
 
 
 class Generation:

@@ -14,7 +14,7 @@ from structured_output.decoding.runner import Chunk, Runner
 from structured_output.decoding.sampler import Sampling
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request, Status
+from structured_output.step.request import Request, Status
 
 NO_DRAFT = -1
 _COMPILE_POLL_SECONDS = 0.001

@@ -14,10 +14,10 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from structured_output.constraint import Constraint
+from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request, Status
+from structured_output.step.request import Request, Status
 
 if TYPE_CHECKING:
     import torch

@@ -15,7 +15,7 @@ from structured_output.integrations.vllm.options import constraint_for
 from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split
 from structured_output.integrations.vllm.session import Compiling, Session, parser_error
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request
+from structured_output.step.request import Request
 
 TESTED_VERSION = "0.35.0"
 

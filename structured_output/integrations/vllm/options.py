@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from structured_output.constraint import Constraint
+from structured_output.constraints.constraint import Constraint
 
 
 def constraint_for(params: Any, config: Any) -> Constraint:

@@ -12,7 +12,7 @@ from typing import Any
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split, find_split
 from structured_output.manager import StructuredOutputManager
-from structured_output.request import Request, Status
+from structured_output.step.request import Request, Status
 
 
 class Session:

@@ -1,0 +1,1 @@
+"""llguidance, and the rewrites of the rules that it needs."""

@@ -1,0 +1,1 @@
+"""xgrammar, and the rewrites of the rules that it needs."""

@@ -1,0 +1,1 @@
+"""`Constraint`, and a reader for each kind that turns it into rules."""

@@ -1,0 +1,140 @@
+"""What a request's output must obey."""
+
+from __future__ import annotations
+
+import json as jsonlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from structured_output.constraints.python_types import dumped, is_type, schema_of
+from structured_output.constraints.tools.tag import tool_tag
+from structured_output.errors import StructuredOutputError
+
+Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
+
+_MAX_DIGITS = 200
+_MAX_WHITESPACE = 10_000
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class Constraint:
+    """One kind of constraint, with its options. An immutable value: equal ones share a compile.
+
+    Only a wrong call raises here. A malformed schema or grammar fails its request when it is compiled.
+    """
+
+    kind: Kind
+    source: str
+    strict: bool
+    closed_objects: bool
+    max_whitespace: int
+    max_digits: int
+
+    def __init__(
+        self,
+        *,
+        json: Any = None,
+        json_object: bool = False,
+        regex: str | None = None,
+        choice: Sequence[str] | None = None,
+        grammar: str | None = None,
+        structural_tag: Any = None,
+        strict: bool = False,
+        closed_objects: bool = False,
+        max_whitespace: int = 64,
+        max_digits: int = 64,
+    ) -> None:
+        kinds = {
+            "json": json,
+            "json_object": {"type": "object"} if json_object else None,
+            "regex": regex,
+            "choice": choice,
+            "grammar": grammar,
+            "structural_tag": structural_tag,
+        }
+        given = [name for name, value in kinds.items() if value is not None]
+        if len(given) != 1:
+            raise StructuredOutputError(
+                f"a Constraint takes exactly one of {', '.join(kinds)}; got {' and '.join(given) or 'none'}"
+            )
+        kind = "json" if json_object else given[0]
+        vars(self).update(
+            kind=kind,
+            source=_source(kind, kinds[given[0]]),
+            strict=bool(strict),
+            closed_objects=bool(closed_objects),
+            max_whitespace=_bounded("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
+            max_digits=_bounded("max_digits", max_digits, 1, _MAX_DIGITS),
+        )
+
+    def __repr__(self) -> str:
+        return f"Constraint({self.kind}={self.source[:60]!r}{'...' * (len(self.source) > 60)})"
+
+    @classmethod
+    def from_response_format(cls, response_format: Any, **options: Any) -> Constraint | None:
+        """The constraint for OpenAI's `response_format`, which may be a Pydantic model; None for plain text.
+
+        Its `strict` flag asks for enforcement, which is always on; it does not set `strict` here.
+        """
+        if is_type(response_format):
+            return cls(json=response_format, **options)
+        match dumped(response_format):
+            case {"type": "text"}:
+                return None
+            case {"type": "json_object"}:
+                return cls(json_object=True, **options)
+            case {"type": "json_schema", "json_schema": {"schema": schema}} | {
+                "type": "json_schema",
+                "schema": schema,
+            }:
+                return cls(json=schema, **options)
+            case {"type": "structural_tag"} as tag:
+                return cls(structural_tag=tag, **options)
+        raise StructuredOutputError(
+            "response_format must have the type text, json_object, structural_tag, "
+            "or json_schema with a schema at json_schema.schema"
+        )
+
+    @classmethod
+    def from_tools(
+        cls,
+        tools: Sequence[Any],
+        tool_choice: Any = "auto",
+        *,
+        model_family: str,
+        parallel_tool_calls: bool = True,
+        **options: Any,
+    ) -> Constraint:
+        """The structural tag for OpenAI's `tools`, in the format that xgrammar calls `model_family`."""
+        return cls(structural_tag=tool_tag(tools, tool_choice, model_family, parallel_tool_calls), **options)
+
+
+def _bounded(name: str, value: int, low: int, high: int) -> int:
+    if type(value) is not int or not low <= value <= high:
+        raise StructuredOutputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+    return value
+
+
+def _source(kind: str, value: Any) -> str:
+    if kind == "choice":
+        is_list = isinstance(value, Sequence) and not isinstance(value, str)
+        if not is_list or not all(isinstance(item, str) for item in value):
+            raise StructuredOutputError("choice must be a list of strings")
+    elif isinstance(value, str):
+        return value
+    elif kind in ("regex", "grammar"):
+        raise StructuredOutputError(f"{kind} must be a string, not {type(value).__name__}")
+    elif kind == "structural_tag":
+        if is_type(value):
+            raise StructuredOutputError("structural_tag cannot be a type; pass that as json=")
+        value = dumped(value)
+    try:
+        return jsonlib.dumps(
+            schema_of(value) if kind == "json" else value, default=schema_of, allow_nan=False
+        )
+    except RecursionError:
+        # Stands in for the text, so that this request fails on its nesting limit like any other.
+        return "[" * 100_000
+    except (TypeError, ValueError) as error:
+        raise StructuredOutputError(f"{kind} cannot be written as JSON: {str(error)[:200]}") from None

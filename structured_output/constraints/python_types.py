@@ -1,0 +1,30 @@
+"""Python's types and Pydantic's objects as JSON."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, NewType, get_origin
+
+
+def is_type(value: Any) -> bool:
+    is_alias = hasattr(value, "__value__")
+    return isinstance(value, type | NewType) or get_origin(value) is not None or is_alias
+
+
+def dumped(value: Any) -> Any:
+    """The fields of a Pydantic object; anything else as it is."""
+    is_model = hasattr(value, "model_dump") and not isinstance(value, type)
+    return value.model_dump(by_alias=True) if is_model else value
+
+
+def schema_of(value: Any) -> Any:
+    """The JSON schema of a type; a schema as it is. Raises TypeError."""
+    if isinstance(value, dict | bool | list | int | float):
+        return value
+    if isinstance(value, Mapping):
+        return dict(value)
+    if not is_type(value):
+        raise TypeError(f"a {type(value).__name__} is neither JSON nor a type")
+    from structured_output.constraints.pydantic_schema import pydantic_schema
+
+    return pydantic_schema(value)

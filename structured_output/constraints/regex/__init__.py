@@ -1,0 +1,1 @@
+"""Reads regular expressions into terms."""

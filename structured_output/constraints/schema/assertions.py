@@ -1,0 +1,184 @@
+"""Reads the keywords that speak of one value directly, with no `allOf`, `not` or the like."""
+
+from __future__ import annotations
+
+from math import inf
+from typing import Any
+
+from structured_output.constraints.regex.patterns import Pattern, read_pattern
+from structured_output.constraints.schema.cases import (
+    BOOLEANS,
+    EVERYTHING,
+    NULL,
+    Array,
+    Case,
+    Constant,
+    Contains,
+    Number,
+    Object,
+    OtherKeys,
+    Slot,
+    String,
+    as_written,
+    join,
+    meet,
+)
+from structured_output.constraints.schema.document import FALSE, TRUE, Node, escape, shorten
+from structured_output.constraints.schema.formats import FORMATS, MAX_LENGTHS, format_term
+from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords_of
+from structured_output.errors import StructuredOutputError
+from structured_output.limits import Limits
+
+APPLICATORS = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", *DEPENDENCIES])
+_ALL_TYPES = ("null", "boolean", "number", "string", "array", "object")
+
+
+def slot_of(node: Node | None) -> Slot:
+    return () if node is None or node is TRUE else (node,)
+
+
+def own_cases(node: Node, limits: Limits) -> list[Case]:
+    keywords = keywords_of(node)
+    if APPLICATORS.issuperset(keywords):
+        return EVERYTHING
+    cases: list[Case] = []
+    for name in dict.fromkeys(keywords.get("type", _ALL_TYPES)):
+        if name == "string":
+            cases += _string(node, keywords, limits)
+        elif name == "object":
+            cases += _object(node, keywords, limits)
+        elif name == "array":
+            cases += _array(node, keywords, limits)
+        elif name in ("number", "integer"):
+            cases += _number(node, keywords, name == "integer")
+        else:
+            cases += [NULL] if name == "null" else BOOLEANS
+    if "enum" in keywords:
+        limits.check("max_choices", len(keywords["enum"]), f"the enum at {shorten(node.pointer)}/enum")
+        cases = meet(cases, _constants(node, keywords["enum"]))
+    if "const" in keywords:
+        cases = meet(cases, _constants(node, [keywords["const"]]))
+    return cases
+
+
+def pattern_of(node: Node, path: str, source: str, limits: Limits) -> Pattern:
+    try:
+        return read_pattern(source, limits, search=True)
+    except StructuredOutputError as error:
+        node.fail(path, str(error))
+
+
+def _constants(node: Node, values: list[Any]) -> list[Case]:
+    def exactly(value: Any) -> Slot:
+        part = Node({}, node.pointer, node.base, node.document)
+        part.keywords = {"const": value}
+        return (part,)
+
+    cases: list[Case] = []
+    if strings := tuple(value for value in values if type(value) is str):
+        cases.append(String(among=strings))
+    if numbers := tuple(value for value in values if type(value) in (int, float)):
+        cases.append(Number(among=numbers))
+    for value in values:
+        if value is None or type(value) is bool:
+            cases.append(NULL if value is None else Constant(str(value).lower()))
+        elif type(value) is list:
+            cases.append(Array(tuple(map(exactly, value)), (FALSE,), len(value), len(value)))
+        elif type(value) is dict:
+            properties = {name: exactly(item) for name, item in value.items()}
+            cases.append(Object(properties, tuple(value), (OtherKeys((), (FALSE,), node.pointer),)))
+    return cases
+
+
+def _number(node: Node, keywords: dict[str, Any], whole: bool) -> list[Case]:
+    above, below = keywords.get("exclusiveMinimum", -inf), keywords.get("exclusiveMaximum", inf)
+    low, high = max(keywords.get("minimum", -inf), above), min(keywords.get("maximum", inf), below)
+    excluded = tuple(bound for bound in (above, below) if abs(bound) != inf)
+    step = keywords.get("multipleOf")
+    steps = ((as_written(step), f"{node.pointer}/multipleOf"),) if step else ()
+    return [Number(low, high, excluded, whole or None, steps)] if low <= high else []
+
+
+def _pointers(node: Node, *names: str) -> tuple[str, ...]:
+    return tuple([f"{node.pointer}/{name}" for name in names if name in keywords_of(node)])
+
+
+def _bounds(node: Node, keywords: dict[str, Any], noun: str, limits: Limits) -> tuple[int, float]:
+    if low := keywords.get(f"min{noun}", 0):
+        limits.check("max_repeat", low, f"the count at {shorten(node.pointer)}/min{noun}")
+    # Past the limit a bound is lowered: that is safe, and no output gets so long.
+    high = keywords.get(f"max{noun}", inf)
+    return low, high if high == inf else min(high, limits.max_repeat)
+
+
+def _string(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
+    low, high = _bounds(node, keywords, "Length", limits)
+    shapes, loose = [], []
+    lengths = _pointers(node, "minLength", "maxLength")
+    if "pattern" in keywords:
+        pattern = pattern_of(node, "pattern", keywords["pattern"], limits)
+        shapes.append((pattern.term, f"{node.pointer}/pattern"))
+        if pattern.inexact:
+            loose.append(f"{node.pointer}/pattern")
+    if (name := keywords.get("format")) in FORMATS:
+        shapes.append((format_term(name), f"{node.pointer}/format"))
+        if MAX_LENGTHS.get(name, inf) < high:
+            high, lengths = MAX_LENGTHS[name], (*lengths, f"{node.pointer}/format")
+    elif name == "regex":
+        loose.append(f"{node.pointer}/format")
+    return [String(low, high, tuple(shapes), None, tuple(loose), lengths)] if low <= high else []
+
+
+def _unevaluated(node: Node, keyword: str, direct: str, *rivals: str) -> tuple[Node | None, tuple[str, ...]]:
+    """The schema for what is left over, and a loose pointer if that depends on other subschemas."""
+    keywords = keywords_of(node)
+    if direct in keywords or keywords.get(keyword, TRUE) is TRUE:
+        return keywords.get(direct, keywords.get(keyword)), ()
+    if APPLICATORS.union(rivals).isdisjoint(keywords):
+        return keywords[keyword], ()
+    return None, (f"{node.pointer}/{keyword}",)
+
+
+def _array(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
+    low, high = _bounds(node, keywords, "Items", limits)
+    rest, loose = _unevaluated(node, "unevaluatedItems", "items", "contains")
+    prefix = tuple(map(slot_of, keywords.get("prefixItems", ())))
+    unique = (f"{node.pointer}/uniqueItems",) if keywords.get("uniqueItems") else ()
+    contains: tuple[Contains, ...] = ()
+    least, most = keywords.get("minContains", 1), keywords.get("maxContains", inf)
+    if "contains" in keywords and (least or most < inf):
+        contains = (Contains(slot_of(keywords["contains"]), least, most, f"{node.pointer}/contains"),)
+    return [Array(prefix, slot_of(rest), low, high, unique, contains, loose)] if low <= high else []
+
+
+def _object(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
+    low, high = _bounds(node, keywords, "Properties", limits)
+    additional, loose = _unevaluated(node, "unevaluatedProperties", "additionalProperties")
+    patterns = []
+    for source, child in keywords.get("patternProperties", {}).items():
+        path = f"patternProperties/{escape(source)}"
+        term, inexact = pattern_of(node, path, source, limits)
+        patterns.append((term, () if inexact else slot_of(child)))
+        if inexact:
+            loose += (f"{node.pointer}/{path}",)
+    properties = {name: slot_of(child) for name, child in keywords.get("properties", {}).items()}
+    for term, slot in patterns:
+        properties |= {name: join(own, slot) for name, own in properties.items() if term.matches(name)}
+    others: tuple[OtherKeys, ...] = ()
+    if patterns or additional:
+        keyword = "patternProperties" if patterns else "additionalProperties"
+        pointer = f"{node.pointer}/{keyword}"
+        others = (OtherKeys(tuple(patterns), slot_of(additional), pointer, additional is not None),)
+    required = tuple(dict.fromkeys(keywords.get("required", ())))
+    counts = _pointers(node, "minProperties", "maxProperties")
+    case = Object(
+        properties,
+        required,
+        others,
+        low=low,
+        high=high,
+        counts=counts,
+        loose=loose,
+        has_list="properties" in keywords,
+    )
+    return [case] if max(low, len(required)) <= high else []

@@ -1,0 +1,93 @@
+"""How string values are written in JSON text.
+
+A string with no limit but its length may use any escape. Any other is written in the one way that
+`json.dumps(ensure_ascii=False)` would write it, so no second spelling can slip past an exclusion.
+"""
+
+from __future__ import annotations
+
+import json
+from functools import lru_cache
+
+from structured_output.constraints.schema.cases import String
+from structured_output.language import terms
+from structured_output.language.terms import ANY_CHAR, Term, alt, both, chars, literal, one_of, repeat, seq
+
+QUOTE = literal('"')
+_ESCAPED = [*range(0x20), ord('"'), ord("\\")]
+_ESCAPED_RANGES = [(point, point) for point in _ESCAPED]
+_HEX = one_of("0123456789abcdefABCDEF")
+_HEX2 = repeat(_HEX, 2, 2)
+_D = one_of("dD")
+_CODE = alt(
+    [
+        seq(one_of("0123456789abcefABCEF"), _HEX, _HEX2),
+        seq(_D, one_of("01234567"), _HEX2),
+        seq(_D, one_of("89abAB"), _HEX2, literal("\\u"), _D, one_of("cdefCDEF"), _HEX2),
+    ]
+)
+_ESCAPE = seq(literal("\\"), alt([one_of('"\\/bfnrt'), seq(literal("u"), _CODE)]))
+_CHARACTER = alt([chars(terms.complement(_ESCAPED_RANGES)), _ESCAPE])
+_encode = json.JSONEncoder(ensure_ascii=False).encode
+
+
+def value_term(case: String) -> Term:
+    """The values of `case`, before any quoting."""
+    if case.among is not None:
+        return alt(map(literal, case.among))
+    shape = both(term for term, _ in case.shapes)
+    if case.low <= shape.shortest and shape.longest <= case.high:
+        return shape
+    if isinstance(shape, terms.Repeat) and shape.item.shortest == shape.item.longest == 1:
+        return repeat(shape.item, max(shape.low, case.low), min(shape.high, case.high))
+    return both([shape, repeat(ANY_CHAR, case.low, case.high)])
+
+
+def string_term(case: String) -> Term:
+    """The JSON texts of `case`."""
+    if case.among is not None:
+        return alt(map(quote, case.among))
+    if not case.shapes:
+        return seq(QUOTE, repeat(_CHARACTER, case.low, case.high), QUOTE)
+    return quoted(value_term(case))
+
+
+def quote(value: str) -> Term:
+    # A lone surrogate has no UTF-8 form, so it stays an escape.
+    return literal(_encode(value).encode(errors="backslashreplace").decode())
+
+
+def quoted(values: Term) -> Term:
+    """The canonical JSON texts of `values`."""
+    if isinstance(values, terms.Both):
+        # llguidance skips whole slices of the vocabulary only when an intersection is outermost.
+        return both(map(quoted, values.include), quoted(values.exclude))
+    return seq(QUOTE, _escaped(values), QUOTE)
+
+
+@lru_cache(maxsize=8192)
+def _escaped(term: Term) -> Term:
+    match term:
+        case terms.Text(text=text):
+            return literal(_inside_quotes(text))
+        case terms.Chars(ranges=ranges):
+            endings: dict[str, str] = {}
+            for point in _ESCAPED:
+                if term.matches(chr(point)):
+                    text = _inside_quotes(chr(point))
+                    endings[text[:-1]] = endings.get(text[:-1], "") + text[-1]
+            raw = chars(terms.complement([*terms.complement(ranges), *_ESCAPED_RANGES]))
+            return alt([raw, *(seq(literal(start), one_of(last)) for start, last in endings.items())])
+        case terms.Seq(parts=parts):
+            return seq(*map(_escaped, parts))
+        case terms.Alt(options=options):
+            return alt(map(_escaped, options))
+        case terms.Repeat(item=item, low=low, high=high):
+            return repeat(_escaped(item), low, high)
+        case terms.Both(include=include, exclude=exclude):
+            return both(map(_escaped, include), _escaped(exclude))
+    return term
+
+
+def _inside_quotes(text: str) -> str:
+    return _encode(text)[1:-1].encode(errors="backslashreplace").decode()

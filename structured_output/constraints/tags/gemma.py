@@ -1,0 +1,60 @@
+"""Writes the rules for a tool's arguments in Gemma's style, such as `{city:<|"|>Oslo<|"|>,days:3}`."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Sequence
+
+from structured_output.constraints.schema.cases import Array, Constant, Number, Object, Slot, String
+from structured_output.constraints.schema.document import Node
+from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
+from structured_output.constraints.tags.markup import GEMMA_QUOTE
+from structured_output.language.rules import Symbol
+from structured_output.language.terms import NOTHING, Term, alt, literal, one_of, repeat, seq
+from structured_output.limits import Limits
+
+_QUOTE = literal(GEMMA_QUOTE)
+
+
+class GemmaWriter(ArgumentWriter):
+    """Each term owns the whitespace before it."""
+
+    writable_key = re.compile(r'(?! )[^"<>:,{}\[\]\n\r\t]+(?<! )')
+
+    def __init__(
+        self,
+        root: Node,
+        style: Style,
+        limits: Limits,
+        can_match: Callable[[Term], bool],
+        excludes: Sequence[str],
+    ) -> None:
+        super().__init__(root, style, limits, can_match, [GEMMA_QUOTE, *excludes])
+        self._space = repeat(one_of(" \n\r\t"), 0, style.max_whitespace)
+        self.separator = self._spaced(",")
+        self._values: dict[Slot, Symbol] = {}
+
+    def arguments(self) -> Arguments:
+        options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects()]
+        return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING)
+
+    def member(self, key: Term, slot: Slot) -> Symbol:
+        return self.rule([(seq(self._space, key, self._spaced(":")), self.item(slot))])
+
+    def item(self, slot: Slot) -> Symbol:
+        if slot not in self._values:
+            cases = self.solver.cases(slot)
+            strings = alt(self.raw_string(case) for case in cases if isinstance(case, String))
+            scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
+            options: list[tuple[Symbol, ...]] = [(seq(self._space, scalars),)]
+            options.append((seq(self._space, _QUOTE), seq(strings, _QUOTE)))
+            for case in cases:
+                if isinstance(case, Object | Array):
+                    start, end = map(self._spaced, "{}" if isinstance(case, Object) else "[]")
+                    options.append((start, self.members(case), end))
+            self._values[slot] = self.rule(options)
+        return self._values[slot]
+
+    def _spaced(self, mark: str) -> Term:
+        return seq(self._space, literal(mark))

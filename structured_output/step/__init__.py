@@ -1,0 +1,1 @@
+"""A request's state, and the rows of one step."""

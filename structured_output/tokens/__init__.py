@@ -1,0 +1,1 @@
+"""The tokenizer's tokens, and rows as sets of them."""

@@ -1,0 +1,131 @@
+import io
+import json
+import os
+import re
+import subprocess
+import sys
+
+import jsonschema
+import pytest
+
+from structured_output import decoding
+from structured_output.cli import main
+from structured_output.decoding.loading import LoadedModel
+from tests.decoding.test_loop import PERSON
+from tests.decoding.test_runner import GROUPED, tiny_model
+
+
+@pytest.fixture
+def generate(smollm, monkeypatch, capsys, tmp_path):
+    """The command with a random model in place of the default one: any valid output is the masks' work."""
+    loaded = LoadedModel(tiny_model("llama", vocab_size=len(smollm), **GROUPED), smollm, len(smollm), ())
+    monkeypatch.setattr(decoding, "load_model", lambda name, device: loaded)
+    monkeypatch.chdir(tmp_path)
+
+    def call(*arguments):
+        status = main(["generate", *arguments])
+        return status, *capsys.readouterr()
+
+    return call
+
+
+def test_the_real_model_prints_valid_json_and_nothing_else(tmp_path):
+    schema = tmp_path / "person.json"
+    schema.write_text(json.dumps(PERSON))
+    arguments = ["generate", "--json-schema", str(schema), "Give the name and age as JSON: Ada is 36."]
+    done = subprocess.run(
+        [sys.executable, "-m", "structured_output.cli", *arguments],
+        env=os.environ | {"OMP_NUM_THREADS": "1"},
+        capture_output=True,
+        text=True,
+    )
+    assert done.returncode == 0, done.stderr
+    jsonschema.validate(json.loads(done.stdout), PERSON)
+    assert "forward passes" in done.stderr
+
+
+TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "<go>"}}
+
+
+@pytest.mark.parametrize(
+    ("flags", "file", "pattern"),
+    [
+        (["--regex", r"\d{3}-[a-f]", "--backend", "xgrammar", "--temperature", "1"], "", r"\d{3}-[a-f]"),
+        (["--choice", "yes", "no"], "", "yes|no"),
+        (["--choice", "yes", "--choice", "no", "--raw"], "", "yes|no"),
+        (["--grammar", "file", "--backend", "guidance"], 'root ::= "a" [0-9] "b"', r"a\db"),
+        (["--structural-tag", "file"], json.dumps(TAG), "<go>"),
+        (
+            ["--json-schema", "file", "--max-digits", "2", "--max-whitespace", "0"],
+            '{"type": "integer"}',
+            r"-?\d\d?",
+        ),
+    ],
+)
+def test_each_kind_of_constraint(generate, tmp_path, flags, file, pattern):
+    (tmp_path / "file").write_text(file)
+    status, out, err = generate(*flags, "Go on.")
+    assert status == 0, err
+    assert re.fullmatch(f"({pattern})\n", out)
+
+
+def test_a_seed_repeats_and_the_prompt_may_come_from_stdin(generate, monkeypatch):
+    flags = ["--regex", "[a-z]{12}", "--temperature", "2", "--seed"]
+    monkeypatch.setattr(sys, "stdin", io.StringIO("Hi"))
+    assert generate(*flags, "1", "Hi")[1] == generate(*flags, "1", "-")[1] != generate(*flags, "2", "Hi")[1]
+
+
+def test_finish_within_budget_closes_the_object(generate):
+    status, out, err = generate("--json-object", "--max-tokens", "12", "--finish-within-budget", "Go on.")
+    assert (status, type(json.loads(out))) == (0, dict)
+    assert "steered" in err
+
+
+def test_thinking_is_capped_and_kept_out_of_the_answer(generate):
+    flags = ["--reasoner", "deepseek_r1", "--thinking-budget", "4", "--regex", "[0-9]{3}", "--raw"]
+    status, out, err = generate(*flags, "Pick a number. <think>")
+    assert status == 0, err
+    assert re.fullmatch(r"\d{3}\n", out)
+    assert "reasoning: " in err
+
+
+def test_what_the_masks_cannot_enforce_is_announced_and_fails_the_output(generate, tmp_path):
+    schema = {"type": "array", "items": {"type": "string", "maxLength": 0}, "minItems": 2, "maxItems": 2}
+    (tmp_path / "file").write_text(json.dumps(schema | {"uniqueItems": True}))
+    status, _, err = generate("--json-schema", "file", "--max-whitespace", "0", "Go on.")
+    assert status == 1
+    assert re.fullmatch("warning: .*/uniqueItems\n.*\nerror: the output failed .*\n", err)
+
+
+def test_truncated_output_says_so(generate):
+    status, out, err = generate("--regex", "[0-9]{50}", "--max-tokens", "5", "Go on.")
+    assert (status, len(out.strip())) == (1, 5)
+    assert "truncated at 5 tokens" in err
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--json-schema", "absent.json", "Hi"], "absent.json"),
+        (["--grammar", "absent.gbnf", "Hi"], "absent.gbnf"),
+        (["--regex", "(a", "Hi"], "regex"),
+        (["--choice", "yes", "no"], "prompt is missing"),
+        (["--temperature", "-1", "Hi"], "temperature"),
+        (["--drafts", "-1", "Hi"], "drafts"),
+        (["--max-tokens", "0", "Hi"], "max_tokens"),
+        (["--thinking-budget", "5", "Hi"], "needs --reasoner"),
+        (["--reasoner", "oracle", "Hi"], "unknown reasoner"),
+        (["--reasoner", "auto", "--regex", "a", "Hi"], "no known reasoning markers"),
+        (["\udcff"], "UTF-8"),
+    ],
+)
+def test_a_wrong_call_is_one_line(generate, arguments, message):
+    status, out, err = generate(*arguments)
+    assert (status, out) == (2, "")
+    assert re.fullmatch(f"error: .*{message}.*\n", err)
+
+
+def test_a_model_or_device_that_is_not_there_is_one_line(tmp_path, capsys):
+    assert main(["generate", "--model", str(tmp_path), "Hi"]) == 2
+    assert main(["generate", "--device", "abacus", "Hi"]) == 2
+    assert re.fullmatch("error: cannot load model .*\nerror: cannot use device .*\n", capsys.readouterr().err)

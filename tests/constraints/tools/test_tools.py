@@ -1,0 +1,314 @@
+"""Tool calls in each model family's style."""
+
+import json
+import random
+import re
+from itertools import product
+from typing import Annotated, Literal
+
+import jsonschema
+import pydantic
+import pytest
+import xgrammar
+
+from structured_output import Constraint, StructuredOutputError
+from structured_output.constraints.tags.free_text import containing
+from structured_output.language.flattening import flattened
+from structured_output.language.terms import ANYTHING, both
+from structured_output.testing import assert_accepts, assert_rejects, random_outputs
+from tests.harness import PERSON, accepts, start
+
+FAMILIES = [
+    *("llama", "kimi", "kimi_k3", "deepseek_r1", "deepseek_v3_1", "deepseek_v3_2", "deepseek_v4"),
+    *("deepseek_v4_1", "qwen_3", "qwen_3_5", "qwen_3_coder", "mimo", "harmony", "minimax", "minimax_m3"),
+    *("glm_4_7", "gemma_4", "cohere", "exaone"),
+]
+STYLES = [
+    *("qwen_xml", "minimax_xml", "glm_xml", "deepseek_xml", "deepseek_v4_1_xml", "kimi_k3_xml"),
+    *("cohere_xml", "minimax_m3_xml", "gemma"),
+]
+TOOLS = [{"type": "function", "function": {"name": name, "parameters": PERSON}} for name in ("add", "drop")]
+CALL = '<tool_call>\n{"name": "%s", "arguments": %s}\n</tool_call>'
+AL = '{"name": "Al", "age": 3}'
+UNIQUE = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
+
+
+def closed(**properties):
+    return {
+        "type": "object",
+        "properties": properties,
+        "required": [*properties],
+        "additionalProperties": False,
+    }
+
+
+def styled(schema, style, **options):
+    content = {"type": "json_schema", "json_schema": schema, "style": style}
+    tag = {"type": "tag", "begin": "<f>", "content": content, "end": "\n</f>"}
+    return Constraint(structural_tag={"type": "structural_tag", "format": tag}, **options)
+
+
+def spell(arguments, style):
+    """A call as the family's chat template writes it."""
+    inside = gemma(arguments) if style == "gemma" else "".join(element(*a, style) for a in arguments.items())
+    return f"<f>{inside}\n</f>"
+
+
+def gemma(value):
+    if isinstance(value, dict):
+        return "{" + ",".join(f"{key}:{gemma(item)}" for key, item in value.items()) + "}"
+    if isinstance(value, list):
+        return "[" + ",".join(map(gemma, value)) + "]"
+    return f'<|"|>{value}<|"|>' if isinstance(value, str) else json.dumps(value)
+
+
+def element(key, value, style):
+    kind = {str: "string", bool: "boolean", dict: "object", list: "array", type(None): "null"}.get(
+        type(value), "number"
+    )
+    text = value if kind == "string" else json.dumps(value, ensure_ascii=False)
+    if style in ("cohere_xml", "minimax_m3_xml") and kind in ("object", "array"):
+        members = value.items() if kind == "object" else [(None, item) for item in value]
+        text = "".join(element(*member, style) for member in members)
+    dsml = "\uff5cDSML\uff5c" + " " * ("v4_1" in style)
+    name = f' name="{key}"' if key else ""
+    flag = json.dumps(kind == "string")
+    label = {"string": "raw", "object": "dict", "array": "list"}.get(kind, "json")
+    return {
+        "qwen": f"<parameter={key}>\n{text}\n</parameter>\n",
+        "minimax": f"<parameter{name}>{text}</parameter>\n",
+        "glm": f"<arg_key>{key}</arg_key>\n<arg_value>{text}</arg_value>",
+        "deepseek": f'<{dsml}parameter{name} string="{flag}">{text}</{dsml}parameter>\n',
+        "kimi_k3": f'<|open|>argument key="{key}" type="{kind}"<|sep|>{text}<|close|>argument<|sep|>',
+        "cohere": f'<cofl:value{name} type="{label}">{text}</cofl:value>',
+        "minimax_m3": f"]<]minimax[>[<{key or 'item'}>{text}]<]minimax[>[</{key or 'item'}>",
+    }[re.sub("(_v4_1)?_xml", "", style)]
+
+
+def xgrammar_accepts(constraint, text):
+    compiled = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([])).compile_structural_tag(constraint.source)
+    matcher = xgrammar.GrammarMatcher(compiled)
+    return matcher.accept_string(text) and matcher.is_completed()
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_family_means_what_xgrammar_says(auto, family):
+    constraint = Constraint.from_tools(TOOLS, "required", model_family=family, max_whitespace=1)
+    for text in random_outputs(auto, constraint, 2, max_tokens=200):
+        assert xgrammar_accepts(constraint, text), text
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_llguidance_serves_each_family(auto, family):
+    tools = [{"type": "function", "name": key, "parameters": {"properties": {key: {}}}} for key in "ab"]
+    assert start(auto, Constraint.from_tools(tools, model_family=family)).backend == "guidance"
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_tool_choice_none_rules_out_a_call(auto, family):
+    [call] = random_outputs(auto, Constraint.from_tools(TOOLS[:1], forced("add"), model_family=family))
+    assert_rejects(auto, Constraint.from_tools(TOOLS, "none", model_family=family), call)
+
+
+def forced(name):
+    return {"type": "function", "function": {"name": name}}
+
+
+def test_tool_choice(manager):
+    texts = ("Hi.", CALL % ("add", AL), CALL % ("drop", AL), CALL % ("x", AL))
+    for choice, verdicts in [
+        ("auto", [1, 1, 1, 0]),
+        ("required", [0, 1, 1, 0]),
+        ("none", [1, 0, 0, 0]),
+        (forced("add"), [0, 1, 0, 0]),
+    ]:
+        constraint = Constraint.from_tools(TOOLS, choice, model_family="qwen_3")
+        assert [accepts(manager, constraint, text) for text in texts] == verdicts
+    with pytest.raises(StructuredOutputError, match="qwen_3"):
+        Constraint.from_tools(TOOLS, model_family="unknown")
+    with pytest.raises(StructuredOutputError, match="invalid tools"):
+        Constraint.from_tools([{"type": "web_search"}], "required", model_family="qwen_3")
+
+
+def test_flat_and_lax_tools_keep_their_schemas():
+    flat = [{"type": "function", **tool["function"], "strict": False} for tool in TOOLS]
+    assert Constraint.from_tools(
+        flat, {"type": "function", "name": "add"}, model_family="qwen_3"
+    ) == Constraint.from_tools(TOOLS, forced("add"), model_family="qwen_3")
+
+
+@pytest.mark.parametrize("fields", [{}, {"parameters": {}}])
+def test_a_tool_without_parameters_takes_an_object(auto, fields):
+    tools = [{"type": "function", "function": {"name": "f", **fields}}]
+    constraint = Constraint.from_tools(tools, "required", model_family="qwen_3")
+    assert_accepts(auto, constraint, CALL % ("f", "{}"))
+    assert_rejects(auto, constraint, CALL % ("f", "42"))
+    assert random_outputs(auto, Constraint.from_tools(tools, "required", model_family="minimax_m3"))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_a_style_is_spelled_as_in_xgrammar(manager, style):
+    schema = closed(
+        s={"type": "string"},
+        n={"type": ["integer", "null"]},
+        o=closed(k={"enum": ["é", 1]}),
+        a={"type": "array", "items": {"type": "boolean"}},
+    )
+    good = {"s": 'a "b"\n<c>', "n": -1, "o": {"k": "é"}, "a": [True, False]}
+    changes = [{}, {"s": "", "n": None, "o": {"k": 1}, "a": []}, {"n": 1.5}, {"o": {}}, {"a": [2]}, {"x": 1}]
+    constraint = styled(schema, style)
+    for index, change in enumerate(changes):
+        text = spell(good | change, style)
+        assert accepts(manager, constraint, text) == xgrammar_accepts(constraint, text) == (index < 2), text
+
+
+class Cat(pydantic.BaseModel):
+    kind: Literal["cat"]
+    lives: int
+
+
+class Dog(pydantic.BaseModel):
+    kind: Literal["dog"]
+
+
+class Adoption(pydantic.BaseModel):
+    a: Annotated[Cat | Dog, pydantic.Field(discriminator="kind")]
+
+
+class Link(pydantic.BaseModel):
+    a: pydantic.HttpUrl
+
+
+VALUES = [
+    (closed(a={"type": "string", "enum": ["x", 1]}), "x", 1),
+    (closed(a={"$ref": "#/$defs/n", "type": "integer"}) | {"$defs": {"n": {"minimum": 0}}}, 1, 1.5),
+    (closed(a={"type": "string", "format": "date"}), "2024-02-29", "2024-02-31"),
+    (closed(a={"type": "string", "format": "idn-email"}), "é@b.c", "é"),
+    (closed(a={"type": "string", "minLength": 2, "maxLength": 3}), "a\n", "a"),
+    (closed(a={"type": "string", "pattern": "^https://"}), "https://a", "http://a"),
+    (closed(a={"type": "array"}), [1], 1),
+    (closed(a={"type": "integer", "nullable": True}), None, True),
+    (closed(a={"allOf": [{"type": "integer", "maximum": 5}]}), 5, 6),
+    (closed(a={"type": "integer"}), 999, 1000),
+    (closed(a={"anyOf": [{"enum": ["all"]}, {"type": "array", "minItems": 1}]}), ["x"], "none"),
+    (closed(a={"type": "array", "prefixItems": [{"const": 1}], "maxItems": 2}), [1, "x"], [1, 2, 3]),
+    (closed(a=UNIQUE), [1, 2], [1, 1]),
+    (closed(a={"type": "integer", "multipleOf": 131}), 262, 263),
+    (closed(a=closed(b={"type": "string", "pattern": r"^(.)\1$"})), {"b": "11"}, {"b": "12"}),
+    (Adoption.model_json_schema(), {"kind": "cat", "lives": 9}, {"kind": "cat"}),
+    (Link.model_json_schema(), "https://a.b/c", "a b"),
+]
+
+
+@pytest.mark.parametrize("style", ["qwen_xml", "deepseek_xml", "cohere_xml", "minimax_m3_xml", "gemma"])
+@pytest.mark.parametrize(("schema", "good", "bad"), VALUES)
+def test_a_value_obeys_its_schema(manager, style, schema, good, bad):
+    constraint = styled(schema, style, max_digits=3)
+    assert_accepts(manager, constraint, spell({"a": good}, style))
+    refusal = assert_rejects(manager, constraint, spell({"a": bad}, style))
+    assert refusal.allowed or any(
+        pointer in refusal.reason for pointer in start(manager, constraint).unenforced
+    )
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_keys_come_once_and_in_order(manager, style):
+    schema = {"properties": {key: {"type": "integer"} for key in "abc"}, "required": ["b"]}
+    constraint = styled(schema | {"additionalProperties": True}, style)
+    for keys, is_valid in [("abc", 1), ("bca", 1), ("b", 1), ("cb", 0), ("a", 0), ("bx", "m3" not in style)]:
+        assert accepts(manager, constraint, spell(dict.fromkeys(keys, 1), style)) == is_valid, keys
+    assert_rejects(manager, constraint, re.sub(r"\bx\b", "b", spell({"b": 1, "x": 1}, style)))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_several_open_tools_suit_llguidance(managers, style):
+    """Its greedy lexer must give the masks of xgrammar, which has no lexer."""
+    text, tree = {"type": ["string", "null"]}, {"type": "array", "items": {"$ref": "#"}}
+    schemas = [{"properties": {"a": text, "ab": tree}}, {"properties": {"a": {"type": "number"}}}]
+    tags = [
+        json.loads(styled(schema, style).source)["format"] | {"begin": f"<f{i}>"}
+        for i, schema in enumerate(schemas)
+    ]
+    constraint = Constraint(structural_tag={"format": {"type": "or", "elements": tags}}, max_whitespace=2)
+    pair = [(manager, start(manager, constraint)) for manager in (managers["auto"], managers["xgrammar"])]
+    assert pair[0][1].backend == "guidance"
+    call = spell({"a": "<", "ab": [{"a": None}]}, style).replace("<f>", "<f0>")
+    for token in managers["auto"].tokenizer.encode(call):
+        ours, theirs = (manager.masks([request]).bitmask for manager, request in pair)
+        assert (ours == theirs).all()
+        for manager, request in pair:
+            request.append_output_token_ids(token)
+            assert manager.advance(request)
+
+
+def test_random_calls_parse_to_valid_arguments(manager):
+    properties = {
+        "s": {"type": "string", "minLength": 2, "maxLength": 5},
+        "d": {"type": "string", "format": "date"},
+        "n": {"type": "integer", "minimum": 3, "maximum": 40},
+        "u": UNIQUE,
+        "o": {"type": "object", "additionalProperties": {"type": "string"}},
+    }
+    rng = random.Random(0)
+    for seed in range(3):
+        schema = closed(**properties) | {"required": rng.sample(sorted(properties), 3)}
+        for text in random_outputs(manager, styled(schema, "qwen_xml"), 3, seed=seed, max_tokens=120):
+            found = re.findall(r"<parameter=(\w)>\n?(.*?)\n?</parameter>", text, re.DOTALL)
+            arguments = {key: raw if key in "sd" else json.loads(raw) for key, raw in found}
+            assert len(arguments) == len(found)
+            jsonschema.validate(arguments, schema, format_checker=jsonschema.FormatChecker())
+
+
+@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.parametrize("most", [1024, 1_000_000])
+def test_a_long_string_does_not_exhaust_llguidance(auto, style, most):
+    text = {"type": "string", "minLength": 1, "maxLength": most}
+    constraint = styled(closed(a=text, b=text | {"pattern": "^h"}, c={"items": text, "type": "array"}), style)
+    assert start(auto, constraint).unenforced == []
+    assert_accepts(auto, constraint, spell({"a": "<a> </", "b": "h]<", "c": ["x y"]}, style))
+
+
+@pytest.mark.parametrize("banned", [["aab"], ["aba", "bb"], ["abab", "c"]])
+def test_a_flattened_term_has_the_same_texts(banned):
+    term = flattened(both([ANYTHING], containing(banned)))
+    assert term.plain
+    for text in ("".join(each) for size in range(7) for each in product("abc", repeat=size)):
+        assert term.matches(text) == (not any(each in text for each in banned))
+
+
+def test_a_closer_cannot_hide_in_a_value(manager):
+    constraint = styled(closed(a={"type": ["array", "object"]}), "qwen_xml")
+    assert_accepts(manager, constraint, spell({"a": ["</p>"]}, "qwen_xml"))
+    for value in (["</parameter>"], {"</parameter>": 1}):
+        assert_rejects(manager, constraint, spell({"a": value}, "qwen_xml"))
+
+
+def test_whitespace_is_capped_but_the_templates_newlines_stay(manager):
+    constraint, text = styled(closed(a=UNIQUE), "qwen_xml", max_whitespace=0), spell({"a": [1]}, "qwen_xml")
+    assert_accepts(manager, constraint, text)
+    assert_rejects(manager, constraint, text.replace("[1", "[ 1"))
+    assert_rejects(manager, constraint, text.replace("<f>", "<f>\n\n"))
+
+
+def test_arguments_that_are_no_text_are_checked_too(manager):
+    constraint = styled({"properties": {"a": UNIQUE}}, "glm_xml")
+    assert start(manager, constraint).unenforced == ["/format/content/json_schema/properties/a/uniqueItems"]
+    assert_accepts(manager, constraint, "<f>\n</f>")
+
+
+@pytest.mark.parametrize(
+    ("constraint", "message"),
+    [
+        (styled(closed(a=UNIQUE), "qwen_xml", strict=True), "/properties/a/uniqueItems"),
+        (styled(closed(**{"a>": {"type": "null"}}), "qwen_xml"), "/properties/a>: this style cannot write"),
+        (styled({"additionalProperties": {"type": "null"}}, "minimax_m3_xml"), "/json_schema"),
+        (
+            styled(closed(a={"type": "null", "const": 1}), "gemma"),
+            "no value fits at /format/content/json_schema/p",
+        ),
+        (styled({"type": "string"}, "glm_xml"), "no object"),
+        (styled({}, "yaml"), "/format/content/style"),
+    ],
+)
+def test_what_a_style_cannot_write_is_refused_by_its_pointer(manager, constraint, message):
+    assert message in str(start(manager, constraint).error)

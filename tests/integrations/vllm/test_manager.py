@@ -1,0 +1,248 @@
+"""The adapter's calls one by one, on vLLM's own configs, requests and reasoning parsers."""
+
+import json
+import random
+import time
+from copy import copy
+
+import numpy as np
+import pytest
+
+pytest.importorskip("vllm")
+
+import vllm
+from vllm.config import StructuredOutputsConfig
+from vllm.sampling_params import StructuredOutputsParams
+from vllm.v1.request import Request, RequestStatus
+from vllm.v1.structured_output import StructuredOutputManager as StockManager
+
+from structured_output import StructuredOutputError
+from structured_output.integrations.vllm import VllmStructuredOutputManager
+from structured_output.integrations.vllm import manager as adapter
+from tests.integrations.vllm.executors import flags
+
+DRAFTS = 3
+OBJECT = {"type": "object", "properties": {"a": {"type": "integer"}}}
+
+
+@pytest.fixture(scope="module")
+def base_config(thinker):
+    drafts = {"method": "ngram", "num_speculative_tokens": DRAFTS, "prompt_lookup_max": 3}
+    return vllm.EngineArgs(thinker, max_model_len=128, speculative_config=drafts).create_engine_config()
+
+
+@pytest.fixture(scope="module")
+def tokenizer(base_config):
+    return vllm.tokenizers.cached_tokenizer_from_config(base_config.model_config)
+
+
+@pytest.fixture
+def build(base_config):
+    built = []
+
+    def build(manager_cls=VllmStructuredOutputManager, launcher="external_launcher", model=None, **options):
+        config = copy(base_config)
+        config.structured_outputs_config = StructuredOutputsConfig(**options)
+        config.parallel_config, config.model_config = copy(config.parallel_config), copy(config.model_config)
+        config.parallel_config.distributed_executor_backend = launcher
+        vars(config.model_config).update(model or {})
+        built.append(manager_cls(config))
+        return built[-1]
+
+    yield build
+    for manager in built:
+        manager.clear_backend()
+
+
+@pytest.fixture
+def admit(tokenizer):
+    def admit(manager, prompt="Hi", sampling=None, request=None, **constraint):
+        structured = StructuredOutputsParams(**constraint)
+        structured._backend = "xgrammar"
+        params = vllm.SamplingParams(structured_outputs=structured, **sampling or {})
+        params.update_from_generation_config({}, tokenizer.eos_token_id)
+        admitted = Request("r", tokenizer.encode(prompt), params, None, **request or {})
+        manager.grammar_init(admitted)
+        return admitted
+
+    return admit
+
+
+def accept(manager, request, tokens):
+    request.append_output_token_ids(tokens)
+    return manager.accept_tokens(request, tokens)
+
+
+def rows(manager, request, drafts=()):
+    return manager.grammar_bitmask({"r": request}, ["r"], {"r": list(drafts)}).copy()
+
+
+def is_free(row):
+    return flags(row).mean() > 0.99
+
+
+@pytest.mark.parametrize("parser", ["qwen3", "deepseek_r1", "olmo3"])
+@pytest.mark.parametrize("regex", ["[ab]{2,40}", "<tool_call>[ab]{1,40}"])
+def test_rows_and_trimmed_drafts_equal_vllms_own(build, admit, tokenizer, parser, regex):
+    ours, stock = build(reasoning_parser=parser), build(StockManager, reasoning_parser=parser)
+    words = ["a", "b", "ab", " so", "</think>", "<tool_call>"]
+    pieces = [tokenizer.encode(word) for word in words]
+    pieces.append([token for part in (" </", "think", ">") for token in tokenizer.encode(part)])
+    dice, constrained = random.Random(0), 0
+    for _ in range(25):
+        mine, theirs = (admit(manager, "Hi <think>", regex=regex) for manager in (ours, stock))
+        wanted = [token for _ in range(12) for token in dice.choice(pieces)]
+        while wanted:
+            drafts = wanted[: dice.randint(0, DRAFTS)]
+            got, expected = rows(ours, mine, drafts), rows(stock, theirs, drafts)
+            assert ours.trim_spec_tokens(mine, drafts) == stock.trim_spec_tokens(theirs, drafts)
+            sampled = []
+            for position, token in enumerate(wanted[: len(drafts) + 1]):
+                assert np.array_equal(got[position], expected[position])
+                constrained += not is_free(got[position])
+                if not flags(got[position])[token]:
+                    break
+                sampled.append(token)
+            assert accept(ours, mine, sampled) and accept(stock, theirs, sampled)
+            wanted = wanted[len(sampled) or 1 :]
+    assert constrained > 50
+
+
+@pytest.mark.parametrize("drafts", [[], [-1, -1, -1], [-1, 5], [10**6, 5]])
+def test_rows_past_the_usable_drafts_stay_constrained(build, admit, tokenizer, drafts):
+    manager = build()
+    block = rows(manager, admit(manager, choice=["7"]), drafts)
+    assert [np.flatnonzero(flags(row)).tolist() for row in block] == [tokenizer.encode("7")] * (DRAFTS + 1)
+
+
+def test_an_end_marker_behind_a_placeholder_opens_nothing(build, admit, tokenizer):
+    manager = build(reasoning_parser="qwen3")
+    block = rows(manager, admit(manager, "<think>", regex="a"), [-1, *tokenizer.encode("</think>")])
+    assert all(map(is_free, block))
+
+
+@pytest.mark.parametrize(
+    ("prompt", "options", "request_options", "free"),
+    [
+        ("<think>", {}, {}, True),
+        ("<think></think>", {}, {}, False),
+        ("<think>", {}, {"reasoning_ended": True}, False),
+        ("<think></think>", {}, {"reasoning_ended": False}, True),
+        ("<think>", {"enable_in_reasoning": True}, {"reasoning_ended": False}, False),
+        ("Hi", {}, {}, True),
+        ("Hi", {}, {"reasoning_parser_kwargs": {"chat_template_kwargs": {"enable_thinking": False}}}, False),
+    ],
+)
+def test_who_decides_that_the_model_is_reasoning(build, admit, prompt, options, request_options, free):
+    manager = build(reasoning_parser="qwen3", **options)
+    assert is_free(rows(manager, admit(manager, prompt, request=request_options, regex="a"))[0]) == free
+
+
+@pytest.mark.parametrize(
+    ("status", "is_accepted"),
+    [(RequestStatus.FINISHED_STOPPED, False), (RequestStatus.FINISHED_LENGTH_CAPPED, True)],
+)
+def test_a_stop_while_reasoning_is_no_normal_finish(build, admit, tokenizer, status, is_accepted):
+    manager = build(reasoning_parser="qwen3")
+    request = admit(manager, "<think>", regex="a")
+    request.status = status
+    assert accept(manager, request, [tokenizer.eos_token_id]) == is_accepted
+
+
+def test_a_parser_from_a_plugin_file_that_raises_fails_its_request_alone(build, admit, tokenizer, tmp_path):
+    path = tmp_path / "touchy.py"
+    path.write_text(
+        "from vllm.reasoning import ReasoningParserManager\n"
+        "from vllm.reasoning.deepseek_r1_reasoning_parser import DeepSeekR1ReasoningParser\n"
+        "@ReasoningParserManager.register_module('touchy')\n"
+        "class Touchy(DeepSeekR1ReasoningParser):\n"
+        "    def find_reasoning_end(self, tokens):\n"
+        "        1 / (tokens[0] - 99)\n"
+    )
+    manager = build(reasoning_parser="touchy", reasoning_parser_plugin=str(path))
+    unlucky, other = (admit(manager, "<think>", regex="a") for _ in range(2))
+    assert len(rows(manager, unlucky, [99])) == DRAFTS + 1
+    assert not accept(manager, unlucky, [100])
+    assert "ZeroDivisionError" in str(unlucky.structured_output_request.grammar.error)
+    assert accept(manager, other, tokenizer.encode("so</think>a"))
+
+
+@pytest.mark.parametrize(
+    ("options", "constraint", "spaces", "extras"),
+    [
+        ({}, {"json": OBJECT}, True, True),
+        ({"backend": "xgrammar", "disable_any_whitespace": True}, {"json": OBJECT}, False, True),
+        ({"backend": "guidance", "disable_additional_properties": True}, {"json": OBJECT}, True, False),
+        ({"backend": "guidance", "disable_additional_properties": True}, {"json_object": True}, True, True),
+        ({}, {"json": OBJECT, "disable_any_whitespace": True}, False, True),
+        ({}, {"json": OBJECT, "disable_additional_properties": True}, True, False),
+    ],
+)
+def test_backend_whitespace_and_additional_properties(
+    build, admit, tokenizer, options, constraint, spaces, extras
+):
+    manager = build(**options)
+    for text, is_valid in ('{"a":1}', True), ('{"a": 1}', spaces), ('{"a":1,"b":2}', extras):
+        request = admit(manager, **constraint)
+        assert accept(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id]) == is_valid
+    if "backend" in options:
+        assert request.structured_output_request.grammar.answer.backend == options["backend"]
+
+
+def test_a_structural_tag(build, admit, tokenizer):
+    manager = build()
+    tag = {
+        "type": "structural_tag",
+        "structures": [{"begin": "<f>", "schema": OBJECT, "end": "</f>"}],
+        "triggers": ["<f"],
+    }
+    for text, is_valid in ('Well <f>{"a":1}</f>', True), ("Well <f>[", False):
+        request = admit(manager, structural_tag=json.dumps(tag))
+        assert accept(manager, request, tokenizer.encode(text)) == is_valid
+
+
+def test_allowed_tokens_that_the_grammar_refuses_fail_the_request(build, admit, tokenizer):
+    manager = build()
+    request = admit(manager, sampling={"allowed_token_ids": tokenizer.encode("b")}, regex="a")
+    rows(manager, request)
+    assert not accept(manager, request, [tokenizer.eos_token_id])
+    assert "allowed_token_ids" in str(request.structured_output_request.grammar.error)
+
+
+def test_each_turn_of_streaming_input_gets_a_new_answer(build, admit, tokenizer):
+    manager = build()
+    request = admit(manager, request={"resumable": True}, choice=["yes"])
+    for _ in range(3):
+        assert not flags(rows(manager, request)[0])[tokenizer.eos_token_id]
+        assert accept(manager, request, [*tokenizer.encode("yes"), tokenizer.eos_token_id])
+        request.num_prompt_tokens += 5
+
+
+@pytest.mark.parametrize("launcher", ["uni", "external_launcher"])
+def test_the_scheduler_finds_a_compile_error_in_the_grammar(build, admit, launcher):
+    structured = admit(build(launcher=launcher), json={"type": "whole number"}).structured_output_request
+    while launcher == "uni" and structured.grammar is None:
+        time.sleep(0.01)
+    assert isinstance(structured.grammar, StructuredOutputError)
+    assert "whole number" in str(structured.grammar)
+
+
+def test_a_model_without_a_tokenizer_starts_and_fails_only_constrained_requests(build, admit):
+    manager = build(model={"skip_tokenizer_init": True})
+    free = Request("free", [1], vllm.SamplingParams(), None)
+    assert manager.trim_spec_tokens(free, [5, -1]) == [5, -1]
+    assert accept(manager, free, [5])
+    assert "skip_tokenizer_init" in str(admit(manager, regex="a").structured_output_request.grammar)
+
+
+def test_the_outlines_backend_is_refused(build):
+    with pytest.raises(StructuredOutputError, match="no outlines backend"):
+        build(backend="outlines")
+
+
+@pytest.mark.parametrize(("version", "warns"), [("0.35.0+cpu", False), ("0.36.0", True)])
+def test_an_untested_version_is_named(build, monkeypatch, caplog, version, warns):
+    monkeypatch.setattr(vllm, "__version__", version)
+    monkeypatch.setattr(adapter.logger, "handlers", [caplog.handler])
+    build()
+    assert (f"tested with vLLM 0.35.0 only, and this is vLLM {version}" in caplog.text) == warns
