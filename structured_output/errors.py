@@ -1,9 +1,40 @@
 """The one error that callers see."""
 
+from __future__ import annotations
+
+from contextlib import suppress
+from operator import index
+from typing import Any, Literal
+
+ErrorKind = Literal["call", "constraint", "limit", "refused", "invalid_output", "engine"]
+
 
 class StructuredOutputError(ValueError):
-    """A wrong call, or the reason why one request failed."""
+    """A wrong call, or the reason why one request failed. `kind` says which, for a server to sort by."""
+
+    kind: ErrorKind = "call"
+
+    def __init__(self, *args: object, kind: ErrorKind | None = None) -> None:
+        super().__init__(*args)
+        if kind is not None:
+            self.kind = kind
 
 
 class UnsupportedError(StructuredOutputError):
     """One engine cannot serve a constraint exactly; the other may."""
+
+    kind = "constraint"
+
+
+class SecondBestError(UnsupportedError):
+    """One engine can serve a constraint, but slowly or with fewer key orders, so the other is asked first."""
+
+
+def whole_number(name: str, value: Any, least: int = 0, most: int | None = None) -> int:
+    """`value` as a plain int. Raises unless it is a whole number in the range."""
+    with suppress(TypeError):
+        number = index(value)
+        if number >= least and (most is None or number <= most):
+            return number
+    wanted = f", {least} or more" if most is None else f" from {least} to {most}"
+    raise StructuredOutputError(f"{name} must be a whole number{wanted}, not {value!r}")
