@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import operator
 from collections.abc import Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -10,9 +9,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from structured_output.errors import StructuredOutputError
-from structured_output.kernels.dispatch import kernel_for
-from structured_output.kernels.plan import Plan, column_window, deduplicate, stack, word_count
+from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.kernels.dispatch import Layout, check_writable, kernel_for, layout_of, plain_kernel
+from structured_output.kernels.plan import Plan, deduplicate, stack, unconstrained, word_count
 
 if TYPE_CHECKING:
     import torch
@@ -23,6 +22,28 @@ class AlignedMasks(NamedTuple):
 
     bitmask: NDArray[np.int32]
     constrained: NDArray[np.bool_]
+
+
+class PreparedMasks:
+    """A step's rows, checked and on the logits' device. It may be applied any number of times."""
+
+    def __init__(self, plan: Plan, layout: Layout) -> None:
+        self._plan = plan
+        self._layout = layout
+        self._mask = kernel_for(layout.device)(plan)
+
+    def apply(self, logits: torch.Tensor | NDArray[Any]) -> None:
+        """Mask the logits in place, as `Masks.apply` does. A wrong call raises and writes nothing."""
+        layout = layout_of(logits)
+        if layout != self._layout:
+            raise StructuredOutputError(
+                f"the masks were prepared for logits {self._layout}, but these are {layout}"
+            )
+        check_writable(logits)
+        if isinstance(logits, np.ndarray) or not logits.requires_grad:
+            self._mask(logits)
+        else:  # The compiled kernels write behind autograd's back.
+            plain_kernel(logits.device)(self._plan)(logits)
 
 
 class Masks:
@@ -81,28 +102,37 @@ class Masks:
         `vocab_start` says that `logits` is a slice of the vocabulary that begins at that token. Nothing
         is restored in a slice, because the tokens that are left may be in another one.
         """
-        kernel = kernel_for(logits)
-        height, width = logits.shape
-        if vocab_start is None and width < self.vocab_size:
+        self.prepare(first_rows, like=logits, vocab_start=vocab_start).apply(logits)
+
+    def prepare(
+        self,
+        first_rows: Mapping[str, int],
+        *,
+        like: torch.Tensor | NDArray[Any],
+        vocab_start: int | None = None,
+    ) -> PreparedMasks:
+        """Do the checks and uploads of `apply` ahead of time, such as while the forward pass runs.
+
+        Only the shape, dtype and device of `like` are used.
+        """
+        layout = layout_of(like)
+        height, width = layout.shape
+        if vocab_start is not None:
+            vocab_start = whole_number("vocab_start", vocab_start)
+        elif width < self.vocab_size:
             raise StructuredOutputError(
                 f"the logits have {width} columns but the masks cover {self.vocab_size} tokens; "
                 "give the manager the model's vocab_size, or pass vocab_start for a slice"
             )
-        start = 0 if vocab_start is None else _natural(vocab_start, "vocab_start")
-        placed = self._place(first_rows, height)
-        if placed and width:
-            distinct, index = deduplicate(list(placed.values()))
-            table = stack([column_window(row, start, width) for row in distinct], word_count(width))
-            targets = np.array([list(placed), index], dtype=np.int64).T.copy()
-            kernel(logits, Plan(table, targets, whole_vocabulary=vocab_start is None))
+        plan = Plan(self._place(first_rows, height), word_count(self.vocab_size), width, vocab_start)
+        return PreparedMasks(plan, layout)
 
     def aligned(self, first_rows: Mapping[str, int], size: int) -> AlignedMasks:
         """The rows laid out like a batch of `size` logits rows. Free and padding rows allow everything."""
-        placed = self._place(first_rows, _natural(size, "size"))
-        rows = [placed.get(row, self._unconstrained) for row in range(size)]
-        constrained = np.zeros(size, dtype=np.bool_)
-        constrained[list(placed)] = True
-        return AlignedMasks(stack(rows, word_count(self.vocab_size)), constrained)
+        words = word_count(self.vocab_size)
+        free = unconstrained(words)
+        rows = [free if row is None else row for row in self._place(first_rows, whole_number("size", size))]
+        return AlignedMasks(stack(rows, words), np.array([row != free for row in rows], dtype=np.bool_))
 
     def __reduce__(self) -> tuple[Any, ...]:
         # Pickle writes an object once however often it appears, so equal rows are made one object.
@@ -113,43 +143,43 @@ class Masks:
     def _deduplicated(self) -> tuple[list[bytes], list[int]]:
         return deduplicate(self._packed)
 
-    @cached_property
-    def _unconstrained(self) -> bytes:
-        return b"\xff" * (4 * word_count(self.vocab_size))
-
-    def _place(self, first_rows: Mapping[str, int], height: int) -> dict[int, bytes]:
-        """Check the mapping, and give the mask of each logits row that has one."""
+    def _place(self, first_rows: Mapping[str, int], height: int) -> list[bytes | None]:
+        """Check the mapping, and give each row of the logits its mask, if it has one."""
         if not isinstance(first_rows, Mapping):
             raise StructuredOutputError("first_rows must map each request id to its first row of logits")
-        owners: list[str | None] = [None] * height
-        placed: dict[int, bytes] = {}
-        for request_id, first_row in first_rows.items():
-            window = self.rows.get(request_id)
+        packed, windows = self._packed, self.rows
+        placed: list[bytes | None] = [None] * height
+        # This loop is most of what `prepare` costs, so the usual request makes no call in it.
+        for request_id, row in first_rows.items():
+            window = windows.get(request_id)
             if not window:
                 continue
-            first = _natural(first_row, "a request's first row")
-            if first + len(window) > height:
-                raise StructuredOutputError(
-                    f"request {request_id!r} needs rows {first} to {first + len(window) - 1}, "
-                    f"but the batch has {height} rows"
-                )
-            for row, source in enumerate(window, first):
-                if owners[row] is not None:
-                    raise StructuredOutputError(
-                        f"requests {owners[row]!r} and {request_id!r} overlap at row {row}; "
-                        "a request with k drafts takes k + 1 rows"
-                    )
-                owners[row] = request_id
-                if self._packed[source] != self._unconstrained:
-                    placed[row] = self._packed[source]
+            if type(row) is not int or row < 0:
+                row = whole_number("a request's first row", row)
+            for source in window:
+                if row >= height or placed[row] is not None:
+                    raise self._misplaced(first_rows, request_id, row, height)
+                placed[row] = packed[source]
+                row += 1
         return placed
 
+    def _misplaced(
+        self, first_rows: Mapping[str, int], request_id: str, row: int, height: int
+    ) -> StructuredOutputError:
+        """Why the request cannot have this row of the logits."""
 
-def _natural(value: Any, what: str) -> int:
-    try:
-        number = operator.index(value)
-    except TypeError:
-        raise StructuredOutputError(f"{what} must be an integer, not {value!r}") from None
-    if number < 0:
-        raise StructuredOutputError(f"{what} must not be negative, but is {number}")
-    return number
+        def span(owner: str) -> range:
+            first = int(first_rows[owner])
+            return range(first, first + len(self.rows[owner]))
+
+        needed = span(request_id)
+        if needed.stop > height:
+            return StructuredOutputError(
+                f"request {request_id!r} needs rows {needed[0]} to {needed[-1]}, "
+                f"but the batch has {height} rows"
+            )
+        owner = next(other for other in first_rows if self.rows.get(other) and row in span(other))
+        return StructuredOutputError(
+            f"requests {owner!r} and {request_id!r} overlap at row {row}; "
+            "a request with k drafts takes k + 1 rows"
+        )

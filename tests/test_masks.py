@@ -83,8 +83,8 @@ def test_tokens_are_restored_once_the_slices_are_gathered(masks):
         ({"a": 0, "b": 3}, "'b' needs rows 3 to 5, but the batch has 5"),
         ({"a": 0, "b": 1}, "'a' and 'b' overlap at row 1"),
         ({"b": 0, "a": 0}, "overlap at row 0"),
-        ({"a": 0, "b": -3}, "negative"),
-        ({"a": 0, "b": 2.0}, "integer"),
+        ({"a": 0, "b": -3}, "0 or more, not -3"),
+        ({"a": 0, "b": 2.0}, "whole number"),
         (["a", "b"], "must map"),
     ],
 )
@@ -94,6 +94,8 @@ def test_a_mapping_that_does_not_fit_writes_nothing(masks, first_rows, message):
         masks.apply(logits, first_rows)
     with pytest.raises(StructuredOutputError, match=message):
         masks.aligned(first_rows, 5)
+    with pytest.raises(StructuredOutputError, match=message):
+        masks.prepare(first_rows, like=logits)
     assert (logits == 1).all()
 
 
@@ -111,3 +113,37 @@ def test_a_mapping_that_does_not_fit_writes_nothing(masks, first_rows, message):
 def test_logits_that_cannot_be_masked_are_refused(masks, logits, message):
     with pytest.raises(StructuredOutputError, match=message):
         masks.apply(logits, {"a": 0})
+
+
+def test_an_example_gives_only_its_shape_dtype_and_device(masks):
+    examples = [torch.empty(()).expand(2, 40), np.broadcast_to(np.float32(0), (2, 40))]
+    for like, logits in zip(examples, [torch.ones(2, 40), np.ones((2, 40), np.float32)], strict=True):
+        first_rows = {"a": np.int64(0)}
+        prepared = masks.prepare(first_rows, like=like)
+        first_rows.clear()
+        prepared.apply(logits)
+        assert np.argwhere(np.asarray(logits) == 1).tolist() == [[0, 1], [0, 32], [1, 31]]
+
+
+@pytest.mark.parametrize(
+    ("logits", "described"),
+    [
+        (torch.ones(3, 40), r"\(3, 40\) float32 on cpu"),
+        (torch.ones(2, 41), r"\(2, 41\) float32 on cpu"),
+        (torch.ones(2, 40, dtype=torch.float16), r"\(2, 40\) float16 on cpu"),
+        (torch.ones(2, 40, device="meta"), r"\(2, 40\) float32 on meta"),
+        (np.ones((2, 40), np.float32), r"\(2, 40\) float32 in numpy"),
+    ],
+)
+def test_prepared_masks_refuse_logits_unlike_their_example(masks, logits, described):
+    prepared = masks.prepare({"a": 0}, like=torch.empty(2, 40))
+    with pytest.raises(StructuredOutputError, match=rf"\(2, 40\) float32 on cpu, but these are {described}"):
+        prepared.apply(logits)
+
+
+@pytest.mark.parametrize("shape", [(0, 40), (2, 0)])
+def test_logits_without_entries_are_accepted(masks, shape):
+    first_rows = {"a": 0} if shape[0] else {}
+    for logits in (np.ones(shape), torch.ones(shape), torch.ones(shape, requires_grad=True) * 2):
+        masks.apply(logits, first_rows, vocab_start=0)
+        assert logits.shape == shape

@@ -113,8 +113,10 @@ class DecodeLoop:
             first_rows[request_id] = height
             height += len(drafts[request_id]) + 1
         logits = self._runner.forward([_chunk(batch[request_id], drafts[request_id]) for request_id in batch])
+        # On a GPU the pass is still running here. `prepare` reads no logits, so its work hides behind it.
+        prepared = masks.prepare(first_rows, like=logits)
         self.statistics.forward_passes += 1
-        masks.apply(logits, first_rows)
+        prepared.apply(logits)
 
         for request_id, generation in batch.items():
             if request_id in masks.failed:

@@ -6,6 +6,7 @@ It sees floats as integers of the same size, because numba has no half-precision
 from __future__ import annotations
 
 from collections.abc import Callable
+from functools import cache
 from typing import TYPE_CHECKING, Any
 
 import numba
@@ -15,43 +16,61 @@ from numba.extending import intrinsic
 from numpy.lib.stride_tricks import as_strided
 from numpy.typing import NDArray
 
-from structured_output.kernels.plan import Plan
+from structured_output.kernels.plan import UNTOUCHED, Plan
 
 if TYPE_CHECKING:
     import torch
 
 
-def apply_to_array(logits: NDArray[Any], plan: Plan) -> None:
-    integer = np.dtype(f"i{logits.itemsize}")
-    banned = np.array(-np.inf, dtype=logits.dtype).view(integer).item()
-    _apply(logits.view(integer), banned, plan)
+class CpuStep:
+    def __init__(self, plan: Plan) -> None:
+        self._work = (*plan.by_column(), plan.vocab_start is None)
+
+    def __call__(self, logits: torch.Tensor | NDArray[Any]) -> None:
+        array, banned = _as_integers(logits)
+        height, width = array.shape
+        if array.flags.c_contiguous:
+            _mask_rows(array.ravel(), width, width, banned, *self._work)
+            return
+        row_stride, remainder = divmod(array.strides[0], array.itemsize)
+        if array.strides[1] == array.itemsize and row_stride >= 0 and not remainder:
+            # Numba vectorizes only arrays typed as contiguous, so rows are cut from the span that holds them.
+            span = as_strided(array, shape=((height - 1) * row_stride + width,), strides=(array.itemsize,))
+            _mask_rows(span, row_stride, width, banned, *self._work)
+        elif len(self._work[0]):
+            span = array.flatten()
+            _mask_rows(span, width, width, banned, *self._work)
+            array[:] = span.reshape(height, width)
 
 
-def apply_to_tensor(logits: torch.Tensor, plan: Plan) -> None:
+def _as_integers(logits: Any) -> tuple[NDArray[Any], Any]:
+    """A numpy view of the same memory, and the value that -inf has in it."""
+    if isinstance(logits, np.ndarray):
+        banned = _minus_infinity(logits.dtype)
+        return np.asarray(logits).view(banned.dtype), banned
+    integer, banned = _torch_bit_pattern(logits.dtype)
+    return logits.view(integer).numpy(), banned
+
+
+@cache
+def _minus_infinity(dtype: np.dtype[Any]) -> Any:
+    """As a scalar of the integer type: with an exact match of types, numba finds the kernel sooner."""
+    return np.array(-np.inf, dtype=dtype).view(f"i{dtype.itemsize}")[()]
+
+
+@cache
+def _torch_bit_pattern(dtype: torch.dtype) -> tuple[torch.dtype, Any]:
+    import torch
+
     from structured_output.kernels.bit_patterns import as_integers
 
-    integers, banned = as_integers(logits)
-    _apply(integers.numpy(), banned, plan)
-
-
-def _apply(logits: NDArray[Any], banned: int, plan: Plan) -> None:
-    height, width = logits.shape
-    row_stride, remainder = divmod(logits.strides[0], logits.itemsize)
-    if logits.flags.c_contiguous:
-        _mask_rows(logits.reshape(-1), width, width, banned, *plan)
-    elif logits.strides[1] == logits.itemsize and row_stride >= 0 and not remainder:
-        # Numba vectorizes only arrays typed as contiguous, so rows are cut from the span that holds them.
-        span = as_strided(logits, shape=((height - 1) * row_stride + width,), strides=(logits.itemsize,))
-        _mask_rows(span, row_stride, width, banned, *plan)
-    else:
-        span = logits.flatten()
-        _mask_rows(span, width, width, banned, *plan)
-        logits[:] = span.reshape(height, width)
+    integers, _ = as_integers(torch.full((1,), -torch.inf, dtype=dtype, device="cpu"))
+    return integers.dtype, integers.numpy()[0]
 
 
 def _compiled(function: Callable[..., None]) -> Any:
     signatures = [
-        f"void({integer}[::1], intp, intp, {integer}, int32[:, ::1], int64[:, ::1], boolean)"
+        f"void({integer}[::1], intp, intp, {integer}, int32[:, ::1], int64[::1], boolean)"
         for integer in ("int16", "int32", "int64")
     ]
     try:
@@ -82,11 +101,13 @@ def _blend(typing_context: Any, array: Any, first: Any, word: Any, banned: Any) 
 
 @_compiled
 def _mask_rows(
-    span: Any, row_stride: int, width: int, banned: Any, table: Any, targets: Any, restore: bool
+    span: Any, row_stride: int, width: int, banned: Any, table: Any, index: Any, restore: bool
 ) -> None:
     whole_words = width >> 5
-    for target in range(len(targets)):
-        first, mask = targets[target, 0] * row_stride, targets[target, 1]
+    for row in range(len(index)):
+        first, mask = row * row_stride, index[row]
+        if mask == UNTOUCHED:
+            continue
         for word in range(whole_words):
             bits = table[mask, word]
             if bits == 0:  # With a constant word, the load compiles away.

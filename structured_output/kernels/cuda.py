@@ -1,73 +1,68 @@
-"""The Triton kernel. Only the distinct masks are uploaded, and the host never waits for the device.
+"""Masking on a GPU. A step uploads the rows that the device lacks and one index, then launches once.
 
-A row is split among programs, so none of them can tell that the whole row is dead. The first launch
-masks, and flags the rows in which it saw a token left; the second restores the others.
+Work is queued on the caller's current stream. Wherever that differs from the stream that last used a
+table or a step, the new stream waits for the old one. The host never waits.
 """
 
-from typing import Any
+from __future__ import annotations
+
+import struct
+import threading
 
 import torch
-import triton
-import triton.language as tl
-from numpy.typing import NDArray
 
+from structured_output.kernels import triton_kernel
 from structured_output.kernels.bit_patterns import as_integers
-from structured_output.kernels.plan import Plan
-
-_BLOCK = 4096
-
-
-def apply(logits: torch.Tensor, plan: Plan) -> None:
-    integers, banned = as_integers(logits)
-    count, width = len(plan.targets), logits.shape[1]
-    grid = (count, triton.cdiv(width, _BLOCK))
-    with torch.cuda.device_of(logits):
-        table = _upload(plan.table, logits.device)
-        targets = _upload(plan.targets, logits.device)
-        alive = torch.zeros(count, dtype=torch.int32, device=logits.device)
-        arguments = (integers, table, targets, alive, *integers.stride(), width)
-        _ban[grid](*arguments, BANNED=banned, BLOCK=_BLOCK)
-        if plan.whole_vocabulary:
-            _restore[grid](*arguments, BLOCK=_BLOCK)
+from structured_output.kernels.gpu import Gpu
+from structured_output.kernels.plan import UNTOUCHED, Plan
+from structured_output.kernels.row_table import TABLE_BYTES, RowTable
 
 
-def _upload(array: NDArray[Any], device: torch.device) -> torch.Tensor:
-    tensor = torch.from_numpy(array)
-    if device.type == "cpu":  # Triton's interpreter.
-        return tensor
-    # Torch does not reuse pinned memory until the copy that reads it is done.
-    return tensor.pin_memory().to(device, non_blocking=True)
+class CudaKernel:
+    """The kernel of one device, which all threads and streams share."""
+
+    def __init__(self, gpu: Gpu, table_bytes: int = TABLE_BYTES) -> None:
+        self._gpu = gpu
+        self._rows = RowTable(gpu, table_bytes)
+
+    def __call__(self, plan: Plan) -> CudaStep:
+        return CudaStep(plan, self._gpu, self._rows)
 
 
-@triton.jit
-def _block(  # type: ignore[no-untyped-def]
-    logits, table, targets, row_stride, column_stride, width, BLOCK: tl.constexpr
-):
-    """This program's logits: their addresses, which of them exist, and which are allowed."""
-    row = tl.load(targets + 2 * tl.program_id(0))
-    mask = table + tl.load(targets + 2 * tl.program_id(0) + 1) * ((width + 31) // 32)
-    columns = tl.program_id(1) * BLOCK + tl.arange(0, BLOCK)
-    inside = columns < width
-    words = tl.load(mask + (columns >> 5), mask=inside, other=0)
-    allowed = ((words >> (columns & 31)) & 1) == 1
-    return logits + row * row_stride + columns.to(tl.int64) * column_stride, inside, inside & allowed
+class CudaStep:
+    def __init__(self, plan: Plan, gpu: Gpu, rows: RowTable) -> None:
+        self._plan = plan
+        self._gpu = gpu
+        self._lock = threading.Lock()
+        self._index: torch.Tensor | None = None  # None if there is nothing to mask.
+        height = len(plan.rows)
+        with gpu.selected():
+            self._stream = gpu.stream()
+            self._table, offsets = rows.locate(plan, self._stream)
+            if plan.width and any(offset != UNTOUCHED for offset in offsets):
+                self._index = gpu.allocate(2 * height)
+                tallies = bytes(4 * height)
+                gpu.upload([struct.pack(f"{height}i", *offsets), tallies], self._index)
 
-
-@triton.jit
-def _ban(  # type: ignore[no-untyped-def]
-    logits, table, targets, alive, row_stride, column_stride, width, BANNED: tl.constexpr, BLOCK: tl.constexpr
-):
-    addresses, inside, allowed = _block(logits, table, targets, row_stride, column_stride, width, BLOCK)
-    values = tl.where(allowed, tl.load(addresses, mask=inside), BANNED)
-    tl.store(addresses, values, mask=inside)
-    if tl.max((values != BANNED).to(tl.int32), axis=0) > 0:
-        tl.store(alive + tl.program_id(0), 1)
-
-
-@triton.jit
-def _restore(  # type: ignore[no-untyped-def]
-    logits, table, targets, alive, row_stride, column_stride, width, BLOCK: tl.constexpr
-):
-    if tl.load(alive + tl.program_id(0)) == 0:
-        addresses, _, allowed = _block(logits, table, targets, row_stride, column_stride, width, BLOCK)
-        tl.store(addresses, 0, mask=allowed)
+    def __call__(self, logits: torch.Tensor) -> None:
+        gpu, plan = self._gpu, self._plan
+        # The tallies serve one launch at a time, which the lock and the wait below ensure.
+        with self._lock, gpu.selected():
+            stream = gpu.stream()
+            if self._index is None:
+                return
+            if stream is not self._stream:
+                stream.wait_stream(self._stream)
+                gpu.keep_for(stream, self._table)
+                gpu.keep_for(stream, self._index)
+                self._stream = stream
+            integers, banned = as_integers(logits)
+            # A slice that begins past the masks is all banned, however far past.
+            start = min(plan.vocab_start or 0, 32 * plan.words)
+            restore = 1 if plan.vocab_start is None else 0
+            gpu.launch(
+                triton_kernel.mask_rows,
+                triton_kernel.program_count(len(plan.rows), plan.width),
+                (integers, self._table, self._index),
+                (*integers.stride(), plan.width, plan.words, start, banned, restore),
+            )

@@ -1,4 +1,4 @@
-"""Chooses the kernel for some logits. Each is imported on first use, with its framework."""
+"""Checks logits, and chooses their kernel. Each kernel is imported on first use, with its framework."""
 
 from __future__ import annotations
 
@@ -6,7 +6,7 @@ import importlib.util
 import sys
 from collections.abc import Callable
 from functools import cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
@@ -16,40 +16,76 @@ from structured_output.kernels.plan import Plan, word_count
 if TYPE_CHECKING:
     import torch
 
-Kernel = Callable[[Any, Plan], None]
+# A kernel does all that it can from the plan alone, and returns the function that masks the logits.
+Kernel = Callable[[Plan], Callable[[Any], None]]
 
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
-def kernel_for(logits: Any) -> Kernel:
-    """Raises unless the logits can be masked in place."""
+class Layout(NamedTuple):
+    """All that must be known of the logits before they exist."""
+
+    device: torch.device | None  # None for numpy.
+    dtype: Any
+    shape: tuple[int, ...]
+
+    def __str__(self) -> str:
+        place = "in numpy" if self.device is None else f"on {self.device}"
+        return f"{tuple(self.shape)} {_name(self.dtype)} {place}"
+
+
+def layout_of(logits: Any) -> Layout:
+    """Raises for anything but a matrix of floats."""
     if isinstance(logits, np.ndarray):
-        _check(logits.shape, logits.strides, logits.dtype.name)
-        if not logits.flags.writeable:
-            raise StructuredOutputError("the logits are read-only")
-        from structured_output.kernels import cpu
-
-        return cpu.apply_to_array
-
+        device = None
     # Whoever holds a tensor has imported torch; nobody else should pay for that.
-    if "torch" not in sys.modules or not isinstance(logits, sys.modules["torch"].Tensor):
+    elif "torch" in sys.modules and isinstance(logits, sys.modules["torch"].Tensor):
+        device = logits.device
+    else:
         raise StructuredOutputError(
             f"logits must be a torch tensor or a numpy array, not {type(logits).__name__}; "
             "for JAX, use Masks.aligned and kernels.masked_logits"
         )
-    _check(logits.shape, logits.stride(), str(logits.dtype).removeprefix("torch."))
-    # The compiled kernels write behind autograd's back.
-    if logits.is_cpu and not logits.requires_grad:
-        from structured_output.kernels import cpu
+    shape, dtype = logits.shape, logits.dtype
+    if len(shape) != 2:
+        raise StructuredOutputError(f"logits must be shaped (rows, vocabulary), not {tuple(shape)}")
+    if _name(dtype) not in _FLOATS:
+        raise StructuredOutputError(f"logits must be one of {', '.join(_FLOATS)}, not {_name(dtype)}")
+    return Layout(device, dtype, shape)
 
-        return cpu.apply_to_tensor
-    if logits.is_cuda and not logits.requires_grad and _has_triton():
-        from structured_output.kernels import cuda
 
-        return cuda.apply
-    from structured_output.kernels import plain_torch
+def check_writable(logits: Any) -> None:
+    if isinstance(logits, np.ndarray):
+        if not logits.flags.writeable:
+            raise StructuredOutputError("the logits are read-only")
+        strides = logits.strides
+    else:
+        strides = logits.stride()
+    if 0 not in strides or 0 in logits.shape:
+        return
+    if any(size > 1 and stride == 0 for size, stride in zip(logits.shape, strides, strict=True)):
+        raise StructuredOutputError("the logits are a broadcast view whose entries share memory; copy them")
 
-    return plain_torch.apply
+
+@cache
+def kernel_for(device: torch.device | None) -> Kernel:
+    if device is None or device.type == "cpu":
+        from structured_output.kernels.cpu import CpuStep
+
+        return CpuStep
+    if device.type == "cuda" and importlib.util.find_spec("triton") is not None:
+        from structured_output.kernels.cuda import CudaKernel
+        from structured_output.kernels.gpu import Gpu
+
+        return CudaKernel(Gpu(device))
+    return plain_kernel(device)
+
+
+def plain_kernel(device: torch.device) -> Kernel:
+    """Serves any torch device, and is the only kernel that autograd can follow."""
+    from structured_output.kernels.plain_torch import PlainStep
+
+    return lambda plan: PlainStep(plan, device)
 
 
 def warm_up(like: torch.Tensor | None = None) -> None:
@@ -60,21 +96,14 @@ def warm_up(like: torch.Tensor | None = None) -> None:
     """
     scratch: Any = np.zeros((1, 32), dtype=np.float32)
     if like is not None:
-        kernel_for(like)
-        scratch = like.new_empty_strided((1, like.shape[1]), like.stride()).zero_()
-    table = np.ones((1, word_count(scratch.shape[1])), dtype=np.int32)
-    kernel_for(scratch)(scratch, Plan(table, np.zeros((1, 2), dtype=np.int64), whole_vocabulary=True))
-
-
-def _check(shape: tuple[int, ...], strides: tuple[int, ...], dtype: str) -> None:
-    if len(shape) != 2:
-        raise StructuredOutputError(f"logits must be shaped (rows, vocabulary), not {tuple(shape)}")
-    if dtype not in _FLOATS:
-        raise StructuredOutputError(f"logits must be one of {', '.join(_FLOATS)}, not {dtype}")
-    if 0 not in shape and any(size > 1 and stride == 0 for size, stride in zip(shape, strides, strict=True)):
-        raise StructuredOutputError("the logits are a broadcast view whose entries share memory; copy them")
+        layout_of(like)
+        strides = like.stride() if all(like.stride()) else (like.shape[1], 1)
+        scratch = like.new_empty_strided((1, like.shape[1]), strides).zero_()
+    device, _, (_, width) = layout_of(scratch)
+    words = word_count(width)
+    kernel_for(device)(Plan([b"\1" * (4 * words)], words, width, vocab_start=None))(scratch)
 
 
 @cache
-def _has_triton() -> bool:
-    return importlib.util.find_spec("triton") is not None
+def _name(dtype: Any) -> str:
+    return dtype.name if isinstance(dtype, np.dtype) else str(dtype).removeprefix("torch.")

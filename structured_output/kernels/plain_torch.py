@@ -2,15 +2,26 @@
 
 from __future__ import annotations
 
+import numpy as np
 import torch
 
-from structured_output.kernels.plan import Plan
+from structured_output.kernels.plan import UNTOUCHED, Plan
 from structured_output.kernels.pure import masked_logits
 
 
-def apply(logits: torch.Tensor, plan: Plan) -> None:
-    table = torch.from_numpy(plan.table).to(logits.device)
-    rows, index = torch.from_numpy(plan.targets).to(logits.device).unbind(1)
-    constrained = torch.ones_like(rows, dtype=torch.bool)
-    vocab_start = None if plan.whole_vocabulary else 0
-    logits[rows] = masked_logits(logits[rows], table[index], constrained, vocab_start=vocab_start)
+class PlainStep:
+    def __init__(self, plan: Plan, device: torch.device) -> None:
+        table, index = plan.by_column()
+        rows = np.flatnonzero(index != UNTOUCHED)
+        self._table, self._rows, self._index = (
+            torch.from_numpy(array).to(device) for array in (table, rows, index[rows])
+        )
+        self._vocab_start = None if plan.vocab_start is None else 0
+
+    def __call__(self, logits: torch.Tensor) -> None:
+        if not self._table.numel():
+            return
+        constrained = torch.ones_like(self._rows, dtype=torch.bool)
+        logits[self._rows] = masked_logits(
+            logits[self._rows], self._table[self._index], constrained, vocab_start=self._vocab_start
+        )

@@ -1,23 +1,45 @@
-"""What every kernel is given, and how packed rows become that."""
+"""What every kernel is given, and how packed rows become arrays."""
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
+UNTOUCHED = -1  # In an index: this row of the logits has no mask.
+
 
 class Plan(NamedTuple):
-    """Checked work for a kernel. Slices and padding are already resolved: bit `c` is column `c`."""
+    """Checked work for a kernel."""
 
-    table: NDArray[np.int32]  # The distinct masks, ceil(columns / 32) words each.
-    targets: NDArray[np.int64]  # Pairs of a logits row to mask and its row of the table.
-    whole_vocabulary: bool  # Only then is a row of -inf known to be dead, and restored.
+    rows: list[bytes | None]  # For each row of the logits, its mask over the whole vocabulary, if any.
+    words: int  # The length of each mask.
+    width: int  # The columns of the logits.
+    vocab_start: int | None  # Only without one is a row of -inf known to be dead, and restored.
+
+    def by_column(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+        """The distinct masks, cut so that bit `c` is column `c`, and each row's place among them."""
+        free = unconstrained(self.words)
+        places = dict.fromkeys(self.rows, UNTOUCHED)
+        table: list[bytes] = []
+        for row in places:
+            if row is not None and row != free:
+                places[row] = len(table)
+                table.append(_column_window(row, self.vocab_start or 0, self.width))
+        index = np.array([places[row] for row in self.rows], dtype=np.int64)
+        return stack(table, word_count(self.width)), index
 
 
 def word_count(columns: int) -> int:
     return (columns + 31) // 32
+
+
+@cache
+def unconstrained(words: int) -> bytes:
+    """The row that leaves logits alone, even those past the vocabulary."""
+    return b"\xff" * (4 * words)
 
 
 def stack(rows: list[bytes], words: int) -> NDArray[np.int32]:
@@ -31,7 +53,7 @@ def deduplicate(rows: list[bytes]) -> tuple[list[bytes], list[int]]:
     return list(places), index
 
 
-def column_window(row: bytes, start: int, columns: int) -> bytes:
+def _column_window(row: bytes, start: int, columns: int) -> bytes:
     """The words that cover `columns` tokens from `start` on. Tokens past the row's end are banned."""
     if start:
         row = (int.from_bytes(row, "little") >> start).to_bytes(len(row), "little")

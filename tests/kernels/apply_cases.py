@@ -6,12 +6,13 @@ Run as a module, it checks the Triton kernel: the interpreter must be chosen bef
 import math
 import random
 from dataclasses import dataclass
+from functools import partial
 
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from structured_output import Masks, masks
+from structured_output import Masks
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16, torch.float64]
 Allowed = set[int] | None  # None is an unconstrained row.
@@ -107,31 +108,37 @@ def assert_same(actual: torch.Tensor, expected: torch.Tensor) -> None:
     torch.testing.assert_close(actual, expected, rtol=0, atol=0, equal_nan=True)
 
 
-def check_in_place(case: Case, layout: str, convert=lambda tensor: tensor) -> None:
-    """The logits are a view of a larger buffer, so that a write outside them shows too."""
+def check_in_place(case: Case, layout: str, convert=lambda tensor: tensor, device="cpu", wait=lambda: None):
+    """Checks `Masks.apply`, and one prepared step applied twice.
+
+    The logits are a view of a larger buffer, so that a write outside them shows too.
+    """
     height, width = case.logits.shape
-    actual, expected = torch.full((2, 2 * height + 2, 2 * width + 8), 7.0, dtype=case.logits.dtype)
+    buffers = torch.full((2, 2 * height + 2, 2 * width + 8), 7.0, dtype=case.logits.dtype, device=device)
+    actual, expected = buffers
     LAYOUTS[layout](expected, height, width).copy_(case.expected)
-    logits = LAYOUTS[layout](actual, height, width).copy_(case.logits)
-    case.masks.apply(convert(logits), case.first_rows, vocab_start=case.vocab_start)
-    assert_same(actual, expected)
+    logits = LAYOUTS[layout](actual, height, width)
+    prepared = case.masks.prepare(case.first_rows, like=convert(logits), vocab_start=case.vocab_start)
+    at_once = partial(case.masks.apply, first_rows=case.first_rows, vocab_start=case.vocab_start)
+    for apply in (prepared.apply, at_once, prepared.apply):
+        apply(convert(logits.copy_(case.logits)))
+        wait()
+        assert_same(actual, expected)
 
 
 if __name__ == "__main__":
-    from structured_output.kernels import cuda
+    import triton.language as tl
 
-    plans = []
+    from structured_output.kernels import triton_kernel
+    from tests.kernels.simulated_gpu import SimulatedGpu, masking_on
 
-    def interpreted(logits, plan):
-        plans.append(plan)
-        cuda.apply(logits, plan)
+    @settings(max_examples=30, derandomize=True, database=None, deadline=None)
+    @given(cases(vocab_sizes=(200, 33, 64)), layouts)
+    def check(case, layout):
+        check_in_place(case, layout, wait=gpu.synchronize)
 
-    masks.kernel_for = lambda logits: interpreted
-    quick = settings(max_examples=40, derandomize=True, database=None, deadline=None)
-    # 5,000 columns take two programs a row.
-    quick(
-        given(cases(vocab_sizes=(5000, 33, 64, 333)), layouts)(
-            lambda case, layout: check_in_place(case, layout)
-        )
-    )()
-    print(len(plans))
+    triton_kernel.BLOCK = tl.constexpr(128)  # So that short rows take several programs too.
+    with masking_on(SimulatedGpu(interpret=True), table_bytes=40) as gpu:
+        check()
+    indexes = 2 * gpu.launches // 3
+    print(gpu.launches, len(gpu.allocated) - indexes)

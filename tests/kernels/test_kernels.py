@@ -11,7 +11,8 @@ from hypothesis import given, settings
 
 from benchmarks import kernels as benchmark
 from structured_output import StructuredOutputError, kernels, masks
-from structured_output.kernels import masked_logits, plain_torch
+from structured_output.kernels import masked_logits
+from structured_output.kernels.dispatch import plain_kernel
 from tests.harness import ROOT
 from tests.kernels.apply_cases import (
     DTYPES,
@@ -50,7 +51,7 @@ def test_numpy_matches_the_reference(case, layout):
 @given(cases(), layouts)
 def test_plain_torch_matches_the_reference(case, layout):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(masks, "kernel_for", lambda logits: plain_torch.apply)
+        patch.setattr(masks, "kernel_for", plain_kernel)
         check_in_place(case, layout)
 
 
@@ -63,25 +64,10 @@ def test_numpy_with_negative_strides(case):
         np.testing.assert_array_equal(logits, case.expected.numpy())
 
 
-def test_triton_in_the_interpreter_matches_the_reference():
-    launches = run_python("-m", "tests.kernels.apply_cases", TRITON_INTERPRET="1")
-    assert int(launches) > 25
-
-
-@pytest.mark.parametrize(("pointer", "banned"), [("*i32", -8388608), ("*i16", -128)])
-def test_triton_compiles_for_a_gpu(pointer, banned, tmp_path, monkeypatch):
-    import triton
-    from triton.backends.compiler import GPUTarget
-
-    from structured_output.kernels import cuda
-
-    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
-    types = {"logits": pointer, "table": "*i32", "targets": "*i64", "alive": "*i32"}
-    for kernel, constants in [(cuda._ban, {"BANNED": banned}), (cuda._restore, {})]:
-        constants["BLOCK"] = cuda._BLOCK
-        signature = {n: "constexpr" if n in constants else types.get(n, "i32") for n in kernel.arg_names}
-        source = triton.compiler.ASTSource(kernel, signature, constants)
-        assert "st.global" in triton.compile(source, target=GPUTarget("cuda", 90, 32)).asm["ptx"]
+def test_triton_in_the_interpreter_matches_the_reference_under_constant_eviction():
+    launches, tables = map(int, run_python("-m", "tests.kernels.apply_cases", TRITON_INTERPRET="1").split())
+    assert launches > 60
+    assert tables > 12
 
 
 def test_plain_torch_reads_nothing_back_from_the_device():
@@ -97,6 +83,15 @@ def test_banned_logits_get_no_gradient():
     make_masks({"a": [{1, 3}]}, 4).apply(logits, {"a": 1})
     logits.backward(torch.ones(2, 4))
     assert weights.grad.tolist() == [[2, 2, 2, 2], [0, 2, 0, 2]]
+
+
+def test_logits_may_need_a_gradient_where_their_example_did_not():
+    prepared = make_masks({"a": [{1, 3}]}, 4).prepare({"a": 0}, like=torch.empty(1, 4))
+    weights = torch.ones(1, 4, requires_grad=True)
+    logits = weights * 2
+    prepared.apply(logits)
+    logits.backward(torch.ones(1, 4))
+    assert weights.grad.tolist() == [[0, 2, 0, 2]]
 
 
 def padded(case, size):

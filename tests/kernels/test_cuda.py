@@ -1,0 +1,168 @@
+"""The host's side of the CUDA path, without a GPU. `test_on_a_gpu.py` has the rest."""
+
+import pickle
+import random
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from unittest.mock import Mock
+
+import pytest
+import torch
+from triton.backends.compiler import GPUTarget
+from triton.runtime import driver
+
+from structured_output import StructuredOutputError
+from structured_output.kernels import triton_kernel
+from structured_output.kernels.gpu import Gpu
+from tests.kernels.apply_cases import assert_same, make_masks, random_case
+from tests.kernels.simulated_gpu import SimulatedGpu, masking_on
+
+ROW_BYTES = 128  # For 1,024 tokens.
+
+
+def step_of(*tokens):
+    """One request with a row for each token, which allows only that token. None allows all."""
+    return make_masks({"a": [None if token is None else {token} for token in tokens]}, 1024)
+
+
+def apply_and_check(gpu, *tokens):
+    logits = torch.ones(len(tokens), 1024)
+    step_of(*tokens).apply(logits, {"a": 0})
+    gpu.synchronize()
+    assert logits.isfinite().nonzero()[:, 1].tolist() == list(tokens)
+
+
+@pytest.mark.parametrize("again", [lambda masks: masks, lambda masks: pickle.loads(pickle.dumps(masks))])
+def test_a_step_of_known_rows_uploads_only_its_index_and_launches_once(again):
+    logits, masks = torch.ones(5, 1024), step_of(1, 2, 1, None)
+    with masking_on(SimulatedGpu(), 1 << 16) as gpu:
+        masks.prepare({"a": 0}, like=logits)
+        assert gpu.uploads == [2 * ROW_BYTES, 5 * 8]
+        gpu.uploads.clear()
+        prepared = again(masks).prepare({"a": 1}, like=logits)
+        assert (gpu.uploads, gpu.launches) == ([5 * 8], 0)
+        allocated = len(gpu.allocated)
+        prepared.apply(logits)
+        assert (gpu.uploads, gpu.launches, len(gpu.allocated)) == ([5 * 8], 1, allocated)
+    gpu.synchronize()
+    assert logits.isfinite().sum(dim=1).tolist() == [1024, 1, 1, 1, 1024]
+
+
+def test_a_step_with_nothing_to_mask_queues_nothing():
+    with masking_on(SimulatedGpu(), 1 << 16) as gpu:
+        step_of(None, None).apply(torch.ones(3, 1024), {"a": 0})
+        step_of(1).apply(torch.ones(3, 1024), {})
+    assert (gpu.uploads, gpu.launches, gpu.allocated) == ([], 0, [])
+
+
+def test_the_table_stays_within_its_size_and_recovers_from_a_larger_step():
+    with masking_on(SimulatedGpu(), 4 * ROW_BYTES) as gpu:
+        apply_and_check(gpu, *range(9))
+        for token in range(10, 40):
+            apply_and_check(gpu, token, 0, token + 100)
+            assert sum(tensor().nbytes for tensor in gpu.allocated if tensor() is not None) == 4 * ROW_BYTES
+
+
+@pytest.mark.parametrize("failing", ["allocate", "upload"])
+def test_running_out_of_memory_leaves_no_false_row_in_the_table(failing):
+    with masking_on(SimulatedGpu(), 3 * ROW_BYTES) as gpu:
+        apply_and_check(gpu, 1, 2)
+        with pytest.MonkeyPatch.context() as patch, pytest.raises(torch.OutOfMemoryError):
+            patch.setattr(gpu, failing, Mock(side_effect=torch.OutOfMemoryError))
+            apply_and_check(gpu, 3, 4)
+        apply_and_check(gpu, 3, 1)
+        apply_and_check(gpu, 4, 2)
+
+
+def test_a_table_made_in_inference_mode_serves_steps_outside_it():
+    with masking_on(SimulatedGpu(), 1 << 16) as gpu:
+        with torch.inference_mode():
+            step_of(None, 1).prepare({"a": 0}, like=torch.ones(2, 1024))
+            gpu.synchronize()
+        apply_and_check(gpu, 2, 1)
+
+
+@pytest.fixture(scope="module")
+def batches():
+    return [random_case(seed, torch.float32, (40, 100)[seed % 2]) for seed in range(8)]
+
+
+def queue_steps(gpu, batches, rng):
+    """Prepares and applies in any order, on any streams, and never waits."""
+    prepared, results = [], []
+    for case in rng.choices(batches, k=12):
+        gpu.switch_to(rng.choice(gpu.streams))
+        step = case.masks.prepare(case.first_rows, like=case.logits, vocab_start=case.vocab_start)
+        prepared.append((step, case))
+        gpu.switch_to(rng.choice(gpu.streams))
+        step, case = rng.choice(prepared)
+        step.apply(logits := case.logits.clone())
+        results.append((logits, case.expected))
+    return results
+
+
+@pytest.mark.parametrize("table_bytes", [16, 200, 1 << 16])
+def test_steps_in_flight_on_several_streams_get_their_own_rows(batches, table_bytes):
+    for seed in range(10):
+        with masking_on(SimulatedGpu(seed=seed), table_bytes) as gpu:
+            results = queue_steps(gpu, batches, random.Random(seed))
+        gpu.synchronize()
+        for logits, expected in results:
+            assert_same(logits, expected)
+
+
+def test_threads_share_a_table(batches):
+    interval = sys.getswitchinterval()
+    sys.setswitchinterval(1e-6)
+    try:
+        with masking_on(SimulatedGpu(), 200) as gpu, ThreadPoolExecutor(4) as pool:
+            queued = list(pool.map(lambda seed: queue_steps(gpu, batches, random.Random(seed)), range(16)))
+    finally:
+        sys.setswitchinterval(interval)
+    gpu.synchronize()
+    for results in queued:
+        for logits, expected in results:
+            assert_same(logits, expected)
+
+
+def test_graph_capture_is_refused(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_current_stream_capturing", lambda: True)
+    with pytest.raises(StructuredOutputError, match="CUDA graph"):
+        Gpu(torch.device("cuda", 0)).stream()
+
+
+@pytest.fixture
+def launcher(monkeypatch, tmp_path):
+    """Triton compiles for compute capability 9.0 as usual, and this takes the place of its launch."""
+    stub = Mock()
+    stub.get_current_target.return_value = GPUTarget("cuda", 90, 32)
+    stub.get_current_device.return_value = "simulated"
+    stub.utils.get_device_properties.return_value = {"max_shared_mem": 48 << 10}
+    stub.utils.load_binary.side_effect = lambda name, binary, *_: (None, binary, 32, 0, 1024)
+    monkeypatch.setattr(driver, "_active", stub)
+    monkeypatch.setenv("TRITON_CACHE_DIR", str(tmp_path))
+    yield stub.launcher_cls.return_value
+    triton_kernel.mask_rows.device_caches.pop("simulated", None)
+
+
+def test_triton_compiles_for_a_gpu_and_a_repeated_launch_is_the_one_triton_would_make(launcher):
+    variants = {
+        "aligned": torch.ones(2, 1024, dtype=torch.bfloat16),
+        "unaligned": torch.ones(2049, dtype=torch.bfloat16)[1:].view(2, 1024),
+        "float32": torch.ones(2, 1024),
+        "one column": torch.ones(2, 3, dtype=torch.float64)[:, ::3],  # Triton makes a constant of a 1.
+    }
+    gpu = SimulatedGpu()
+    gpu.launch = Gpu(torch.device("cuda", 0)).launch
+    with masking_on(gpu, 1 << 16):
+        for logits in [*variants.values()] * 2:
+            step_of(1, 2).apply(logits, {"a": 0}, vocab_start=0)
+
+    def described(call):
+        return [getattr(each, "shape", each) for each in call.args if type(each).__name__ != "LazyDict"]
+
+    launches = [described(call) for call in launcher.call_args_list]
+    assert len(launches) == 8
+    assert launches[:4] == launches[4:]
+    compiled = triton_kernel.mask_rows.device_caches["simulated"][0].values()
+    assert ["st.global.v4" in kernel.asm["ptx"] for kernel in compiled] == [True, False, True, False]
