@@ -9,9 +9,16 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 from structured_output.errors import StructuredOutputError
-from structured_output.language.rules import Rule
+from structured_output.language.members import Layout
+from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import Term
 from structured_output.tokens.vocabulary import Vocabulary, Words
+
+
+class Rules(NamedTuple):
+    root: Rule
+    is_json: bool = False
+    """Whether the whole output is one JSON value."""
 
 
 class Lark(NamedTuple):
@@ -25,11 +32,33 @@ class NativeTag(NamedTuple):
     parts: list[tuple[dict[str, Any], Rule]]
 
 
-Source = Rule | Lark | NativeTag
+Source = Rules | Lark | NativeTag
+
+
+class Fitted(NamedTuple):
+    symbol: Symbol
+    is_counted: bool
+    """False if the limits on the number of keys had to be left to the final check."""
+
+
+class Abilities(Protocol):
+    """What a constraint's reader asks, so that it writes only what the engine can take."""
+
+    name: str
+
+    def can_match(self, term: Term) -> bool: ...
+
+    def tells_apart(self, repeated: Term, last: Term) -> bool:
+        """Whether any number of `repeated` and then `last` are read as such, whatever follows them."""
+
+    def fit_members(self, layout: Layout) -> Fitted:
+        """A symbol for the members, with as much of their freedom as the engine can track."""
 
 
 class EngineError(StructuredOutputError):
     """A matcher broke, and cannot be used again."""
+
+    kind = "engine"
 
 
 class DeadEndError(EngineError):
@@ -75,13 +104,13 @@ class Backend(Protocol):
     def stop_threads(self) -> None:
         """They start again if they are needed."""
 
-    def can_match(self, term: Term) -> bool:
-        """Whether `compile` can take this term."""
+    def abilities(self, *, last_resort: bool) -> Abilities: ...
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> Compiled:
         """With `spells_special`, a special token matches its own spelling.
 
-        Raises UnsupportedError if it cannot be exact or, unless it is the `last_resort`, fast.
+        Raises UnsupportedError if it cannot be exact. Unless it is the `last_resort`, this and the abilities
+        raise SecondBestError where another engine may do better.
         """
 
     def consume(self, moves: Sequence[tuple[Any, int]]) -> None:

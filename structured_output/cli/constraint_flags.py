@@ -29,6 +29,12 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
         help="allow only the properties that the schema declares",
     )
     options.add_argument(
+        "--key-order", choices=["declared", "any"], help="whether required keys keep the schema's order"
+    )
+    options.add_argument(
+        "--require-all", action="store_true", default=None, help="write every key that the schema declares"
+    )
+    options.add_argument(
         "--max-whitespace", type=int, metavar="N", help="longest run of whitespace in JSON; 0 is compact JSON"
     )
     options.add_argument("--max-digits", type=int, metavar="N", help="longest run of digits in a JSON number")
@@ -37,7 +43,7 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
 def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
     from structured_output.files import load_constraint, load_structural_tag, read_text
 
-    names = ("strict", "closed_objects", "max_whitespace", "max_digits")
+    names = ("strict", "closed_objects", "key_order", "require_all", "max_whitespace", "max_digits")
     options: dict[str, Any] = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
     if args.json_schema is not None:
         return load_constraint(args.json_schema, **options)

@@ -5,13 +5,15 @@ from __future__ import annotations
 import json as jsonlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, Literal
+from functools import partial
+from typing import Any, Literal, get_args
 
 from structured_output.constraints.python_types import dumped, is_type, schema_of
 from structured_output.constraints.tools.tag import tool_tag
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, whole_number
 
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
+KeyOrder = Literal["declared", "any"]
 
 _MAX_DIGITS = 200
 _MAX_WHITESPACE = 10_000
@@ -27,7 +29,9 @@ class Constraint:
     kind: Kind
     source: str
     strict: bool
-    closed_objects: bool
+    closed_objects: bool | None
+    key_order: KeyOrder
+    require_all: bool
     max_whitespace: int
     max_digits: int
 
@@ -41,7 +45,9 @@ class Constraint:
         grammar: str | None = None,
         structural_tag: Any = None,
         strict: bool = False,
-        closed_objects: bool = False,
+        closed_objects: bool | None = None,
+        key_order: KeyOrder = "declared",
+        require_all: bool = False,
         max_whitespace: int = 64,
         max_digits: int = 64,
     ) -> None:
@@ -59,13 +65,17 @@ class Constraint:
                 f"a Constraint takes exactly one of {', '.join(kinds)}; got {' and '.join(given) or 'none'}"
             )
         kind = "json" if json_object else given[0]
+        if key_order not in get_args(KeyOrder):
+            raise StructuredOutputError(f'key_order must be "declared" or "any", not {key_order!r}')
         vars(self).update(
             kind=kind,
-            source=_source(kind, kinds[given[0]]),
+            source=_source(kind, kinds[given[0]], closes_types=closed_objects is None),
             strict=bool(strict),
-            closed_objects=bool(closed_objects),
-            max_whitespace=_bounded("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
-            max_digits=_bounded("max_digits", max_digits, 1, _MAX_DIGITS),
+            closed_objects=None if closed_objects is None else bool(closed_objects),
+            key_order=key_order,
+            require_all=bool(require_all),
+            max_whitespace=whole_number("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
+            max_digits=whole_number("max_digits", max_digits, 1, _MAX_DIGITS),
         )
 
     def __repr__(self) -> str:
@@ -107,16 +117,12 @@ class Constraint:
         **options: Any,
     ) -> Constraint:
         """The structural tag for OpenAI's `tools`, in the format that xgrammar calls `model_family`."""
-        return cls(structural_tag=tool_tag(tools, tool_choice, model_family, parallel_tool_calls), **options)
+        closes_types = options.get("closed_objects") is None
+        tag = tool_tag(tools, tool_choice, model_family, parallel_tool_calls, closes_types=closes_types)
+        return cls(structural_tag=tag, **{"key_order": "any", **options})
 
 
-def _bounded(name: str, value: int, low: int, high: int) -> int:
-    if type(value) is not int or not low <= value <= high:
-        raise StructuredOutputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-    return value
-
-
-def _source(kind: str, value: Any) -> str:
+def _source(kind: str, value: Any, *, closes_types: bool) -> str:
     if kind == "choice":
         is_list = isinstance(value, Sequence) and not isinstance(value, str)
         if not is_list or not all(isinstance(item, str) for item in value):
@@ -129,9 +135,10 @@ def _source(kind: str, value: Any) -> str:
         if is_type(value):
             raise StructuredOutputError("structural_tag cannot be a type; pass that as json=")
         value = dumped(value)
+    as_schema = partial(schema_of, closed=closes_types)
     try:
         return jsonlib.dumps(
-            schema_of(value) if kind == "json" else value, default=schema_of, allow_nan=False
+            as_schema(value) if kind == "json" else value, default=as_schema, allow_nan=False
         )
     except RecursionError:
         # Stands in for the text, so that this request fails on its nesting limit like any other.

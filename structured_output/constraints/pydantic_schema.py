@@ -16,9 +16,9 @@ _DATE = rf"(?!0000)(\d{{4}}-({_DAY})|({_LEAP_YEAR})-02-29)"
 _NAIVE_DATETIME = rf"^{_DATE}T([01]\d|2[0-3]):[0-5]\d:[0-5]\d(\.\d{{1,6}})?$"
 
 
-def pydantic_schema(kind: Any) -> JsonSchemaValue:
+def pydantic_schema(kind: Any, *, closed: bool) -> JsonSchemaValue:
     try:
-        return TypeAdapter(kind).json_schema(schema_generator=_Generator)
+        return TypeAdapter(kind).json_schema(schema_generator=_ClosingGenerator if closed else _Generator)
     except PydanticUserError as error:
         raise TypeError(str(error)) from None
 
@@ -65,3 +65,23 @@ class _Generator(GenerateJsonSchema):
             return self.resolve_ref_schema(member)
         except RuntimeError:  # It is still being written, because it holds this union.
             return {"properties": {}}
+
+
+class _ClosingGenerator(_Generator):
+    """Pydantic ignores an unknown key, so a misspelt one would lose its value in silence."""
+
+    def model_schema(self, schema: Any) -> JsonSchemaValue:
+        return _closed(super().model_schema(schema))
+
+    def dataclass_schema(self, schema: Any) -> JsonSchemaValue:
+        return _closed(super().dataclass_schema(schema))
+
+    def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
+        return _closed(super().typed_dict_schema(schema))
+
+
+def _closed(schema: JsonSchemaValue) -> JsonSchemaValue:
+    """A type that keeps extra keys has already said so in `additionalProperties`."""
+    if "properties" in schema:
+        schema.setdefault("additionalProperties", False)
+    return schema

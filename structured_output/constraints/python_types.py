@@ -17,8 +17,11 @@ def dumped(value: Any) -> Any:
     return value.model_dump(by_alias=True) if is_model else value
 
 
-def schema_of(value: Any) -> Any:
-    """The JSON schema of a type; a schema as it is. Raises TypeError."""
+def schema_of(value: Any, *, closed: bool) -> Any:
+    """The JSON schema of a type; a schema as it is. Raises TypeError.
+
+    With `closed`, a type's objects take no other keys, unless the type keeps them.
+    """
     if isinstance(value, dict | bool | list | int | float):
         return value
     if isinstance(value, Mapping):
@@ -27,4 +30,4 @@ def schema_of(value: Any) -> Any:
         raise TypeError(f"a {type(value).__name__} is neither JSON nor a type")
     from structured_output.constraints.pydantic_schema import pydantic_schema
 
-    return pydantic_schema(value)
+    return pydantic_schema(value, closed=closed)

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
-from structured_output.language.rules import Loop, Rule, innermost
+from structured_output.language.members import Members
+from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import Alt, Both, Repeat, Seq, Term
 
 
@@ -49,10 +50,23 @@ def debts_of(root: Rule) -> Debts:
 def _parts(rule: Rule) -> Iterator[tuple[Term | Rule, float]]:
     """Each term or rule inside `rule`, and the most that `rule` can still need after it."""
     for option in rule.options:
-        after: float = 0
-        for symbol in reversed(option):
-            yield innermost(symbol), after + (symbol.shortest if type(symbol) is Loop else 0)
-            after += symbol.shortest
+        yield from _sequence_parts(option, 0)
+
+
+def _sequence_parts(symbols: tuple[Symbol, ...], after: float) -> Iterator[tuple[Term | Rule, float]]:
+    for symbol in reversed(symbols):
+        if isinstance(symbol, Loop):
+            yield from _sequence_parts((symbol.body,), after + symbol.shortest)
+        elif isinstance(symbol, Members):
+            layout = symbol.layout
+            # Inside a member, the rest of it is owed and at most all that the object needs.
+            rest = after + layout.separator.shortest + symbol.shortest
+            for key in layout.keys:
+                yield from _sequence_parts(key.symbols, rest)
+            yield from _sequence_parts(layout.close, after)
+        else:
+            yield symbol, after
+        after += symbol.shortest
 
 
 @lru_cache(maxsize=4096)

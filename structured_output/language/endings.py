@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from functools import lru_cache
 
+from structured_output.language.members import Members, length_of
 from structured_output.language.positions import Position, Stack, advance
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.search import MAX_TEXT, TooLargeError, branches, shortest_text
-from structured_output.language.terms import Alt, Term, Text
+from structured_output.language.terms import NOTHING, Alt, Term, Text
 
 _MAX_LISTED = 32
 _FIRST_CODE_POINT = {2: 0x80, 3: 0x800, 4: 0x10000}
@@ -71,11 +72,13 @@ def _symbol_text(symbol: Symbol) -> str | None:
     if isinstance(symbol, Loop):
         text = _symbol_text(symbol.body)
         return text and text * symbol.low
+    if isinstance(symbol, Members):
+        return sequence_text(symbol.ending() or (NOTHING,))
     return _least([sequence_text(option) for option in _shortest_options(symbol)])
 
 
 def _shortest_options(rule: Rule) -> list[tuple[Symbol, ...]]:
-    return [option for option in rule.options if sum(symbol.shortest for symbol in option) == rule.shortest]
+    return [option for option in rule.options if length_of(option) == rule.shortest]
 
 
 def _completions(position: Position, pending: bytes) -> list[str]:

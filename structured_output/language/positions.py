@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import BLANK, NOTHING, Term, Text, literal
 from structured_output.pacing import TimeLimit
@@ -65,7 +66,7 @@ class Stack:
                 raise LostError
             if stack._starts is not None:
                 found += stack._starts
-            elif type(top) is Rule:
+            elif type(top) is Rule or type(top) is Members:
                 for option in top.options:
                     pushed = rest
                     for symbol in reversed(option):

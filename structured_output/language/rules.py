@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import inf
 
 from structured_output.language import terms
+from structured_output.language.members import Members, length_of
 from structured_output.language.terms import Term
 from structured_output.pacing import checkpoint
 
@@ -15,11 +16,14 @@ from structured_output.pacing import checkpoint
 class Rule:
     """A choice among sequences of symbols. `options` may be filled in later, to allow recursion."""
 
-    __slots__ = ("is_json", "options", "shortest")
+    __slots__ = ("has_distinct_terms", "options", "shortest")
 
-    def __init__(self, options: Iterable[tuple[Symbol, ...]] = (), *, is_json: bool = False) -> None:
+    def __init__(
+        self, options: Iterable[tuple[Symbol, ...]] = (), *, has_distinct_terms: bool = False
+    ) -> None:
         self.options = list(options)
-        self.is_json = is_json  # The root of a JSON value, whose terms suit a greedy lexer.
+        self.has_distinct_terms = has_distinct_terms
+        """Whether it is known that, as in JSON, no term inside can be taken for the start of a rival."""
         self.shortest = inf  # Set by `settle`.
 
 
@@ -40,7 +44,7 @@ class Loop:
         return self if endless else Loop(self.body, max(self.low - 1, 0), self.high - 1)
 
 
-Symbol = Term | Rule | Loop
+Symbol = Term | Rule | Loop | Members
 
 
 def sequence(symbols: Iterable[Symbol]) -> Symbol:
@@ -70,10 +74,35 @@ def loop(body: Symbol, low: int = 0, high: float = inf) -> Symbol:
     return terms.repeat(body, low, high) if isinstance(body, Term) else Loop(body, low, high)
 
 
-def innermost(symbol: Symbol) -> Term | Rule:
+def outline(members: Members) -> Rule:
+    """A rule with every text of `members` and more: any of its keys, any number of times."""
+    layout = members.layout
+    member = Rule(key.symbols for key in layout.keys)
+    more = Rule([(layout.separator, member)])
+    rule = Rule([(member, Loop(more), *layout.close)])
+    if members.may_close:
+        rule.options.append(layout.close_empty)
+    member.shortest = min((key.shortest for key in layout.keys), default=inf)
+    more.shortest = layout.separator.shortest + member.shortest
+    rule.shortest = members.shortest
+    return rule
+
+
+def innermost(symbol: Symbol) -> Term | Rule | Members:
     while isinstance(symbol, Loop):
         symbol = symbol.body
     return symbol
+
+
+def rules_in(symbols: Iterable[Symbol]) -> Iterator[Rule]:
+    """The rules among `symbols`, and those in their loops and members."""
+    for symbol in symbols:
+        if type(symbol) is Rule:
+            yield symbol
+        elif type(symbol) is Loop:
+            yield from rules_in((symbol.body,))
+        elif type(symbol) is Members:
+            yield from rules_in(symbol.layout.symbols())
 
 
 def reachable(root: Rule) -> dict[Rule, int]:
@@ -82,12 +111,10 @@ def reachable(root: Rule) -> dict[Rule, int]:
     queue = [root]
     for rule in queue:
         for option in rule.options:
-            for symbol in option:
-                if type(symbol) is Loop:
-                    symbol = innermost(symbol)
-                if type(symbol) is Rule and symbol not in found:
-                    found[symbol] = found[rule] + 1
-                    queue.append(symbol)
+            for used in rules_in(option):
+                if used not in found:
+                    found[used] = found[rule] + 1
+                    queue.append(used)
     return found
 
 
@@ -96,16 +123,17 @@ def settle(root: Rule) -> None:
     rules = list(reachable(root))
     _measure(rules)
     for rule in rules:
-        if any(_is_dead(innermost(symbol)) for option in rule.options for symbol in option):
-            rule.options = [
-                tuple(symbol for symbol in option if not _is_dead(innermost(symbol)))
-                for option in rule.options
-                if not any(map(_is_dead, option))
-            ]
+        rule.options = [_live_part(option) for option in rule.options if length_of(option) < inf]
 
 
-def _is_dead(symbol: Symbol) -> bool:
-    return symbol.shortest == inf
+def _live_part(option: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
+    live = []
+    for symbol in option:
+        if type(symbol) is Members:
+            symbol.layout.drop_dead_keys()
+        if type(symbol) is not Loop or innermost(symbol).shortest < inf:
+            live.append(symbol)
+    return tuple(live)
 
 
 def _measure(rules: list[Rule]) -> None:
@@ -116,13 +144,12 @@ def _measure(rules: list[Rule]) -> None:
         rule.shortest = inf
     for index, rule in enumerate(rules):
         for option in rule.options:
-            length: float = 0
-            for symbol in option:
-                length += symbol.shortest
-                if type(inner := innermost(symbol) if type(symbol) is Loop else symbol) is Rule:
-                    users[inner].append((index, option))
-            if length < inf:
+            if (length := length_of(option)) < inf:
                 queue.append((length, index))
+            if length == inf or any(type(s) is Members and s.layout.is_counted for s in option):
+                # Otherwise the option's shortest text needs no rule, so no rule can change it.
+                for used in set(rules_in(option)):
+                    users[used].append((index, option))
     heapify(queue)
     while queue:
         length, index = heappop(queue)
@@ -130,5 +157,5 @@ def _measure(rules: list[Rule]) -> None:
             checkpoint()
             rule.shortest = terms.capped(length)
             for user, option in users[rule]:
-                if (length := sum([symbol.shortest for symbol in option])) < inf:
+                if rules[user].shortest == inf and (length := length_of(option)) < inf:
                     heappush(queue, (length, user))

@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from structured_output.language.debts import Debts, debts_of
 from structured_output.language.endings import endings, sequence_text
+from structured_output.language.members import Members
 from structured_output.language.positions import LostError
 from structured_output.language.rules import Symbol, reachable
 from structured_output.language.search import TooLargeError
@@ -154,7 +155,10 @@ class Steering:
         """A bound on how much one token can add to what is needed: it may enter a rule and one inside it."""
         program = self._automaton.program
         rules = reachable(program.root) if program and program.root else {}
-        largest = max((size(option) for rule in rules for option in rule.options), default=0)
+        options = [option for rule in rules for option in rule.options]
+        layouts = [symbol.layout for option in options for symbol in option if isinstance(symbol, Members)]
+        options += [key.symbols for layout in layouts for key in layout.keys]
+        largest = max(map(size, options), default=0)
         return 2 * largest + max(_JUMP_MARGIN, self._debts().in_term)
 
     def _debts(self) -> Debts:

@@ -229,7 +229,9 @@ class Pet(pydantic.BaseModel):
 @pytest.mark.parametrize("kind", [Pet, list[Pet], dict[str, int], Literal["a", "b"], int | None])
 def test_a_type_that_pydantic_knows_is_a_schema(auto, kind):
     adapter = pydantic.TypeAdapter(kind)
-    assert Constraint(json=kind) == Constraint(json=adapter.json_schema())
+    assert Constraint(json=kind, closed_objects=False) == Constraint(
+        json=adapter.json_schema(), closed_objects=False
+    )
     for text in random_outputs(auto, Constraint(json=kind), 5, max_tokens=60):
         adapter.validate_json(text, strict=True)
 

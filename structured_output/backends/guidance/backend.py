@@ -10,20 +10,16 @@ import llguidance
 import numpy as np
 from llguidance import LLExecutor, LLMatcher, LLTokenizer
 
-from structured_output.backends.guidance.lark_text import write_lark
-from structured_output.backends.guidance.lexing import suits_greedy_lexer
+from structured_output.backends.guidance.source import GuidanceAbilities, lark_for
 from structured_output.backends.interface import (
     DeadEndError,
     EngineError,
     Lark,
-    NativeTag,
+    Rules,
     Source,
     engine_width,
 )
 from structured_output.errors import UnsupportedError
-from structured_output.language.lowering import by_character
-from structured_output.language.search import TooLargeError
-from structured_output.language.terms import Alt, Both, Seq, Term
 from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import Vocabulary, Words
 
@@ -40,7 +36,6 @@ _LIMITS = llguidance.LLParserLimits(
 _SLOW_SOURCE = 20_000
 _MIN_BATCH = 4
 _MIN_CONSUME_BATCH = 16
-_MAX_INTERSECTIONS = 8
 
 
 class GuidanceMatcher:
@@ -134,26 +129,16 @@ class GuidanceBackend:
     def stop_threads(self) -> None:
         vars(self).pop("_executor", None)
 
-    def can_match(self, term: Term) -> bool:
-        return _count_intersections(term) <= _MAX_INTERSECTIONS
+    def abilities(self, *, last_resort: bool) -> GuidanceAbilities:
+        return GuidanceAbilities()
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
-        if isinstance(source, NativeTag):
-            raise UnsupportedError("this structural tag has token formats or Lark, which only xgrammar reads")
-        is_cheap = False
-        if isinstance(source, Lark):
-            text, spells_special = source.text, False
-        elif suits_greedy_lexer(source):
-            # Free text and broad regexes cost a pass over the vocabulary; JSON strings do not.
-            text, is_cheap = write_lark(source), source.is_json
-        elif not last_resort:
-            raise UnsupportedError("llguidance would have to read this grammar one character at a time")
-        else:
-            try:
-                text = write_lark(by_character(source))
-            except TooLargeError:
-                raise UnsupportedError("llguidance's lexer cannot read this grammar exactly") from None
-        tokenizer = self._spelling_tokenizer if spells_special else self._tokenizer
+        text = lark_for(source, last_resort=last_resort)
+        # Free text and broad regexes cost a pass over the vocabulary; JSON strings do not.
+        is_cheap = isinstance(source, Rules) and source.is_json
+        # A Lark grammar has a syntax of its own for special tokens.
+        is_spelled = spells_special and not isinstance(source, Lark)
+        tokenizer = self._spelling_tokenizer if is_spelled else self._tokenizer
         checkpoint(slow=len(text) > _SLOW_SOURCE)
         return GuidanceGrammar(
             partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text), is_cheap
@@ -191,18 +176,6 @@ class GuidanceBackend:
         # This fills the windows with no draft, and replaces the cached mask that the others rolled back past.
         self._executor.unsafe_compute_mask_ptr(roots, *buffer)
         return rows
-
-
-def _count_intersections(term: Term) -> int:
-    """With many of them, the lexer runs out of fuel in mid-output."""
-    if term.plain:
-        return 0
-    match term:
-        case Both(include=include, exclude=exclude):
-            return 1 + sum(map(_count_intersections, (*include, exclude)))
-        case Seq(parts=parts) | Alt(options=parts):
-            return sum(map(_count_intersections, parts))
-    return 1
 
 
 def _compile(tokenizer: LLTokenizer, text: str) -> LLMatcher:

@@ -7,7 +7,9 @@ import re
 from functools import lru_cache
 from math import inf
 
+from structured_output.backends.guidance.members import MemberRules
 from structured_output.language import terms
+from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import BLANK, Term, without_blank
 from structured_output.pacing import checkpoint
@@ -25,24 +27,27 @@ class _Writer:
     def __init__(self) -> None:
         self._names: dict[Symbol, str] = {}
         self._terminals: dict[Term, str] = {}
-        self._rules: list[Rule] = []
+        self._rules: list[Rule | Members] = []
         self._lines: list[str] = []
 
     def write(self, root: Rule) -> str:
         self._lines.append(f"start:{self._symbol(root)}")
-        names = self._names
         for rule in self._rules:
             checkpoint()
-            options = [
-                " ".join([names.get(s) or self._symbol(s) for s in option]) or '""' for option in rule.options
-            ]
-            self._lines.append(f"{names[rule]}:{'|'.join(options)}")
+            if isinstance(rule, Members):
+                self._lines += MemberRules(rule.layout, self._names[rule], self._sequence).lines()
+            else:
+                self._lines.append(f"{self._names[rule]}:{'|'.join(map(self._sequence, rule.options))}")
         return "\n".join(self._lines)
+
+    def _sequence(self, symbols: tuple[Symbol, ...]) -> str:
+        names = self._names
+        return " ".join([names.get(symbol) or self._symbol(symbol) for symbol in symbols]) or '""'
 
     def _symbol(self, symbol: Symbol) -> str:
         if symbol in self._names:
             return self._names[symbol]
-        if isinstance(symbol, Rule):
+        if isinstance(symbol, Rule | Members):
             name = f"r{len(self._rules)}"
             self._rules.append(symbol)
         elif isinstance(symbol, Loop):

@@ -9,7 +9,8 @@ from __future__ import annotations
 from functools import lru_cache
 from itertools import product
 
-from structured_output.language.rules import Loop, Rule, Symbol, innermost
+from structured_output.language.members import Members
+from structured_output.language.rules import Loop, Rule, Symbol, innermost, outline
 from structured_output.language.search import TooLargeError, branches, is_empty
 from structured_output.language.terms import (
     ANYTHING,
@@ -29,11 +30,11 @@ _MAX_FLOWS = 300_000
 _NUMBER_CHARS = one_of("0123456789.eE+-")
 
 Unit = Term | Rule
-"""A term, or a whole JSON value: the terms inside one are safe among themselves."""
+"""A term, or a whole rule that `has_distinct_terms`, such as a JSON value."""
 
 
 def suits_greedy_lexer(root: Rule) -> bool:
-    if root.is_json or (
+    if root.has_distinct_terms or (
         len(root.options) == len(root.options[0]) == 1 and isinstance(root.options[0][0], Term)
     ):
         return True
@@ -83,12 +84,14 @@ def _overlap(left: Term, right: Term) -> bool:
 
 def _first_chars(units: set[Unit]) -> Term:
     leading: list[Term] = []
-    todo = list(units)
+    todo: list[Unit | Members] = list(units)
     for unit in todo:
         if isinstance(unit, Term):
             leading.append(unit)
+        elif isinstance(unit, Members):
+            todo.append(outline(unit))
         else:
-            for option in unit.options:
+            for option in filter(None, unit.options):
                 head = innermost(option[0])
                 # A JSON value may begin with optional space, and with nothing else that is optional.
                 todo += [head, *map(innermost, option[1:2])] if head.shortest == 0 else [head]
@@ -131,7 +134,9 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
             link(symbol, (symbol.body,))
             if symbol.high > 1:
                 flows.append((first[symbol.body], follow[symbol.body]))
-        elif isinstance(symbol, Rule) and not symbol.is_json:
+        elif isinstance(symbol, Members):
+            link(symbol, (outline(symbol),))
+        elif isinstance(symbol, Rule) and not symbol.has_distinct_terms:
             for option in symbol.options:
                 link(symbol, option)
         else:

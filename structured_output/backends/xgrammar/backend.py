@@ -13,10 +13,12 @@ import numpy as np
 import xgrammar
 from numpy.typing import NDArray
 
-from structured_output.backends.interface import EngineError, Lark, NativeTag, Source, engine_width
+from structured_output.backends.interface import EngineError, Fitted, Lark, NativeTag, Source, engine_width
 from structured_output.backends.xgrammar.ebnf_text import write_ebnf
+from structured_output.backends.xgrammar.members import fit_members
 from structured_output.errors import UnsupportedError
 from structured_output.language.lowering import MAX_STATES
+from structured_output.language.members import Layout
 from structured_output.language.search import TooLargeError, automaton
 from structured_output.language.terms import Term
 from structured_output.pacing import checkpoint
@@ -70,6 +72,22 @@ class XgrammarGrammar:
         return XgrammarMatcher(xgrammar.GrammarMatcher(self._native))
 
 
+class XgrammarAbilities:
+    name = "xgrammar"
+
+    def __init__(self, *, last_resort: bool) -> None:
+        self._last_resort = last_resort
+
+    def can_match(self, term: Term) -> bool:
+        return term.plain or _has_small_automaton(term)
+
+    def tells_apart(self, repeated: Term, last: Term) -> bool:
+        return True  # It has no lexer.
+
+    def fit_members(self, layout: Layout) -> Fitted:
+        return fit_members(layout, last_resort=self._last_resort)
+
+
 class XgrammarBackend:
     name = "xgrammar"
 
@@ -90,8 +108,8 @@ class XgrammarBackend:
     def stop_threads(self) -> None:
         """Its threads last only for one call."""
 
-    def can_match(self, term: Term) -> bool:
-        return term.plain or _has_small_automaton(term)
+    def abilities(self, *, last_resort: bool) -> XgrammarAbilities:
+        return XgrammarAbilities(last_resort=last_resort)
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> XgrammarGrammar:
         try:
@@ -114,7 +132,7 @@ class XgrammarBackend:
             checkpoint(slow=True)
             tag = json.dumps({"type": "structural_tag", **source.tag})
             return XgrammarGrammar(self._lazy.compile_structural_tag(tag))
-        text, wide_states = write_ebnf(source)
+        text, wide_states = write_ebnf(source.root, is_json=source.is_json)
         checkpoint(slow=True)
         is_small = wide_states * 32 * self._words <= _MAX_EAGER_TOKENS and len(text) <= _MAX_EAGER_SOURCE
         compiled = (self._eager if is_small else self._lazy).compile_grammar(text)

@@ -25,9 +25,9 @@ class Ebnf(NamedTuple):
     """Places that allow many tokens. Each costs xgrammar a pass over the vocabulary."""
 
 
-def write_ebnf(root: Rule) -> Ebnf:
+def write_ebnf(root: Rule, *, is_json: bool = False) -> Ebnf:
     """Raises TooLargeError if an intersection has too many states."""
-    return _Writer().write(root)
+    return _Writer().write(root, is_json=is_json)
 
 
 class _Writer:
@@ -38,11 +38,11 @@ class _Writer:
         self._runs = Runs()
         self._spaces = Spaces()
 
-    def write(self, root: Rule) -> Ebnf:
+    def write(self, root: Rule, *, is_json: bool) -> Ebnf:
         lines = [f"root ::= {self._name(root)}", _AFTER_JSON_SPACE]
         for symbol in self._todo:
             checkpoint()
-            hint = " (= after_space)" * (root.is_json and symbol in self._spaces.tails)
+            hint = " (= after_space)" if is_json and symbol in self._spaces.tails else ""
             lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}{hint}")
         return Ebnf("\n".join(lines), self._wide_states)
 

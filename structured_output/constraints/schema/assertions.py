@@ -180,5 +180,6 @@ def _object(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
         counts=counts,
         loose=loose,
         has_list="properties" in keywords,
+        declared=tuple([name for name, slot in properties.items() if FALSE not in slot]),
     )
     return [case] if max(low, len(required)) <= high else []

@@ -135,7 +135,7 @@ class OtherKeys(NamedTuple):
 
 class Object(NamedTuple):
     properties: dict[str, Slot] = {}  # noqa: RUF012  Cases are never changed.
-    """The whole slot of each named key, in the order in which keys are written."""
+    """The whole slot of each named key, in the order in which keys are declared."""
     required: tuple[str, ...] = ()
     others: tuple[OtherKeys, ...] = ()
     names: Term = ANYTHING
@@ -149,6 +149,8 @@ class Object(NamedTuple):
     loose: tuple[str, ...] = ()
     has_list: bool = False
     """Whether the author wrote `properties`."""
+    declared: tuple[str, ...] = ()
+    """The keys that the author listed there."""
 
     def slot(self, name: str) -> Slot:
         if self.names is not ANYTHING and not self.names.matches(name):
@@ -178,6 +180,7 @@ class Object(NamedTuple):
             join(self.name_pointers, other.name_pointers),
             join(self.loose, other.loose),
             self.has_list or other.has_list,
+            join(self.declared, other.declared),
         )
 
 

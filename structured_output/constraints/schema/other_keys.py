@@ -3,48 +3,45 @@
 from __future__ import annotations
 
 from math import inf
-from typing import TYPE_CHECKING
 
 from structured_output.constraints.schema.cases import STRING, Object, Slot, join
+from structured_output.constraints.schema.context import Context
 from structured_output.constraints.schema.document import FALSE
 from structured_output.constraints.schema.strings import quote, quoted, string_term
 from structured_output.language.rules import Symbol
 from structured_output.language.search import is_empty
 from structured_output.language.terms import ANYTHING, NOTHING, Term, alt, both
 
-if TYPE_CHECKING:
-    from structured_output.constraints.schema.writer import Writer
-
 _MAX_KEY_CLASSES = 24
 
 
-def other_member(case: Object, names: list[str], writer: Writer) -> Symbol | None:
+def other_member(case: Object, names: list[str], context: Context) -> Symbol | None:
     """None if there can be no such member."""
-    if is_closed(case, writer):
+    if is_closed(case, context):
         return None
     if not names and case.names is ANYTHING and not any(keys.patterns for keys in case.others):
         keys = [(string_term(STRING), join(*(keys.unmatched for keys in case.others)))]
     else:
         named = alt(map(quote, names))
-        classes = key_classes(case, writer)
+        classes = key_classes(case, context)
         keys = [(both([quoted(term)], named), slot) for term, slot in classes or ()]
-        if classes is None or not all(writer.can_match(key) for key, _ in keys):
-            writer.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
+        if classes is None or not all(context.engine.can_match(key) for key, _ in keys):
+            context.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
             keys = [(both([quoted(ANYTHING)], named), ())]
         # Finitely many names cannot exhaust an endless class.
         keys = [(key, slot) for key, slot in keys if key.longest == inf or not is_empty(key)]
-    values = [(key, writer.value(slot)) for key, slot in keys]
+    values = [(key, context.value(slot)) for key, slot in keys]
     options: list[tuple[Symbol, ...]] = [
-        (key, writer.marks.colon, value) for key, value in values if value is not NOTHING
+        (key, context.marks.colon, value) for key, value in values if value is not NOTHING
     ]
-    return writer.rule(options) if options else None
+    return context.rule(options) if options else None
 
 
-def is_closed(case: Object, writer: Writer) -> bool:
-    return case.is_closed or (writer.style.closed_objects and case.has_list and not case.others)
+def is_closed(case: Object, context: Context) -> bool:
+    return case.is_closed or (context.style.closed_objects and case.has_list and not case.others)
 
 
-def key_classes(case: Object, writer: Writer) -> list[tuple[Term, Slot]] | None:
+def key_classes(case: Object, context: Context) -> list[tuple[Term, Slot]] | None:
     """Splits the unnamed keys by the patterns that they match; None if there are too many parts."""
     classes: list[tuple[Term, Slot]] = [] if is_empty(case.names) else [(case.names, ())]
     for keys in case.others:
@@ -55,7 +52,7 @@ def key_classes(case: Object, writer: Writer) -> list[tuple[Term, Slot]] | None:
             parts = [part for part in inside + outside if FALSE not in part[1] and not is_empty(part[0])]
             if len(parts) > _MAX_KEY_CLASSES:
                 return None
-        closes = writer.style.closed_objects and not any(other.is_stated for other in case.others)
+        closes = context.style.closed_objects and not any(other.is_stated for other in case.others)
         unmatched = (FALSE,) if closes else keys.unmatched
         classes = [(term, slot if matched else join(slot, unmatched)) for term, slot, matched in parts]
     return [(term, slot) for term, slot in classes if FALSE not in slot]

@@ -12,6 +12,8 @@ class Style(NamedTuple):
     max_whitespace: int
     max_digits: int
     closed_objects: bool
+    key_order: str
+    require_all: bool
 
 
 class Punctuation(NamedTuple):

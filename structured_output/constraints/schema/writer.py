@@ -3,48 +3,43 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable
 from math import inf
 
+from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.arrays import array_options
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
+from structured_output.constraints.schema.context import Context
 from structured_output.constraints.schema.document import Node, shorten
 from structured_output.constraints.schema.numbers import has_no_number, number_term
-from structured_output.constraints.schema.objects import object_options
-from structured_output.constraints.schema.solver import Solver
-from structured_output.constraints.schema.strings import string_term
-from structured_output.constraints.schema.style import Style, punctuation
+from structured_output.constraints.schema.objects import Marks, member_options, names_of, with_all_keys
+from structured_output.constraints.schema.other_keys import other_member
+from structured_output.constraints.schema.strings import quote, string_term
+from structured_output.constraints.schema.style import Style
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.search import is_empty
 from structured_output.language.terms import NOTHING, Term, alt, literal
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 
-class Writer:
-    """`can_match` says whether the engine can take a term; one that it cannot take is relaxed."""
-
-    def __init__(self, root: Node, style: Style, limits: Limits, can_match: Callable[[Term], bool]) -> None:
-        self.style, self.limits, self.can_match = style, limits, can_match
-        self.marks = punctuation(style.max_whitespace)
-        self.solver = Solver(limits)
-        self.unenforced: dict[str, None] = {}
+class Writer(Context):
+    def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities) -> None:
+        super().__init__(style, limits, engine)
         self._root = root
         self._symbols: dict[Slot | int, Term | Rule] = {}
+        self._with_all_keys: dict[int, list[Case]] = {}
         self._queue: deque[tuple[Rule, list[Case], int]] = deque()
         self._depth = 0
-        self._rules = 0
 
     def write(self) -> Rule:
-        root = Rule([(self.value((self._root,)),)], is_json=True)
+        root = Rule([(self.value((self._root,)),)], has_distinct_terms=True)
         while self._queue:
             rule, cases, self._depth = self._queue.popleft()
             self.limits.check("max_depth", self._depth, "the depth of the schema through its references")
             for case in cases:
                 self.relax(case.loose)
                 if isinstance(case, Object):
-                    rule.options += object_options(case, self)
+                    rule.options += self._object_options(case)
                 elif isinstance(case, Array):
                     rule.options += array_options(case, self)
         return root
@@ -53,22 +48,28 @@ class Writer:
         """The symbol for the values of `slot`. A rule's containers are filled in later."""
         symbol = self._symbols.get(slot)
         if symbol is None:
-            cases = self.solver.cases(slot)
+            cases = self.cases(slot)
             # References to one definition share its list of cases, and so its rules.
             symbol = self._symbols.get(id(cases)) or self.symbol(cases)
             self._symbols[slot] = self._symbols[id(cases)] = symbol
         return symbol
 
-    def rule(self, options: list[tuple[Symbol, ...]]) -> Rule:
-        checkpoint()
-        self._rules += 1
-        if self._rules > self.limits.max_rules:
-            self.limits.check("max_rules", self._rules, "the grammar for this schema")
-        return Rule(options)
+    def cases(self, slot: Slot) -> list[Case]:
+        """The cases to write. Slots with the same values often get the very same list."""
+        cases = self.solver.cases(slot)
+        if not self.style.require_all:
+            return cases
+        if id(cases) not in self._with_all_keys:
+            self._with_all_keys[id(cases)] = with_all_keys(cases)
+        return self._with_all_keys[id(cases)]
 
-    def relax(self, pointers: tuple[str, ...]) -> None:
-        if pointers:
-            self.unenforced.update(dict.fromkeys(pointers))
+    def _object_options(self, case: Object) -> list[tuple[Symbol, ...]]:
+        marks, names = self.marks, names_of(case, self)
+        named = {name: (quote(name), marks.colon, self.value(case.slot(name))) for name in names}
+        other = other_member(case, names, self)
+        closing = Marks(marks.comma, (marks.close_object,), (literal("}"),))
+        options = member_options(case, named, None if other is None else (other,), closing, self)
+        return [(marks.open_object, *option) for option in options]
 
     def symbol(self, cases: list[Case]) -> Term | Rule:
         scalars = [self.scalar(case) for case in cases if not isinstance(case, Array | Object)]
@@ -91,12 +92,12 @@ class Writer:
             term = literal(case.text)
         elif isinstance(case, Number):
             term, loose = number_term(case, self.style.max_digits)
-            if not self.can_match(term):
+            if not self.engine.can_match(term):
                 loose = tuple(pointer for _, pointer in case.steps)
                 term, _ = number_term(case._replace(steps=()), self.style.max_digits)
         else:
             term = string_term(case)
-            while not self.can_match(term):
+            while not self.engine.can_match(term):
                 case, dropped = _simpler(case)
                 term, loose = string_term(case), loose + dropped
         if is_empty(term):
@@ -114,16 +115,19 @@ class Writer:
                 (node.pointer for node in slot if isinstance(node, Node) and node.pointer), pointer
             )
             needed: list[Slot] = []
-            for case in self.solver.cases(slot):
+            for case in self.cases(slot):
                 if isinstance(case, Object):
                     needed += map(case.slot, case.required)
                 elif isinstance(case, Array):
                     needed += map(case.item, range(min(case.low, len(case.prefix) + 1)))
             slot = next((part for part in needed if self._symbols.get(part, NOTHING).shortest == inf), slot)
         numbers = (case for case in self.solver.cases(slot) if isinstance(case, Number))
-        cap = f" within max_digits={self.style.max_digits}" * (not all(map(has_no_number, numbers)))
-        where = shorten(pointer) or "the root"
-        return StructuredOutputError(f"unsatisfiable schema: no value fits at {where}{cap}")
+        problem = f"unsatisfiable schema: no value fits at {shorten(pointer) or 'the root'}"
+        if not all(map(has_no_number, numbers)):
+            problem += f" within max_digits={self.style.max_digits}"
+        if self.style.require_all:
+            problem += " with require_all=True"
+        return StructuredOutputError(problem)
 
 
 def _simpler(case: String) -> tuple[String, tuple[str, ...]]:

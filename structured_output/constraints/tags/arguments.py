@@ -1,27 +1,43 @@
-"""What the writers of a tool's arguments share: the order of members, and strings as raw text."""
+"""What the writers of a tool's arguments share: members and items, and strings as raw text."""
 
 from __future__ import annotations
 
 import re
 from collections import deque
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
-from structured_output.backends.guidance.lexing import suits_greedy_lexer
+from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Case, Object, Slot, String
 from structured_output.constraints.schema.document import FALSE, Node, shorten
+from structured_output.constraints.schema.objects import Marks, member_options, names_of
+from structured_output.constraints.schema.other_keys import is_closed, key_classes
 from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.writer import Writer
 from structured_output.constraints.tags.free_text import containing, free_of
-from structured_output.constraints.tags.members import array_members, object_members
 from structured_output.errors import StructuredOutputError, UnsupportedError
+from structured_output.language.members import Symbols
 from structured_output.language.rules import Loop, Rule, Symbol, settle
 from structured_output.language.search import is_empty
-from structured_output.language.terms import ANY_CHAR, ANYTHING, NOTHING, Term, both, seq
+from structured_output.language.terms import (
+    ANYTHING,
+    BLANK,
+    NOTHING,
+    Term,
+    alt,
+    both,
+    chars,
+    literal,
+    one_of,
+    repeat,
+    seq,
+)
 from structured_output.limits import Limits
+
+# These styles have no escapes, so a key that the schema does not name keeps to harmless characters.
+_OTHER_KEY = repeat(alt([one_of("_-.$"), chars([(48, 57), (65, 90), (97, 122), (0xC0, 0x10FFFF)])]), 1)
 
 
 class Arguments(NamedTuple):
@@ -30,12 +46,14 @@ class Arguments(NamedTuple):
     body: Rule
     space: Term
     opener: Term | None
-    """What may start one more argument. None if a greedy lexer could misread the body."""
+    """What may start one more argument. None if the terms of the body are not distinct."""
+    engine: Abilities
 
     def ending_in(self, end: Term) -> Rule:
         """The space is joined to `end`, so that a lexer can tell it from the space before an argument."""
         last = seq(self.space, end)
-        return Rule([(self.body, last)], is_json=self.opener is not None and _are_distinct(self.opener, last))
+        is_distinct = self.opener is not None and self.engine.tells_apart(self.opener, last)
+        return Rule([(self.body, last)], has_distinct_terms=is_distinct)
 
 
 class ArgumentWriter(Writer):
@@ -50,16 +68,16 @@ class ArgumentWriter(Writer):
         root: Node,
         style: Style,
         limits: Limits,
-        can_match: Callable[[Term], bool],
+        engine: Abilities,
         banned: Sequence[str],
     ) -> None:
         """No string or key may hold a text in `banned`."""
-        super().__init__(FALSE, style, limits, can_match)
+        super().__init__(FALSE, style, limits, engine)
         self.schema = root
         self.banned = containing(banned)
         self._unwritten: deque[tuple[Rule, Object | Array, int]] = deque()
         self._level = 0
-        if not can_match(both([ANYTHING], self.banned)):
+        if not engine.can_match(both([ANYTHING], self.banned)):
             raise UnsupportedError(f"there are too many excludes beside {shorten(root.pointer)}")
 
     def arguments(self) -> Arguments:
@@ -72,7 +90,7 @@ class ArgumentWriter(Writer):
         raise NotImplementedError
 
     def objects(self) -> list[Object]:
-        return [case for case in self.solver.cases((self.schema,)) if isinstance(case, Object)]
+        return [case for case in self.cases((self.schema,)) if isinstance(case, Object)]
 
     def members(self, case: Object | Array) -> Rule:
         """What stands between a container's brackets. It is filled in later, which allows recursion."""
@@ -85,8 +103,7 @@ class ArgumentWriter(Writer):
             rule, case, self._level = self._unwritten.popleft()
             self.limits.check("max_depth", self._level, "the depth of the schema through its references")
             self.relax(case.loose)
-            inside = object_members(case, self) if isinstance(case, Object) else array_members(case, self)
-            rule.options = [(inside,)]
+            rule.options = self._members(case) if isinstance(case, Object) else [(self._items(case),)]
         self.write()
         settle(body)
         if body.shortest == inf:
@@ -96,7 +113,7 @@ class ArgumentWriter(Writer):
     def raw_string(self, case: String, frame: Callable[[String], Term] = value_term) -> Term:
         """The texts of `case`, with as few of its limits relaxed as the engine needs."""
         loose = case.loose
-        while not self.can_match(term := frame(avoiding(case, self.banned))):
+        while not self.engine.can_match(term := frame(avoiding(case, self.banned))):
             if case.low or case.high < inf:
                 case, loose = case._replace(low=0, high=inf), loose + case.lengths
             elif case.shapes:
@@ -112,6 +129,53 @@ class ArgumentWriter(Writer):
         """A parser looks for the closer first, so it must not occur inside JSON either."""
         return super().symbol([self._without_banned(case) for case in cases])
 
+    def _members(self, case: Object) -> list[Symbols]:
+        named: dict[str, Symbols] = {}
+        for name in names_of(case, self):
+            slot = case.slot(name)
+            if FALSE in slot:
+                continue
+            if not self.writable_key.fullmatch(name) or self.banned.matches(name):
+                pointer = next((node.pointer for node in slot if isinstance(node, Node)), self.schema.pointer)
+                raise _unwritable(pointer, f"the key {shorten(name)!r}")
+            named[name] = (self.member(literal(name), slot),)
+        others = self._other_members(case)
+        unnamed = (self.rule([(other,) for other in others]),) if others else None
+        return member_options(case, named, unnamed, Marks(self.separator, (), ()), self)
+
+    def _other_members(self, case: Object) -> list[Symbol]:
+        """A member for each class of unnamed keys."""
+        if is_closed(case, self):
+            return []
+        if not self.takes_other_keys:
+            for keys in case.others:
+                if keys.patterns or keys.unmatched:
+                    raise _unwritable(keys.pointer, "a key that the schema does not name")
+            return []
+        unnamed = both([_OTHER_KEY], alt([*map(literal, (*case.properties, *case.required)), self.banned]))
+        classes = key_classes(case, self)
+        found: list[tuple[Term, Slot]] = [(both([unnamed, term]), slot) for term, slot in classes or ()]
+        if classes is None or not all(self.engine.can_match(key) for key, _ in found):
+            self.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
+            found = [(unnamed, ())]
+        return [self.member(key, slot) for key, slot in found if not is_empty(key)]
+
+    def _items(self, case: Array) -> Rule:
+        """`uniqueItems` and `contains` are left to the final check."""
+        if case.high > 1:
+            self.relax(case.unique)
+        self.relax(tuple(wanted.pointer for wanted in case.contains))
+        lead = () if self.separator is BLANK else (self.separator,)
+        fixed = int(min(max(len(case.prefix), 1), case.high))
+        rest = self.rule([(BLANK,)])
+        if case.high > fixed:
+            more = self.rule([(*lead, self.item(case.rest))])
+            rest.options = [(Loop(more, max(case.low - fixed, 0), case.high - fixed),)]
+        for index in reversed(range(fixed)):
+            item = (*(lead if index else ()), self.item(case.item(index)), rest)
+            rest = self.rule([item] if index < case.low else [item, (BLANK,)])
+        return rest
+
     def _without_banned(self, case: Case) -> Case:
         if isinstance(case, Object):
             names = free_of(self.banned, is_limited=case.names is not ANYTHING)
@@ -119,7 +183,7 @@ class ArgumentWriter(Writer):
         return avoiding(case, self.banned) if isinstance(case, String) else case
 
     def _why_unsatisfiable(self) -> StructuredOutputError:
-        as_json = Writer(self.schema, self.style, self.limits, self.can_match)
+        as_json = Writer(self.schema, self.style, self.limits, self.engine)
         settle(root := as_json.write())
         if root.shortest == inf:
             return as_json.unsatisfiable()
@@ -138,7 +202,5 @@ def avoiding(case: String, texts: Term) -> String:
     return case._replace(shapes=((rest, ""), *case.shapes))  # First, so that it is the last to be relaxed.
 
 
-@lru_cache(maxsize=64)
-def _are_distinct(opener: Term, last: Term) -> bool:
-    settle(outline := Rule([(Loop(opener), last, ANY_CHAR)]))
-    return suits_greedy_lexer(outline)
+def _unwritable(pointer: str, what: str) -> StructuredOutputError:
+    return StructuredOutputError(f"unsupported schema at {shorten(pointer)}: this style cannot write {what}")

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
+from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.style import Style
@@ -27,24 +28,24 @@ class GemmaWriter(ArgumentWriter):
         root: Node,
         style: Style,
         limits: Limits,
-        can_match: Callable[[Term], bool],
+        engine: Abilities,
         excludes: Sequence[str],
     ) -> None:
-        super().__init__(root, style, limits, can_match, [GEMMA_QUOTE, *excludes])
+        super().__init__(root, style, limits, engine, [GEMMA_QUOTE, *excludes])
         self._space = repeat(one_of(" \n\r\t"), 0, style.max_whitespace)
         self.separator = self._spaced(",")
         self._values: dict[Slot, Symbol] = {}
 
     def arguments(self) -> Arguments:
         options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects()]
-        return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING)
+        return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING, self.engine)
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self.rule([(seq(self._space, key, self._spaced(":")), self.item(slot))])
 
     def item(self, slot: Slot) -> Symbol:
         if slot not in self._values:
-            cases = self.solver.cases(slot)
+            cases = self.cases(slot)
             strings = alt(self.raw_string(case) for case in cases if isinstance(case, String))
             scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
             options: list[tuple[Symbol, ...]] = [(seq(self._space, scalars),)]

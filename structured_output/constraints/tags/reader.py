@@ -8,10 +8,10 @@ from typing import Any, NamedTuple, NoReturn
 
 from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.gbnf import read_gbnf
+from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
 from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.schema.document import shorten
-from structured_output.constraints.schema.native import check_inline_schemas
 from structured_output.constraints.tags.arguments import Arguments
 from structured_output.constraints.tags.free_text import containing, free_of, in_free_text
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, spelled_out
@@ -34,6 +34,7 @@ class SchemaPart(NamedTuple):
     max_whitespace: int | None = None
     style: str = "json"
     excludes: tuple[str, ...] = ()
+    any_order: bool = False
 
 
 SchemaReader = Callable[[SchemaPart], Symbol | Arguments]
@@ -133,12 +134,13 @@ class TagReader:
         if style not in ("json", GEMMA, *MARKUPS):
             _fail(f"{at}/style", f"unknown style {shorten(style)!r}")
         excludes = self._excluded(node, at, ())
-        if node.get("any_order") or (excludes and style == "json"):
-            _fail(at, "any_order is not supported, nor are excludes in the style json")
+        if excludes and style == "json":
+            _fail(at, "excludes are not supported in the style json")
         self.literals += [] if style == "json" else spelled_out(style)
         cap = _field(node, at, "max_whitespace_cnt", int, default=-1)
         schema = _field(node, at, "json_schema", dict, bool)
-        return SchemaPart(schema, f"{at}/json_schema", cap if cap >= 0 else None, style, excludes)
+        any_order = _field(node, at, "any_order", bool, default=False)
+        return SchemaPart(schema, f"{at}/json_schema", cap if cap >= 0 else None, style, excludes, any_order)
 
     def _schema(self, part: SchemaPart) -> Symbol:
         read = self._read_schema(part)
@@ -169,7 +171,7 @@ class TagReader:
         call = self._arguments[last].ending_in(end)
         if (twin := self._calls.setdefault((begin, *before), call)) is not call:
             # Two that start together may be read side by side, and then their terms compete.
-            twin.is_json = call.is_json = False
+            twin.has_distinct_terms = call.has_distinct_terms = False
         return sequence([*before, call])
 
     def _tags(self, node: Format, at: str) -> list[tuple[str, Symbol]]:

@@ -7,9 +7,10 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from math import inf
 
+from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.strings import value_term
@@ -51,10 +52,10 @@ class XmlWriter(ArgumentWriter):
         root: Node,
         style: Style,
         limits: Limits,
-        can_match: Callable[[Term], bool],
+        engine: Abilities,
         excludes: Sequence[str],
     ) -> None:
-        super().__init__(root, style, limits, can_match, [markup.terminator, *excludes])
+        super().__init__(root, style, limits, engine, [markup.terminator, *excludes])
         self._markup = markup
         # No grammar can make a closer repeat a key that it does not know.
         self.takes_other_keys = not markup.repeats_key
@@ -71,7 +72,7 @@ class XmlWriter(ArgumentWriter):
             self._suits_lexer = False
         labels = alt(map(literal, (self._markup.labels or {}).values()))
         opener = self._filled(self._markup.opener, _KEY, labels)
-        return Arguments(body, self._space, opener if self._suits_lexer else None)
+        return Arguments(body, self._space, opener if self._suits_lexer else None, self.engine)
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self._element(self._markup.opener, key, slot)
@@ -95,7 +96,7 @@ class XmlWriter(ArgumentWriter):
 
     def _by_label(self, slot: Slot) -> dict[str, list[Case]]:
         labels, groups = self._markup.labels, defaultdict(list)
-        for case in self.solver.cases(slot):
+        for case in self.cases(slot):
             if self._mixes_text_and_json and isinstance(case, String) and _is_free(case):
                 return {"": [case]}  # Its texts include those of every other value.
             groups[labels[type_name(case)] if labels else ""].append(case)

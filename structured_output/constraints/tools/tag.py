@@ -11,7 +11,9 @@ from structured_output.errors import StructuredOutputError
 _ANY_TOOL = {"type": "function", "function": {"name": "f"}}
 
 
-def tool_tag(tools: Sequence[Any], tool_choice: Any, family: str, parallel: bool) -> dict[str, Any]:
+def tool_tag(
+    tools: Sequence[Any], tool_choice: Any, family: str, parallel: bool, *, closes_types: bool
+) -> dict[str, Any]:
     import xgrammar
 
     def build(tools: list[Any], choice: Any) -> Any:
@@ -23,7 +25,7 @@ def tool_tag(tools: Sequence[Any], tool_choice: Any, family: str, parallel: bool
 
     try:
         tag: dict[str, Any] = build(
-            [_tool(dumped(tool)) for tool in tools or ()], _choice(dumped(tool_choice))
+            [_tool(dumped(tool), closes_types) for tool in tools or ()], _choice(dumped(tool_choice))
         )
     except (ValueError, TypeError) as error:
         raise StructuredOutputError(f"invalid tools: {str(error)[:600]}") from None
@@ -38,7 +40,7 @@ def tool_tag(tools: Sequence[Any], tool_choice: Any, family: str, parallel: bool
     return tag
 
 
-def _tool(tool: Any) -> Any:
+def _tool(tool: Any, closes_types: bool) -> Any:
     """In the Chat Completions form. `strict` is left out, since xgrammar drops the schema if it is false."""
     match tool:
         case {"type": "function", "function": {"name": name, **rest}} | {
@@ -48,17 +50,17 @@ def _tool(tool: Any) -> Any:
         }:
             return {
                 "type": "function",
-                "function": {"name": name, "parameters": _object(rest.get("parameters"))},
+                "function": {"name": name, "parameters": _object(rest.get("parameters"), closes_types)},
             }
         case {"type": "function"}:
             raise ValueError("a function needs a name")
         case {"type": _, **rest}:
-            return {**tool, "parameters": _object(rest.get("parameters"))}
+            return {**tool, "parameters": _object(rest.get("parameters"), closes_types)}
     return tool
 
 
-def _object(parameters: Any) -> Any:
-    schema = {"properties": {}} if parameters is None else schema_of(parameters)
+def _object(parameters: Any, closes_types: bool) -> Any:
+    schema = {"properties": {}} if parameters is None else schema_of(parameters, closed=closes_types)
     return {"type": "object", **schema} if isinstance(schema, dict) else schema
 
 

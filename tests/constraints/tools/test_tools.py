@@ -93,7 +93,9 @@ def xgrammar_accepts(constraint, text):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_a_family_means_what_xgrammar_says(auto, family):
-    constraint = Constraint.from_tools(TOOLS, "required", model_family=family, max_whitespace=1)
+    constraint = Constraint.from_tools(
+        TOOLS, "required", model_family=family, max_whitespace=1, key_order="declared"
+    )
     for text in random_outputs(auto, constraint, 2, max_tokens=200):
         assert xgrammar_accepts(constraint, text), text
 
@@ -218,6 +220,15 @@ def test_keys_come_once_and_in_order(manager, style):
     for keys, is_valid in [("abc", 1), ("bca", 1), ("b", 1), ("cb", 0), ("a", 0), ("bx", "m3" not in style)]:
         assert accepts(manager, constraint, spell(dict.fromkeys(keys, 1), style)) == is_valid, keys
     assert_rejects(manager, constraint, re.sub(r"\bx\b", "b", spell({"b": 1, "x": 1}, style)))
+
+
+@pytest.mark.parametrize("style", STYLES)
+def test_keys_come_once_in_any_order(manager, style):
+    schema = {"properties": {key: {"type": "integer"} for key in "abc"}, "required": ["a", "b"]}
+    constraint = styled(schema | {"maxProperties": 3}, style, key_order="any")
+    for keys, is_valid in [("cba", True), ("ba", True), ("cb", False), ("", False), ("xabc", False)]:
+        assert accepts(manager, constraint, spell(dict.fromkeys(keys, 1), style)) == is_valid, keys
+    assert_rejects(manager, constraint, re.sub(r"\bx\b", "b", spell({"b": 1, "a": 1, "x": 1}, style)))
 
 
 @pytest.mark.parametrize("style", STYLES)

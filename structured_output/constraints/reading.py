@@ -1,0 +1,44 @@
+"""Hands each kind of constraint to its reader."""
+
+from __future__ import annotations
+
+import json
+
+from structured_output.backends.interface import Abilities, Rules
+from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.grammars.reading import read_grammar
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.regex.patterns import read_regex
+from structured_output.constraints.result import Reading, settled
+from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tags.reading import read_tag
+from structured_output.language import terms
+from structured_output.limits import Limits
+from structured_output.tokens.vocabulary import Vocabulary
+
+
+def read_constraint(
+    constraint: Constraint, engine: Abilities, vocabulary: Vocabulary, limits: Limits
+) -> Reading:
+    text = constraint.source
+    if constraint.kind == "regex":
+        return Reading(Rules(settled(read_regex(text, limits), "regex", limits)))
+    if constraint.kind == "choice":
+        choices = json.loads(text)
+        limits.check("max_choices", len(choices), "the number of choices")
+        "".join(choices).encode()  # Raises for a lone surrogate.
+        return Reading(Rules(settled(terms.alt(map(terms.literal, choices)), "choice", limits)))
+    if constraint.kind == "grammar":
+        return read_grammar(text, engine, vocabulary, limits)
+    style = Style(
+        constraint.max_whitespace,
+        constraint.max_digits,
+        bool(constraint.closed_objects),
+        constraint.key_order,
+        constraint.require_all,
+    )
+    schemas = SchemaReader(style, engine, limits, strict=constraint.strict)
+    if constraint.kind == "json":
+        return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
+    return read_tag(parse_json(text, "structural tag", limits), schemas, vocabulary)

@@ -1,0 +1,59 @@
+"""Reads a `structural_tag=` constraint, with each schema in its own style."""
+
+from __future__ import annotations
+
+from functools import partial
+from typing import Any
+
+from structured_output.backends.interface import NativeTag, Rules, Source
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.result import Reading, settled
+from structured_output.constraints.schema.document import Document
+from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
+from structured_output.constraints.tags.checker import TagChecker
+from structured_output.constraints.tags.gemma import GemmaWriter
+from structured_output.constraints.tags.markup import GEMMA, MARKUPS
+from structured_output.constraints.tags.reader import SchemaPart, TagReader
+from structured_output.constraints.tags.xml import XmlWriter
+from structured_output.errors import StructuredOutputError
+from structured_output.language.rules import Rule
+from structured_output.tokens.vocabulary import Vocabulary
+
+
+def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
+    limits = schemas.limits
+    reader = TagReader(tag, partial(_read_part, schemas), vocabulary, limits)
+    "".join(reader.literals).encode()  # Raises for a lone surrogate.
+    if schemas.unenforced and reader.is_loose:
+        raise StructuredOutputError(
+            f"masks cannot enforce {schemas.some_unenforced()}, and beside a token format "
+            "or a Lark grammar the value cannot be found for a check"
+        )
+    check = TagChecker(tag, schemas.schemas, vocabulary, limits).problem if schemas.unenforced else None
+    source: Source
+    if reader.is_native:
+        parts = [(part, settled(symbol, "structural_tag", limits)) for part, symbol in reader.parts]
+        source = NativeTag(tag, parts)
+    else:
+        source = Rules(settled(reader.symbol, "structural_tag", limits))
+    return Reading(source, vocabulary.named_in(reader.literals), tuple(schemas.unenforced), check)
+
+
+def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
+    raw, style = part.schema, schemas.style
+    if isinstance(raw, str):
+        raw = parse_json(raw, f"schema at {part.pointer}", schemas.limits)
+    if part.max_whitespace is not None:
+        style = style._replace(max_whitespace=min(style.max_whitespace, part.max_whitespace))
+    if part.any_order:
+        style = style._replace(key_order="any")
+    schema = Document(raw, part.pointer).root
+    if part.style == "json":
+        return schemas.json_value(schema, style)
+    options = schema, style, schemas.limits, schemas.engine, part.excludes
+    writer: ArgumentWriter
+    writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
+    arguments = writer.arguments()
+    schemas.note(schema, arguments.body, writer)
+    return arguments
