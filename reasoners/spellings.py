@@ -24,24 +24,34 @@ def spellings_of(tokenizer: Any) -> Spellings:
     return spellings
 
 
+def encode(tokenizer: Any, text: str) -> list[int]:
+    """The tokenizer's own tokens for `text`, with none added around them."""
+    if (mistral := _mistral_core(tokenizer)) is not None:
+        return list(mistral.encode(text, bos=False, eos=False))
+    return list(tokenizer.encode(text, add_special_tokens=False, verbose=False))
+
+
 class Spellings:
     def __init__(self, tokenizer: Any) -> None:
-        added = getattr(tokenizer, "added_tokens_decoder", None)
-        if not isinstance(added, Mapping):
-            raise ValueError(f"{type(tokenizer).__name__} has no added_tokens_decoder mapping")
-        self.entries: dict[str, int] = tokenizer.get_vocab()
-        self.special = {token for token, entry in added.items() if entry.special}
-        self.special.update(tokenizer.all_special_ids)
+        vocab, added, self.special = _listing(tokenizer)
+        raw = {name: token for name, token in vocab.items() if isinstance(name, bytes)}
+        names = {name: token for name, token in vocab.items() if isinstance(name, str)}
+        if raw:
+            # A tiktoken vocabulary lists its text as bytes, and only its control tokens by name.
+            self.special.update(token for token in names.values() if token not in added)
+        self.entries = {name.decode(errors="surrogateescape"): token for name, token in raw.items()} | names
         fallback = {f"<0x{byte:02X}>": bytes([byte]) for byte in range(256)}
-        has_fallback = sum(name in self.entries for name in fallback) > 128
+        has_fallback = sum(name in names for name in fallback) > 128
         self.added = {
             name: token
-            for name, token in self.entries.items()
+            for name, token in names.items()
             if (token in added or token in self.special) and name not in fallback
         }
-        self.tokens = [b""] * (max(self.entries.values()) + 1)
+        self.tokens = [b""] * (max(vocab.values()) + 1)
+        for text, token in raw.items():
+            self.tokens[token] = text
         alphabet = _byte_alphabet()
-        for name, token in self.entries.items():
+        for name, token in names.items():
             if has_fallback and name in fallback:
                 self.tokens[token] = fallback[name]
                 self.special.discard(token)
@@ -51,7 +61,7 @@ class Spellings:
                 self.tokens[token] = name.encode()
             else:
                 self.tokens[token] = name.translate(alphabet).encode("latin-1", errors="ignore")
-        probed = self.text(tokenizer.encode(_PROBE, add_special_tokens=False))
+        probed = self.text(encode(tokenizer, _PROBE))
         if probed.removeprefix(b" ") != _PROBE.encode():
             raise ValueError(
                 f"{type(tokenizer).__name__} cannot spell every text byte for byte: "
@@ -94,6 +104,33 @@ class Spellings:
             tokens.append(token)
             text = text[len(self.tokens[token]) if token >= 0 else 1 :]
         return tokens
+
+
+def _listing(tokenizer: Any) -> tuple[Mapping[str | bytes, int], set[int], set[int]]:
+    """Each token by its name or its bytes, the ids of the added tokens, and those of the special ones."""
+    if (mistral := _mistral_core(tokenizer)) is not None:
+        return _mistral_listing(mistral)
+    added = getattr(tokenizer, "added_tokens_decoder", None)
+    if not isinstance(added, Mapping):
+        raise ValueError(f"{type(tokenizer).__name__} has no added_tokens_decoder mapping")
+    special = {token for token, entry in added.items() if entry.special}
+    return tokenizer.get_vocab(), set(added), special | set(tokenizer.all_special_ids)
+
+
+def _mistral_core(tokenizer: Any) -> Any:
+    """The `mistral_common` tokenizer inside a `MistralCommonBackend` or vLLM's wrapper of one, or None."""
+    backend = getattr(tokenizer, "transformers_tokenizer", tokenizer)
+    instruct = getattr(getattr(backend, "tokenizer", None), "instruct_tokenizer", None)
+    return None if instruct is None else instruct.tokenizer
+
+
+def _mistral_listing(core: Any) -> tuple[Mapping[str | bytes, int], set[int], set[int]]:
+    """The wrappers' `get_vocab` will not do: it merges all of Tekken's tokens for parts of a character."""
+    ids = range(core.n_words)
+    special = {core.unk_id, *filter(core.is_special, ids)}
+    name_of_text = getattr(core, "id_to_byte_piece", core.id_to_piece)  # Tekken, or else SentencePiece.
+    vocab = {core.id_to_piece(token) if token in special else name_of_text(token): token for token in ids}
+    return vocab, special, set(special)
 
 
 def _byte_alphabet() -> dict[int, int]:

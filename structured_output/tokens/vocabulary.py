@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoners.spellings import spellings_of
+from reasoners.spellings import encode, spellings_of
 from structured_output.errors import StructuredOutputError
 
 Words = NDArray[np.uint32]
@@ -89,16 +89,13 @@ class Vocabulary:
         spellings, wanted = self.spellings, text.encode()
         # The newline takes the space that SentencePiece adds at the start.
         for before in (spellings.text(context).decode(errors="ignore"), "", "\n"):
-            tokens, left = (
-                self.tokenizer.encode(before + text, add_special_tokens=False, verbose=False),
-                len(wanted),
-            )
+            tokens, left = encode(self.tokenizer, before + text), len(wanted)
             start = len(tokens)
             while start and left > 0:
                 start -= 1
                 left -= len(spellings.tokens[tokens[start]])
             if spellings.text(tokens[start:]) == wanted:
-                return list(tokens[start:])
+                return tokens[start:]
         return spellings.spell(wanted)
 
     def named_in(self, texts: Iterable[str]) -> frozenset[int]:
