@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Iterable
 from math import inf
 from typing import Any, NamedTuple, NoReturn
@@ -112,7 +113,9 @@ class TagReader:
     def _part(self, node: Format, at: str) -> Symbol:
         symbol: Symbol
         if node["type"] == "regex":
-            symbol = read_regex(_field(node, at, "pattern", str), self._limits)
+            pattern = _field(node, at, "pattern", str)
+            self.literals.append(re.sub(r"\\(\W)", r"\1", pattern))  # A special token's marks come escaped.
+            symbol = read_regex(pattern, self._limits)
         elif node["type"] == "grammar":
             source, is_lark = _field(node, at, "grammar", str), node.get("syntax") == "lark"
             self.literals.append(without_comments(source, is_lark=is_lark))
@@ -134,8 +137,6 @@ class TagReader:
         if style not in ("json", GEMMA, *MARKUPS):
             _fail(f"{at}/style", f"unknown style {shorten(style)!r}")
         excludes = self._excluded(node, at, ())
-        if excludes and style == "json":
-            _fail(at, "excludes are not supported in the style json")
         self.literals += [] if style == "json" else spelled_out(style)
         cap = _field(node, at, "max_whitespace_cnt", int, default=-1)
         schema = _field(node, at, "json_schema", dict, bool)

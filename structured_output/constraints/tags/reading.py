@@ -49,10 +49,14 @@ def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
     if part.any_order:
         style = style._replace(key_order="any")
     schema = Document(raw, part.pointer).root
-    if part.style == "json":
+    if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
     options = schema, style, schemas.limits, schemas.engine, part.excludes
-    writer: ArgumentWriter
+    if part.style == "json":
+        writer = ArgumentWriter(*options)  # It keeps the excludes out of the values that stay JSON.
+        value = writer.finish(Rule([(writer.value((schema,)),)], has_distinct_terms=True))
+        schemas.note(schema, value, writer)
+        return value
     writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
     arguments = writer.arguments()
     schemas.note(schema, arguments.body, writer)
