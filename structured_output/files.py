@@ -5,12 +5,21 @@ from __future__ import annotations
 import codecs
 import json
 import re
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import partial
 from os import PathLike
 from pathlib import Path
 from typing import Any, NoReturn
 
-import yaml
+from ruamel.yaml import YAML
+from ruamel.yaml.constructor import SafeConstructor
+from ruamel.yaml.error import MarkedYAMLError, YAMLError
+from ruamel.yaml.nodes import ScalarNode
+from ruamel.yaml.resolver import VersionedResolver
+from ruamel.yaml.scanner import Scanner
+from ruamel.yaml.tag import Tag
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
@@ -24,49 +33,86 @@ _SCHEMA_SIGNS = frozenset(
     ("$schema", "$ref", "properties", "items", "required", "enum", "const", "allOf", "anyOf", "oneOf")
 )
 _JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
+_FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
+_JSON_START = re.compile(r"\s*(?:[{[]|//|/\*|\Z)")
+_COMMENT = re.compile(r"//|/\*|#")
+_DECIMAL = re.compile(r"[-+]?(?:0|[1-9][0-9]*|(?=\.[0-9]))(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
+_YAML_TAG = "tag:yaml.org,2002:"
 
 
 def read_text(path: str | PathLike[str], *, keep_newlines: bool = False) -> str:
     """The file's text, from UTF-8, UTF-16 or UTF-32, without a byte-order mark, and with LF for CRLF."""
-    try:
-        data = Path(path).read_bytes()
-    except OSError as error:
-        raise StructuredOutputError(f"cannot read {path}: {error.strerror}") from None
-    encoding = json.detect_encoding(data)
-    try:
-        text = data.decode(encoding)
-    except UnicodeDecodeError as error:
-        before = codecs.decode(error.object[: error.start], error.encoding, "ignore")
-        where = f"line {before.count(chr(10)) + 1}, column {len(before.rpartition(chr(10))[2]) + 1}"
-        raise StructuredOutputError(
-            f"{path}, {where}: not valid {error.encoding}; save it as UTF-8"
-        ) from None
-    text = text.lstrip("\ufeff")
+    text = _decoded(_read_bytes(path), path, "strict")
     return text if keep_newlines else re.sub("\r\n?", "\n", text)
+
+
+def read_lines(path: str) -> list[str]:
+    """The lines of a file, or of stdin for `-`. A byte that is not text becomes a lone surrogate."""
+    data = sys.stdin.buffer.read() if path == "-" else _read_bytes(path)
+    # Files that were joined end to end have a byte-order mark on some later lines too.
+    return [line.lstrip("\ufeff") for line in re.split("\r\n?|\n", _decoded(data, path, "surrogateescape"))]
 
 
 def load_constraint(path: str | PathLike[str], **options: Any) -> Constraint:
     """The constraint in a JSON or YAML file: a schema, bare or wrapped as an API takes it."""
     value = _unwrapped(_parse(read_text(path), path))
-    match value:
-        case {"type": "json_schema" | "json_object" | "structural_tag" | "text"}:
-            constraint = Constraint.from_response_format(value, **options)
-            if constraint is None:
-                raise StructuredOutputError(f"{path}: a response_format of type text constrains nothing")
-            return constraint
-        case dict() | bool():
-            return Constraint(json=value, **options)
-    raise StructuredOutputError(f"{path}, line 1, column 1: expected a schema, which is an object")
+    with _blaming(path, options):
+        match value:
+            case {"type": "json_schema" | "json_object" | "structural_tag" | "text"}:
+                constraint = Constraint.from_response_format(value, **options)
+                if constraint is None:
+                    raise StructuredOutputError("a response_format of type text constrains nothing")
+                return constraint
+            case dict() | bool():
+                return Constraint(json=value, **options)
+    raise _broken(path, "expected a schema, which is an object", (1, 1))
 
 
 def load_structural_tag(path: str | PathLike[str], **options: Any) -> Constraint:
     """The structural tag in a JSON or YAML file, bare or under `response_format`."""
     value = _unwrapped(_parse(read_text(path), path))
     if not isinstance(value, dict):
-        raise StructuredOutputError(
-            f"{path}, line 1, column 1: expected a structural tag, which is an object"
-        )
-    return Constraint(structural_tag=value, **options)
+        raise _broken(path, "expected a structural tag, which is an object", (1, 1))
+    with _blaming(path, options):
+        return Constraint(structural_tag=value, **options)
+
+
+@contextmanager
+def _blaming(path: str | PathLike[str], options: dict[str, Any]) -> Iterator[None]:
+    """Once the options are known to be right, what `Constraint` refuses is the file's fault."""
+    Constraint(json=True, **options)
+    try:
+        yield
+    except StructuredOutputError as error:
+        raise _broken(path, str(error)) from None
+
+
+def _read_bytes(path: str | PathLike[str]) -> bytes:
+    try:
+        return Path(path).read_bytes()
+    except OSError as error:
+        raise StructuredOutputError(f"cannot read {path}: {error.strerror}") from None
+
+
+def _decoded(data: bytes, path: str | PathLike[str], errors: str) -> str:
+    try:
+        return data.decode(json.detect_encoding(data), errors).lstrip("\ufeff")
+    except UnicodeDecodeError as error:
+        before = codecs.decode(error.object[: error.start], error.encoding, "ignore")
+        problem = f"not valid {error.encoding}; save it as UTF-8"
+        raise _broken(path, problem, _place(before, len(before))) from None
+
+
+def _broken(
+    path: str | PathLike[str], problem: str, place: tuple[int, int] | None = None
+) -> StructuredOutputError:
+    where = f", line {place[0]}, column {place[1]}" if place else ""
+    return StructuredOutputError(f"{path}{where}: {problem}", kind="constraint")
+
+
+def _place(text: str, offset: int) -> tuple[int, int]:
+    return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
 
 
 def _unwrapped(value: Any) -> Any:
@@ -88,27 +134,62 @@ def _unwrapped(value: Any) -> Any:
 
 def _parse(text: str, path: str | PathLike[str]) -> Any:
     suffix = Path(path).suffix.lower()
+    # Broken JSON is often valid YAML with another meaning, so it gets no second try.
+    is_json = suffix not in (".yaml", ".yml") and (suffix == ".json" or _JSON_START.match(text) is not None)
     try:
-        # Broken JSON is often valid YAML with another meaning, so it gets no second try.
-        if suffix not in (".yaml", ".yml") and (suffix == ".json" or text.lstrip()[:1] in "{["):
-            return json.loads(text, parse_constant=partial(_refuse_constant, text))
-        value = yaml.load(text, _Loader)
+        if is_json:
+            return _mended(json.loads(text, parse_constant=partial(_refuse_constant, text)))
+        value = _parse_yaml(text)
+        if isinstance(value, str):  # YAML reads prose, with all that follows it, as one string.
+            raise json.JSONDecodeError("expected an object", text, 0)
+        return _mended(value)
     except json.JSONDecodeError as error:
-        raise StructuredOutputError(
-            f"{path}, line {error.lineno}, column {error.colno}: {error.msg}"
-        ) from None
-    except yaml.MarkedYAMLError as error:
-        where = f", line {mark.line + 1}, column {mark.column + 1}" if (mark := error.problem_mark) else ""
-        raise StructuredOutputError(f"{path}{where}: {error.problem}") from None
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise StructuredOutputError(f"{path}: {str(error).splitlines()[0]}") from None
+        problem, offset = error.msg, error.pos
+    except MarkedYAMLError as error:
+        problem, offset = error.problem, error.problem_mark.index
+    except (YAMLError, ValueError, TypeError, AssertionError, RecursionError) as error:
+        raise _broken(path, str(error).partition("\n")[0]) from None
+    problem, offset = _likely_cause(text, offset, is_json=is_json) or (problem, offset)
+    raise _broken(path, problem, _place(text, offset))
+
+
+def _likely_cause(text: str, offset: int, *, is_json: bool) -> tuple[str, int] | None:
+    """What is left in a schema that was copied from a chat or from source code, and where it stands."""
+    if fence := _FENCE.search(text):
+        return "the file holds a Markdown fence; keep only what is inside it", fence.start()
+    if is_json and _COMMENT.match(text, offset):
+        return "JSON has no comments; remove this one", offset
+    if is_json and text.startswith(("}", "]"), offset) and text[:offset].rstrip().endswith(","):
+        return "JSON has no comma before a closing bracket; remove this one", text.rindex(",", 0, offset)
+    if is_json and text.startswith(("'", "‘", "“"), offset):
+        return 'JSON has only straight double quotes, "like these"', offset
+    return None
+
+
+def _refuse_constant(text: str, name: str) -> NoReturn:
+    outside_strings = _JSON_STRING.sub(lambda found: " " * len(found[0]), text)
+    raise json.JSONDecodeError(f"{name} is not JSON", text, outside_strings.find(name))
+
+
+def _parse_yaml(text: str) -> Any:
+    yaml = YAML(typ="safe", pure=True)
+    yaml.Scanner, yaml.Resolver, yaml.Constructor = _Scanner, _Resolver, _Constructor
+    yaml.composer.warn_double_anchors = False  # YAML 1.2 allows them.
+    return yaml.load(text)
+
+
+def _mended(value: Any) -> Any:
+    """`value`, with null in each list of types replaced by its name."""
     values = [value]
     for item in values:
-        if isinstance(item, dict) and isinstance(types := item.get("type"), list) and _lists_types(types):
-            item["type"] = ["null" if name is None else name for name in types]
-        values += item.values() if isinstance(item, dict) else item if isinstance(item, list) else ()
+        if isinstance(item, dict):
+            if isinstance(types := item.get("type"), list) and _lists_types(types):
+                item["type"] = ["null" if name is None else name for name in types]
+            values += item.values()
+        elif isinstance(item, list):
+            values += item
         if len(values) > _MAX_VALUES:
-            raise StructuredOutputError(f"{path}: its YAML aliases expand to more than {_MAX_VALUES} values")
+            raise ValueError(f"it holds, or its YAML aliases expand to, more than {_MAX_VALUES} values")
     return value
 
 
@@ -117,29 +198,51 @@ def _lists_types(names: list[Any]) -> bool:
     return any(names) and all(name is None or name in _JSON_TYPES for name in names)
 
 
-def _refuse_constant(text: str, name: str) -> NoReturn:
-    outside_strings = re.sub(r'"(?:[^"\\]|\\.)*+"', lambda found: " " * len(found[0]), text)
-    raise json.JSONDecodeError(f"{name} is not JSON", text, outside_strings.find(name))
+class _Scanner(Scanner):
+    """In `{a:, b:}` each colon ends a key, as YAML 1.2 says. The library takes it for part of the key."""
+
+    def scan_plain(self) -> Any:
+        token = super().scan_plain()
+        if token.value.endswith(":") and self.reader.peek() in ",]}":
+            token.value = token.value[:-1].rstrip()
+            self.reader.pointer -= 1
+            self.reader.index -= 1
+            self.reader.column -= 1
+        return token
+
+    def check_value(self) -> Any:
+        return super().check_value() or (self.flow_level > 0 and self.reader.peek(1) in ",]}")
 
 
-class _Loader(yaml.SafeLoader):
-    """Reads plain scalars as JSON would, so that `no`, `12:30` and `2024-01-01` stay strings."""
+class _Resolver(VersionedResolver):
+    """YAML 1.2, less what JSON lacks: `2024-01-01`, `010` and `0x1F` stay the strings that they look like."""
 
-    yaml_implicit_resolvers: Any = {}  # noqa: RUF012
+    processing_version = (1, 2)
 
-    def construct_object(self, node: yaml.Node, deep: bool = False) -> Any:
+    def resolve(self, kind: Any, value: Any, implicit: Any) -> Any:
+        tag = super().resolve(kind, value, implicit)
+        if kind is not ScalarNode or not implicit[0]:
+            return tag
+        name = str(tag).removeprefix(_YAML_TAG)
+        if _DECIMAL.fullmatch(value):
+            return tag if name == "int" else Tag(suffix=f"{_YAML_TAG}float")
+        return tag if name in ("null", "bool", "merge") else self.DEFAULT_SCALAR_TAG
+
+
+class _Constructor(SafeConstructor):
+    """Of two equal keys the later wins, as in JSON. That holds for `<<` too."""
+
+    def check_mapping_key(self, *arguments: Any) -> bool:
+        return True
+
+    def flatten_mapping(self, node: Any) -> None:
+        merges = [pair for pair in node.value if pair[0].tag == f"{_YAML_TAG}merge"]
+        node.value = [pair for pair in node.value if pair not in merges[:-1]]
+        super().flatten_mapping(node)
+
+    def construct_object(self, node: Any, deep: bool = False) -> Any:
         try:
             return super().construct_object(node, deep)
-        except (LookupError, AttributeError, ValueError):  # PyYAML trusts a tag such as `!!bool`.
+        except (LookupError, AttributeError, ValueError):  # The library trusts a tag such as `!!bool`.
             problem = f"not a valid {node.tag.rpartition(':')[2]}"
-            raise yaml.MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None
-
-
-for _tag, _pattern in {
-    "null": "~|null|Null|NULL|",
-    "bool": "true|True|TRUE|false|False|FALSE",
-    "int": "[-+]?(?:0|[1-9][0-9]*)",
-    "float": r"[-+]?(?:0|[1-9][0-9]*|(?=\.[0-9]))(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?",
-    "merge": "<<",
-}.items():
-    _Loader.add_implicit_resolver(f"tag:yaml.org,2002:{_tag}", re.compile(f"(?:{_pattern})$"), None)
+            raise MarkedYAMLError(problem=problem, problem_mark=node.start_mark) from None

@@ -1,0 +1,21 @@
+"""The examples that need no model."""
+
+import runpy
+
+import pytest
+
+from tests.harness import ROOT
+
+
+@pytest.mark.parametrize(
+    ("name", "printed"),
+    [
+        ("scheduler_step", "weather FINISHED"),
+        ("draft_acceptance", "kept 3 of 5"),
+        ("offline_grammar_test", "the token ' 11' is refused"),
+        ("reasoning_boundary", "answer"),
+    ],
+)
+def test_example(name, printed, capsys):
+    runpy.run_path(str(ROOT / "examples" / f"{name}.py"), run_name="__main__")
+    assert printed in capsys.readouterr().out
