@@ -1,22 +1,25 @@
-"""`structured-output generate`: one prompt through the decode loop."""
+"""`structured-output generate`: one prompt, or a file of them, through the decode loop."""
 
 from __future__ import annotations
 
 import argparse
 import sys
 import time
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import reasoners
+from structured_output.cli.answers import answers, why_incomplete, write_answers
 from structured_output.cli.beams import beam_options, best_beam
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
-from structured_output.errors import StructuredOutputError
+from structured_output.cli.prompts import Line, prompt_tokens, read_prompts
+from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
 if TYPE_CHECKING:
-    from structured_output.decoding import DecodeLoop
+    from structured_output.decoding import DecodeLoop, Generation
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
@@ -25,12 +28,17 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "generate",
         help="answer a prompt under a constraint",
-        usage="%(prog)s [options] prompt",
+        usage="%(prog)s [options] (prompt | --input FILE)",
         description="Answer a prompt under a constraint. The answer alone goes to stdout.",
-        epilog="Exit status: 0 for a complete answer, 1 for a truncated or failed one, 2 for a wrong call.",
+        epilog="Exit status: 0 if all answers are complete, 1 if one is not, 2 for a wrong call.",
     )
     parser.set_defaults(run=run)
     parser.add_argument("prompt", nargs="?", help="the user's message; - reads it from stdin")
+    parser.add_argument(
+        "--input",
+        metavar="FILE",
+        help="JSON lines of prompts or message lists, each answered by a JSON line; - reads them from stdin",
+    )
     add_constraint_flags(parser)
 
     model = parser.add_argument_group("model")
@@ -58,6 +66,9 @@ def add_parser(subparsers: Any) -> None:
         default="draft",
         help="what to do with tokens that the grammar leaves no choice about (default: %(default)s)",
     )
+    decoding.add_argument(
+        "--batch-size", type=int, default=8, metavar="N", help="prompts run at once (default: %(default)s)"
+    )
     decoding.add_argument("--beams", type=int, metavar="N", help="search with N beams, and do not sample")
     decoding.add_argument(
         "--length-penalty", type=float, metavar="X", help="with --beams; 1 favours long answers (default: 0)"
@@ -65,10 +76,17 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    prompt = _take_prompt(args)
-    constraint = constraint_from_flags(args)
+    prompts = _take_prompt(args) if args.input is None else _take_lines(args)
+    new_request = partial(
+        Request,
+        constraint=constraint_from_flags(args),
+        thinking_budget=args.thinking_budget,
+        max_tokens=args.max_tokens,
+        finish_within_budget=args.finish_within_budget,
+    )
     reasoner_cls = _reasoner(args)
     beams = beam_options(args)
+    whole_number("--batch-size", args.batch_size, 1)
 
     from transformers.utils import logging
 
@@ -79,40 +97,52 @@ def run(args: argparse.Namespace) -> int:
         logging.disable_progress_bar()
     show_progress(f"loading {args.model}")
     loaded = load_model(args.model, args.device)
-    request = Request(
-        "generate",
-        loaded.tokenizer.encode(prompt) if args.raw else loaded.chat_prompt(prompt),
-        constraint,
-        thinking_budget=args.thinking_budget,
-        max_tokens=args.max_tokens,
-        finish_within_budget=args.finish_within_budget,
-    )
+    encode = partial(prompt_tokens, loaded, raw=args.raw)
     with StructuredOutputManager(
         loaded.tokenizer, loaded.vocab_size, args.backend, reasoner_cls, eos_token_ids=loaded.eos_token_ids
     ) as manager:
-        show_progress("compiling the constraint")
-        manager.grammar_init(request)
-        manager.wait(request)
-        manager.masks([request])  # A wrong reasoner, or a budget that no answer fits, shows at the first row.
-        if request.error is not None:
-            raise request.error
-        if request.unenforced:
-            say(f"warning: the masks do not enforce {', '.join(request.unenforced)}")
-        finish_reason: str | None
-        error: Exception | None
-        if beams is None:
-            loop = DecodeLoop(loaded.model, manager, num_drafts=args.drafts, forced_tokens=args.forced_tokens)
+        # With a file of prompts, an empty one stands in, so that a fault common to all is reported once.
+        request = new_request("generate", encode(prompts if isinstance(prompts, str) else ""))
+        _start(manager, request)
+        if beams is not None:
+            best = best_beam(loaded.model, manager, request, beams)
+            return _finish(manager, best.request, best.finish_reason, best.error, args.max_tokens)
+        loop = DecodeLoop(
+            loaded.model,
+            manager,
+            max_batch=args.batch_size,
+            num_drafts=args.drafts,
+            forced_tokens=args.forced_tokens,
+        )
+        if isinstance(prompts, str):
             generation = loop.add(request, sampling)
             _decode(loop)
-            finish_reason, error = generation.finish_reason, request.error
-        else:
-            best = best_beam(loaded.model, manager, request, beams)
-            request, finish_reason, error = best.request, best.finish_reason, best.error
-        text = manager.text(request)
-    if text.reasoning:
-        say(f"reasoning: {text.reasoning}")
-    print(text.answer, flush=True)
-    return _verdict(request, finish_reason, error, args.max_tokens)
+            return _finish(manager, request, generation.finish_reason, request.error, args.max_tokens)
+        manager.release(request)
+
+        def add(line: Line) -> Generation:
+            return loop.add(new_request(f"line {line.number}", encode(line.prompt)), sampling)
+
+        return write_answers(answers(prompts, add, loop, manager, args.batch_size), len(prompts))
+
+
+def _start(manager: StructuredOutputManager, request: Request) -> None:
+    show_progress("compiling the constraint")
+    manager.grammar_init(request)
+    manager.wait(request)
+    manager.masks([request])  # A wrong reasoner, or a budget that no answer fits, shows at the first row.
+    if request.error is not None:
+        raise request.error
+    if request.unenforced:
+        say(f"warning: the masks do not enforce {', '.join(request.unenforced)}")
+
+
+def _take_lines(args: argparse.Namespace) -> list[Line]:
+    if args.prompt is not None:
+        raise StructuredOutputError("give a prompt or --input, not both")
+    if args.beams is not None:
+        raise StructuredOutputError("--beams takes one prompt, not --input")
+    return read_prompts(args.input)
 
 
 def _take_prompt(args: argparse.Namespace) -> str:
@@ -153,17 +183,20 @@ def _decode(loop: DecodeLoop) -> None:
     )
 
 
-def _verdict(request: Request, finish_reason: str | None, error: Exception | None, max_tokens: int) -> int:
-    length = len(request.output_token_ids)
-    if finish_reason == "stop":
-        if request.steered:
-            say(f"note: the output was steered to end within {max_tokens} tokens")
-        return 0
-    if finish_reason == "error":
-        say(f"error: the output failed after {length} tokens: {error}")
-    elif length < max_tokens:
-        say(f"error: the output was truncated at {length} tokens: the model's context is full")
-    else:
-        hint = "" if request.finish_within_budget else " or pass --finish-within-budget"
-        say(f"error: the output was truncated at {length} tokens; raise --max-tokens{hint}")
-    return 1
+def _finish(
+    manager: StructuredOutputManager,
+    request: Request,
+    finish_reason: str | None,
+    error: Exception | None,
+    max_tokens: int,
+) -> int:
+    text = manager.text(request)
+    if text.reasoning:
+        say(f"reasoning: {text.reasoning}")
+    print(text.answer, flush=True)
+    if finish_reason != "stop":
+        say(f"error: {why_incomplete(request, error, max_tokens)}")
+        return 1
+    if request.steered:
+        say(f"note: the output was steered to end within {max_tokens} tokens")
+    return 0

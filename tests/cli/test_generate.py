@@ -8,25 +8,8 @@ import sys
 import jsonschema
 import pytest
 
-from structured_output import decoding
 from structured_output.cli import main
-from structured_output.decoding.loading import LoadedModel
 from tests.decoding.test_loop import PERSON
-from tests.decoding.test_runner import GROUPED, tiny_model
-
-
-@pytest.fixture
-def generate(smollm, monkeypatch, capsys, tmp_path):
-    """The command with a random model in place of the default one: any valid output is the masks' work."""
-    loaded = LoadedModel(tiny_model("llama", vocab_size=len(smollm), **GROUPED), smollm, len(smollm), ())
-    monkeypatch.setattr(decoding, "load_model", lambda name, device: loaded)
-    monkeypatch.chdir(tmp_path)
-
-    def call(*arguments):
-        status = main(["generate", *arguments])
-        return status, *capsys.readouterr()
-
-    return call
 
 
 def test_the_real_model_prints_valid_json_and_nothing_else(tmp_path):
