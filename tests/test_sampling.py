@@ -5,14 +5,22 @@ from itertools import accumulate
 
 import pytest
 import torch
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
+from torch.profiler import profile
 
 from structured_output import StructuredOutputError
 from structured_output.sampling import SamplingMasks, TopLogprobs, keep_top, sampling_masks, top_logprobs
 
 rngs = st.integers(0, 2**32).map(random.Random)
 dtypes = st.sampled_from([torch.float32, torch.float16, torch.bfloat16])
+CALLS = [
+    lambda logits: keep_top(logits, top_k=50),
+    lambda logits: keep_top(logits, top_k=4000, top_p=0.9),
+    lambda logits: keep_top(logits, top_p=0.9),
+    sampling_masks,
+    lambda logits: top_logprobs(logits, [0] * len(logits), 5),
+]
 
 
 def tied_logits(rng, height, width, dtype):
@@ -28,19 +36,28 @@ def finite_ids(row):
 
 
 def naive_keep_top(row, top_k, top_p):
-    left = [value for value in row if not top_k or sum(other > value for other in row) < top_k]
+    ranked_in = {value for value in set(row) if not top_k or sum(other > value for other in row) < top_k}
+    left = [value for value in row if value in ranked_in]
     total = sum(map(math.exp, left))
-    kept = {value for value in left if sum(math.exp(v) for v in left if v > value) / total < top_p}
+    kept = {value for value in ranked_in if sum(math.exp(v) for v in left if v > value) / total < top_p}
     return [value if value in kept else -math.inf for value in row]
 
 
-@given(rngs, dtypes, st.sampled_from([list, torch.tensor]))
+class AsIfOnADevice(torch.Tensor):
+    is_cpu = False
+
+
+def unreadable(values):
+    return torch.tensor(values).as_subclass(AsIfOnADevice)
+
+
+@given(rngs, dtypes, st.sampled_from([list, torch.tensor, unreadable]))
 def test_keep_top_matches_the_reference(rng, dtype, container):
     logits = tied_logits(rng, 4, 12, dtype)
     top_k = rng.choices([0, 1, 2, 5, 12, 99], k=4)
-    top_p = rng.choices([1e-9, 0.31, 0.77, 0.97, 1.0], k=4)
+    top_p = rng.choices(rng.choice([[1e-9, 0.31, 0.77, 0.97, 1.0], [1.0]]), k=4)
     expected = [naive_keep_top(*row) for row in zip(logits.tolist(), top_k, top_p, strict=True)]
-    keep_top(logits, container(top_k), container(top_p))
+    keep_top(logits, container(top_k), rng.choice([container, list])(top_p))
     assert logits.tolist() == expected
 
 
@@ -57,6 +74,43 @@ def test_keep_top_keeps_ties_and_tokens_whose_probability_rounds_to_zero(limits,
     logits = torch.tensor([[0.5, 0, 0, -500, -math.inf]])
     keep_top(logits, **limits)
     assert finite_ids(logits[0]) == kept
+
+
+@given(rngs, dtypes)
+@settings(max_examples=25)
+def test_rows_taken_a_few_at_a_time_give_the_same_results(rng, dtype):
+    # Hundreds of tokens tie with the kth, and all of them count towards the top p.
+    logits = tied_logits(rng, 5, 300, dtype)
+    logits[:, :3] += 4
+    logits = rng.choice([logits, logits.T.contiguous().T])
+    top_k, top_p = rng.choices([0, 2, 4, 70], k=5), rng.choices([0.13, 0.31, 0.77, 1.0], k=5)
+    expected = [naive_keep_top(*row) for row in zip(logits.tolist(), top_k, top_p, strict=True)]
+    at_once = top_logprobs(logits, [3] * 5, 4).to_nested_list()
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("structured_output.sampling.rows._LEAST_CPU_BYTES", rng.choice([0, 12_000, 50_000]))
+        assert top_logprobs(logits, [3] * 5, 4).to_nested_list() == at_once
+        assert [position.rank for position in at_once] == [1 + (row > row[3]).sum() for row in logits]
+        keep_top(logits, top_k, top_p)
+        assert logits.tolist() == expected
+        assert sampling_masks(logits).to_nested_list() == [finite_ids(row) for row in expected]
+
+
+def test_a_top_k_does_not_sort_the_vocabulary(monkeypatch):
+    monkeypatch.setattr(torch.Tensor, "sort", None)
+    logits = torch.arange(300.0).repeat(3, 1)
+    keep_top(logits, [2, 0, 5], [1.0, 1.0, 0.5])
+    assert logits.isfinite().sum(dim=1).tolist() == [2, 300, 1]
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+@pytest.mark.parametrize("call", CALLS)
+def test_the_extra_memory_is_less_than_the_logits(call, dtype):
+    logits = torch.randn(64, 8200, generator=torch.Generator().manual_seed(0)).to(dtype)
+    with profile(profile_memory=True) as profiler:
+        call(logits)
+    changes = [event for event in profiler.profiler.kineto_results.events() if event.name() == "[memory]"]
+    changes.sort(key=lambda event: event.start_ns())
+    assert 0 < max(accumulate(event.nbytes() for event in changes)) < logits.nbytes
 
 
 @pytest.mark.parametrize("vocab_size", [9, 64, 1001])
@@ -146,7 +200,9 @@ def test_nothing_is_read_back_from_the_device():
         torch.empty(5, dtype=torch.long, device="meta"),
         torch.empty(2, dtype=torch.long, device="meta"),
     )
-    keep_top(logits, per_row, per_row.float())
+    for top_k in (per_row, [0, 3, 5, 0, 1]):
+        for top_p in (per_row.float(), 0.9, 1.0):
+            keep_top(logits, top_k, top_p)
     masks = sampling_masks(logits, [0, 2, 5], num_sampled)
     logprobs = top_logprobs(logits, per_row, 3, [0, 2, 5], num_sampled)
     assert len(SamplingMasks.concat([masks, masks])) == len(TopLogprobs.concat([logprobs, logprobs])) == 4

@@ -14,6 +14,7 @@ from structured_output.kernels.gpu import Gpu
 from structured_output.sampling import keep_top, sampling_masks, top_logprobs
 from tests.kernels.apply_cases import assert_same, cases, check_in_place, layouts, make_masks, random_case
 from tests.kernels.simulated_gpu import masking_on
+from tests.test_sampling import CALLS
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
 
@@ -118,17 +119,21 @@ def test_logits_on_a_device_that_is_not_the_current_one():
         check_in_place(random_case(0, torch.float32, WIDE), "whole rows", device=device)
 
 
+@pytest.mark.parametrize("limits_on", ["cpu", "cuda"])
+def test_sampling_gives_what_it_gives_on_the_cpu(limits_on):
+    on_cpu = torch.randn(6, WIDE, generator=torch.Generator().manual_seed(0)).mul(2).round()
+    on_gpu = on_cpu.cuda()
+    top_k, top_p = torch.tensor([0, 0, 1, 50, 50, 5000]), torch.tensor([1, 0.7, 1, 1, 0.7, 0.7])
+    ranks = [[at.rank for at in top_logprobs(each, [0] * 6, 1).to_nested_list()] for each in (on_cpu, on_gpu)]
+    assert ranks[0] == ranks[1]
+    keep_top(on_cpu, top_k, top_p)
+    keep_top(on_gpu, top_k.to(limits_on), top_p.to(limits_on))
+    assert_same(on_gpu.cpu(), on_cpu)
+    assert sampling_masks(on_gpu).to_nested_list() == sampling_masks(on_cpu).to_nested_list()
+
+
 @pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
-@pytest.mark.parametrize(
-    "call",
-    [
-        lambda logits: keep_top(logits, top_k=50),
-        lambda logits: keep_top(logits, top_k=50, top_p=0.9),
-        lambda logits: keep_top(logits, top_p=0.9),
-        sampling_masks,
-        lambda logits: top_logprobs(logits, [0] * len(logits), 5),
-    ],
-)
+@pytest.mark.parametrize("call", CALLS)
 def test_sampling_takes_less_memory_than_the_logits(call, dtype):
     logits = torch.randn(256, 131_072, dtype=dtype, device="cuda")
     torch.cuda.reset_peak_memory_stats()
