@@ -1,6 +1,7 @@
-"""Time `Masks.apply` on the CPU beside xgrammar's kernel and `fill_`: python -m benchmarks.kernels
+"""Time masking beside xgrammar's kernels and `fill_`: python -m benchmarks.kernels [--device cuda]
 
-The masks are real: xgrammar's, at every token of some JSON documents. All three run on one thread.
+The masks are real: xgrammar's, at every token of some JSON documents. On the CPU all run on one thread,
+and a second table gives the host's share of `prepare` for a GPU. On CUDA, one times `sampling` too.
 """
 
 import argparse
@@ -9,12 +10,15 @@ import random
 import statistics
 import time
 from collections.abc import Callable
+from contextlib import nullcontext
+from unittest import mock
 
 import torch
 import xgrammar
 from transformers import AutoTokenizer
 
 from structured_output import Masks, kernels
+from structured_output.sampling import keep_top, sampling_masks, top_logprobs
 
 WORDS = "the parcel left our northern depot late on Tuesday and should reach you before noon".split()  # noqa: SIM905
 
@@ -59,60 +63,199 @@ def real_rows(tokenizer, count: int) -> list[bytes]:
     return rng.sample(rows, count)
 
 
-def median_ms(calls: list[Callable], source: torch.Tensor, repeats: int) -> list[float]:
-    """The calls take turns, each on freshly written logits, so that noise falls on all alike."""
+def hot_rows(rows: list[bytes], own_size: int, vocab_size: int) -> list[bytes]:
+    """The masks repeated or cut to `vocab_size` tokens. Equal rows are one object, as on hot traffic."""
+    resized = {}
+    for row in set(rows):
+        bits = sum(int.from_bytes(row, "little") << start for start in range(0, vocab_size, own_size))
+        resized[row] = (bits % (1 << vocab_size)).to_bytes(4 * -(-vocab_size // 32), "little")
+    return [resized[row] for row in rows]
+
+
+class Step:
+    """A request for each row. Every `masks()` is a new object, as the manager's would be."""
+
+    def __init__(self, packed: list[bytes], vocab_size: int) -> None:
+        self.first_rows = {str(row): row for row in range(len(packed))}
+        self.shape = (len(packed), vocab_size)
+        self._packed = packed
+        self._windows = {request_id: range(row, row + 1) for request_id, row in self.first_rows.items()}
+
+    def masks(self) -> Masks:
+        return Masks(self._packed, self._windows, [], self.shape[1])
+
+    def apply(self, logits: torch.Tensor) -> None:
+        self.masks().apply(logits, self.first_rows)
+
+
+def median_us(calls: list[Callable], source: torch.Tensor, repeats: int) -> list[float]:
+    """Until the device is done. The calls take turns on fresh logits, so that noise falls on all alike."""
+    wait = torch.cuda.synchronize if source.is_cuda else lambda: None
     logits = source.clone()
     times: list[list[float]] = [[] for _ in calls]
+    turns, rng = list(zip(calls, times, strict=True)), random.Random(0)
     for _ in range(repeats):
-        for call, taken in zip(calls, times, strict=True):
+        rng.shuffle(turns)  # A call is quicker after one that has brought its code into the cache.
+        for call, taken in turns:
             logits.copy_(source)
+            wait()
             start = time.perf_counter()
             call(logits)
-            taken.append(1000 * (time.perf_counter() - start))
+            wait()
+            taken.append(1e6 * (time.perf_counter() - start))
     return [statistics.median(taken) for taken in times]
 
 
-def measure(packed: list[bytes], vocab_size: int, dtype: torch.dtype, repeats: int) -> list[float]:
-    first_rows = {str(row): row for row in range(len(packed))}
-    windows = {request_id: range(row, row + 1) for request_id, row in first_rows.items()}
-    dense = torch.from_numpy(Masks(packed, windows, [], vocab_size).bitmask)
+def race(calls: list[Callable], source: torch.Tensor, repeats: int) -> list[float]:
+    """The times of ways to mask, once they are seen to agree, and then that of `fill_`."""
+    calls[0](expected := source.clone())
+    for call in calls[1:]:
+        call(actual := source.clone())
+        if not torch.equal(actual, expected):
+            raise RuntimeError(f"the kernels disagree in {source.dtype}")
+    return median_us([*calls, lambda logits: logits.fill_(-torch.inf)], source, repeats)
 
-    def ours(logits: torch.Tensor) -> None:
-        Masks(packed, windows, [], vocab_size).apply(logits, first_rows)
 
-    def theirs(logits: torch.Tensor) -> None:
-        xgrammar.apply_token_bitmask_inplace(logits, dense, vocab_size=vocab_size, backend="cpu")
+def print_table(title: str, header: list[str], lines: list[list[object]]) -> None:
+    print(f"\n{title}\n")
+    for cells in [header, ["---"] * len(header), *lines]:
+        print(f"| {' | '.join(map(str, cells))} |")
 
-    source = torch.randn(len(packed), vocab_size).to(dtype)
-    ours(by_us := source.clone())
-    theirs(by_them := source.clone())
-    if not torch.equal(by_us, by_them):
-        raise RuntimeError(f"the two kernels disagree in {dtype}")
-    return median_ms([ours, theirs, lambda logits: logits.fill_(-torch.inf)], source, repeats)
+
+def cpu_line(step: Step, dtype: str, repeats: int) -> list[object]:
+    source = torch.randn(step.shape).to(getattr(torch, dtype))
+    dense = torch.from_numpy(step.masks().bitmask)
+
+    def xgrammars(logits: torch.Tensor) -> None:
+        xgrammar.apply_token_bitmask_inplace(logits, dense, vocab_size=step.shape[1], backend="cpu")
+
+    calls = [step.apply, step.masks().prepare(step.first_rows, like=source).apply, xgrammars]
+    ours, prepared, theirs, fill = times = race(calls, source, repeats)
+    ratios = [f"{theirs / ours:.1f}×", f"{ours / fill:.2f}×", f"{prepared / fill:.2f}×"]
+    return [dtype, len(source), *(f"{each:,.0f}" for each in times), *ratios]
+
+
+def cuda_line(step: Step, dtype: str, repeats: int) -> list[object]:
+    source = torch.randn(step.shape, device="cuda").to(getattr(torch, dtype))
+    pinned = torch.from_numpy(step.masks().bitmask).pin_memory()
+    resident = pinned.cuda()
+
+    def with_upload(logits: torch.Tensor) -> None:
+        xgrammar.apply_token_bitmask_inplace(logits, pinned.cuda(non_blocking=True), backend="triton")
+
+    def kernel_alone(logits: torch.Tensor) -> None:
+        xgrammar.apply_token_bitmask_inplace(logits, resident, backend="triton")
+
+    calls = [step.apply, with_upload, step.masks().prepare(step.first_rows, like=source).apply, kernel_alone]
+    ours, theirs, prepared, their_kernel, _ = times = race(calls, source, repeats)
+    ratios = [f"{theirs / ours:.2f}×", f"{their_kernel / prepared:.2f}×"]
+    return [dtype, len(source), *(f"{each:,.0f}" for each in times), *ratios]
+
+
+def sampling_lines(source: torch.Tensor, repeats: int) -> list[list[object]]:
+    sampled = source.argmax(dim=1)
+    calls = {
+        "`topk(50)`": lambda logits: logits.topk(50),
+        "`keep_top(top_k=50)`": lambda logits: keep_top(logits, top_k=50),
+        "`keep_top(top_k=50, top_p=0.95)`": lambda logits: keep_top(logits, top_k=50, top_p=0.95),
+        "`keep_top(top_p=0.95)`": lambda logits: keep_top(logits, top_p=0.95),
+        "`sampling_masks`": sampling_masks,
+        "`top_logprobs(count=5)`": lambda logits: top_logprobs(logits, sampled, 5),
+    }
+    times = median_us(list(calls.values()), source, repeats)
+    lines: list[list[object]] = []
+    for (name, call), taken in zip(calls.items(), times, strict=True):
+        logits = source.clone()
+        torch.cuda.reset_peak_memory_stats()
+        before = torch.cuda.memory_allocated()
+        call(logits)
+        extra = torch.cuda.max_memory_allocated() - before
+        lines.append([name, f"{taken:,.0f}", f"{taken / times[0]:.2f}×", f"{extra / 1e6:,.0f}"])
+    return lines
+
+
+class HostOnly:
+    """In place of `kernels.gpu.Gpu`: all of the host's work but the calls to CUDA."""
+
+    selected = nullcontext
+
+    def stream(self) -> "HostOnly":
+        return self
+
+    def record_event(self) -> None:
+        pass
+
+    def allocate(self, words: int) -> torch.Tensor:
+        return torch.empty(words, dtype=torch.int32)
+
+    def upload(self, parts: list[bytes], target: torch.Tensor) -> None:
+        from structured_output.kernels.gpu import write_parts
+
+        write_parts(parts, torch.empty_like(target))
+
+
+def host_lines(steps: list[Step], repeats: int) -> list[list[object]]:
+    from structured_output.kernels.cuda import CudaKernel  # It needs Triton, which the first table does not.
+
+    kernel = CudaKernel(HostOnly())
+    times: dict[Step, list[float]] = {step: [] for step in steps}
+    with mock.patch("structured_output.masks.kernel_for", lambda device: kernel):
+        for step in steps * (50 * repeats):
+            like = torch.empty(()).expand(step.shape)
+            start = time.perf_counter()
+            step.masks().prepare(step.first_rows, like=like)
+            times[step].append(1e6 * (time.perf_counter() - start))
+    return [
+        [step.shape[0], f"{statistics.median(taken):.1f}", f"{20 + 0.2 * step.shape[0]:.1f}"]
+        for step, taken in times.items()
+    ]
 
 
 def main(argv: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device", choices=["cpu", "cuda"], default="cpu")
     parser.add_argument("--tokenizer", default="openai-community/gpt2")
-    parser.add_argument("--rows", type=int, nargs="+", default=[8, 64, 256])
+    parser.add_argument("--vocab-size", type=int, help="default: the tokenizer's, and 131072 on CUDA")
+    parser.add_argument("--rows", type=int, nargs="+", help="default: 8 64 256, and 1024 too for a GPU")
     parser.add_argument("--repeats", type=int, default=41)
     args = parser.parse_args(argv)
+    on_cuda = args.device == "cuda"
+    if on_cuda and not torch.cuda.is_available():
+        parser.error("torch finds no CUDA device")
 
     torch.set_num_threads(1)
     kernels.warm_up()
     tokenizer = AutoTokenizer.from_pretrained(args.tokenizer)
-    rows = real_rows(tokenizer, max(args.rows))
-    dense_share = statistics.mean(int.from_bytes(row).bit_count() > len(tokenizer) / 2 for row in rows)
-    print(f"{len(tokenizer):,} tokens; {dense_share:.0%} of the rows allow most of them.\n")
-    print("| dtype | rows | `Masks.apply` | xgrammar | `fill_` | xgrammar / ours | ours / `fill_` |")
-    print("|---|---|---|---|---|---|---|")
-    for name in ("float32", "float16", "bfloat16"):
-        for count in args.rows:
-            ours, theirs, fill = measure(rows[:count], len(tokenizer), getattr(torch, name), args.repeats)
-            print(
-                f"| {name} | {count} | {ours:.2f} ms | {theirs:.2f} ms | {fill:.2f} ms "
-                f"| {theirs / ours:.1f}× | {ours / fill:.2f}× |"
-            )
+    vocab_size = args.vocab_size or (131_072 if on_cuda else len(tokenizer))
+    counts = args.rows or [8, 64, 256, 1024]
+    rows = hot_rows(real_rows(tokenizer, max(counts)), len(tokenizer), vocab_size)
+    steps = [Step(rows[:count], vocab_size) for count in counts]
+    dense_share = statistics.mean(int.from_bytes(row).bit_count() > vocab_size / 2 for row in rows)
+    print(f"{vocab_size:,} tokens; {dense_share:.0%} of the rows allow most of them. Medians in µs.")
+    if on_cuda:
+        report_cuda(steps, args.repeats)
+    else:
+        report_cpu(steps if args.rows else steps[:-1], args.repeats)
+        header = ["rows", "`prepare`", "target: 20 and 0.2 a row"]
+        lines = host_lines(steps, args.repeats)
+        print_table("The host's share of `prepare` for a GPU that holds the rows", header, lines)
+
+
+def report_cpu(steps: list[Step], repeats: int) -> None:
+    header = ["dtype", "rows", "`Masks.apply`", "prepared `apply`", "xgrammar", "`fill_`"]
+    header += ["xgrammar / ours", "ours / `fill_`", "prepared / `fill_`"]
+    lines = [cpu_line(step, dtype, repeats) for dtype in ("float32", "float16", "bfloat16") for step in steps]
+    print_table("Masking on the CPU", header, lines)
+
+
+def report_cuda(steps: list[Step], repeats: int) -> None:
+    header = ["dtype", "rows", "`Masks.apply`", "xgrammar: upload and Triton", "prepared `apply`"]
+    header += ["xgrammar's kernel alone", "`fill_`", "xgrammar / ours", "its kernel / prepared"]
+    lines = [cuda_line(step, dtype, repeats) for dtype in ("bfloat16", "float32") for step in steps]
+    print_table(f"Masking on {torch.cuda.get_device_name()}", header, lines)
+    source = torch.randn(256, steps[0].shape[1], device="cuda")
+    title = f"Sampling from 256 rows of float32, which take {source.nbytes / 1e6:,.0f} MB"
+    print_table(title, ["call", "µs", "time / `topk`", "extra MB"], sampling_lines(source, repeats))
 
 
 if __name__ == "__main__":

@@ -2,7 +2,7 @@
 
 import pickle
 import random
-import sys
+import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
 
@@ -111,14 +111,24 @@ def test_steps_in_flight_on_several_streams_get_their_own_rows(batches, table_by
             assert_same(logits, expected)
 
 
-def test_threads_share_a_table(batches):
-    interval = sys.getswitchinterval()
-    sys.setswitchinterval(1e-6)
-    try:
-        with masking_on(SimulatedGpu(), 200) as gpu, ThreadPoolExecutor(4) as pool:
-            queued = list(pool.map(lambda seed: queue_steps(gpu, batches, random.Random(seed)), range(16)))
-    finally:
-        sys.setswitchinterval(interval)
+def test_a_stream_waits_for_rows_that_another_is_still_uploading():
+    for seed in range(10):
+        with masking_on(SimulatedGpu(seed=seed), 1 << 16) as gpu:
+            step_of(1, 2).prepare({"a": 0}, like=torch.ones(2, 1024))
+            gpu.switch_to(gpu.streams[1])
+            apply_and_check(gpu, 2, 1)
+
+
+class SlowToUpload(SimulatedGpu):
+    def upload(self, parts, target):
+        time.sleep(0.0002)  # Lets the other threads in, as a call to CUDA would.
+        super().upload(parts, target)
+
+
+@pytest.mark.parametrize("table_bytes", [200, 1 << 16])
+def test_threads_share_a_table(batches, table_bytes):
+    with masking_on(SlowToUpload(), table_bytes) as gpu, ThreadPoolExecutor(4) as pool:
+        queued = list(pool.map(lambda seed: queue_steps(gpu, batches, random.Random(seed)), range(8)))
     gpu.synchronize()
     for results in queued:
         for logits, expected in results:
