@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from functools import lru_cache
+from math import inf
 
 import regex
 
-from structured_output.constraints.regex.syntax import Anchor, Irregular, Parser, Syntax
+from structured_output.constraints.regex.nodes import Anchor, Concat, Lookahead, Lookbehind, Syntax, Union
+from structured_output.constraints.regex.syntax import Parser
 from structured_output.language.search import branches
 from structured_output.language.terms import Term
 from structured_output.limits import Limits
@@ -17,7 +19,9 @@ _SECONDS = 0.25
 
 def search(source: str, text: str, limits: Limits) -> bool:
     """Raises TimeoutError or regex.error if it cannot tell."""
-    return bool(regex.search(_respelled(source, limits), text, timeout=_SECONDS))
+    # With no clock on masks, as in a synchronous manager, the outcome must not depend on the time.
+    timeout = None if limits.mask_seconds == inf else _SECONDS
+    return bool(regex.search(_respelled(source, limits), text, timeout=timeout))
 
 
 @lru_cache(maxsize=256)
@@ -54,6 +58,12 @@ def _spelled(atom: Syntax, source: str) -> str:
             ranges = (pair for pairs in branches(atom).values() for pair in pairs)
             members = "".join(f"\\U{low:08x}-\\U{high:08x}" for low, high in ranges)
             return f"[{members}]" if members else "(?!)"
-        case Irregular() if source in (r"\b", r"\B"):
-            return f"(?a:{source})"
+        case Lookahead(body, negated):
+            return f"(?{'!' if negated else '='}{_spelled(body, source)})"
+        case Lookbehind(character, negated):
+            return f"(?<{'!' if negated else '='}{_spelled(character, source)})"
+        case Concat(parts):
+            return "".join(_spelled(part, source) for part in parts)
+        case Union(options):
+            return f"(?:{'|'.join(_spelled(option, source) for option in options)})"
     return re.sub(r"\\k<(\w+)>", r"(?P=\1)", source)

@@ -1,19 +1,33 @@
-"""Turns a regular expression into a term, resolving its anchors and look-aheads."""
+"""Turns a regular expression into a term, resolving its anchors and look-arounds.
+
+It works from the end to the start. At each point it knows the texts that may follow, for each kind of text
+that may have come before. A look-ahead narrows those texts, and a look-behind rules out some of the kinds.
+"""
 
 from __future__ import annotations
 
 from functools import lru_cache
+from math import inf
 from typing import NamedTuple
 
-from structured_output.constraints.regex import syntax
+from structured_output.constraints.regex import nodes
+from structured_output.constraints.regex.edges import common, ending_with, first_chars, starting_with
+from structured_output.constraints.regex.nodes import Syntax, cover, is_character
+from structured_output.constraints.regex.rounds import Round, solved
+from structured_output.constraints.regex.syntax import Parser
 from structured_output.errors import StructuredOutputError
+from structured_output.language.search import TooLargeError, branches, is_empty
 from structured_output.language.terms import (
+    ANY_CHAR,
     ANYTHING,
     BLANK,
     NOTHING,
+    SCALARS,
+    Ranges,
     Term,
     alt,
     both,
+    complement,
     repeat,
     seq,
     without_blank,
@@ -23,6 +37,8 @@ from structured_output.pacing import checkpoint
 
 _MAX_UNROLLED = 8
 _MAX_COPIES = 512
+_MAX_KINDS = 8
+_MAX_BEGUN = 2_000
 
 
 class Pattern(NamedTuple):
@@ -31,20 +47,24 @@ class Pattern(NamedTuple):
     """The feature that makes `term` hold more than the expression does, if any."""
 
 
-class _Rest(NamedTuple):
-    """What may follow a point in the expression, if no text precedes it and if some does."""
+class _Before(NamedTuple):
+    """A kind of text that may precede a point."""
 
-    at_start: Term
-    later: Term
+    last: Ranges
+    """Its last character is one of these. With none, it is the empty text."""
+    has_moved: bool
+    """Whether some of it belongs to the current round of a repeat or, outside any, to the expression."""
+
+
+_Rest = dict[_Before, Term]
+_START = _Before((), has_moved=False)
 
 
 @lru_cache(maxsize=1024)
 def read_pattern(source: str, limits: Limits, *, search: bool = False) -> Pattern:
     """The texts that `source` matches in full or, with `search`, anywhere."""
-    resolver = _Resolver()
-    tail = ANYTHING if search else BLANK
-    rest = resolver.resolve(syntax.Parser(source, limits).parse(), _Rest(tail, tail))
-    return Pattern((_prefixed(ANYTHING, rest) if search else rest).at_start, resolver.inexact)
+    node = Parser(source, limits).parse()
+    return resolve(nodes.Concat([ANYTHING, node, ANYTHING]) if search else node)
 
 
 def read_regex(source: str, limits: Limits) -> Term:
@@ -55,72 +75,171 @@ def read_regex(source: str, limits: Limits) -> Term:
     return term
 
 
-def _prefixed(term: Term, rest: _Rest) -> _Rest:
-    later = seq(term, rest.later)
-    if not term.nullable or rest.at_start is rest.later:
-        return _Rest(later, later)
-    return _Rest(alt([rest.at_start, seq(without_blank(term), rest.later)]), later)
+def resolve(node: Syntax) -> Pattern:
+    """The texts that `node` matches in full."""
+    kinds = [SCALARS]
+    for seen in dict.fromkeys(part.character for part in nodes.walk(node) if type(part) is nodes.Lookbehind):
+        sides = first_chars(seen), complement(first_chars(seen))
+        kinds = [shared for kind in kinds for side in sides if (shared := common(kind, side))]
+        if len(kinds) > _MAX_KINDS:
+            return Pattern(cover(node), "so many different look-behinds")
+    resolver = _Resolver()
+    befores = [_START, *(_Before(kind, has_moved=True) for kind in kinds)]
+    return Pattern(resolver.resolve(node, dict.fromkeys(befores, BLANK))[_START], resolver.inexact)
 
 
 class _Resolver:
     def __init__(self, copies: float = 1) -> None:
         self._copies = copies  # How often the repeats around this point are unrolled.
+        self._in_round = False  # Whether the rest holds a Round that has no options yet.
         self.inexact: str | None = None
 
-    def resolve(self, node: syntax.Syntax, rest: _Rest) -> _Rest:
+    def resolve(self, node: Syntax, rest: _Rest) -> _Rest:
         checkpoint()
         match node:
             case Term():
                 return _prefixed(node, rest)
-            case syntax.Anchor(at_start=True):
-                return _Rest(rest.at_start, NOTHING)
-            case syntax.Anchor():
-                return _Rest(*(BLANK if term.nullable else NOTHING for term in rest))
-            case syntax.Concat(parts):
+            case nodes.Anchor(at_start=True):
+                return {before: NOTHING if before.last else term for before, term in rest.items()}
+            case nodes.Anchor():
+                return {before: BLANK if term.nullable else NOTHING for before, term in rest.items()}
+            case nodes.Concat(parts):
                 for part in reversed(parts):
                     rest = self.resolve(part, rest)
                 return rest
-            case syntax.Union(options):
+            case nodes.Union(options):
                 return _either([self.resolve(option, rest) for option in options])
-            case syntax.Lookahead(body, negated):
+            case nodes.Lookbehind(character, negated):
+                return _look_behind(character, negated, rest)
+            case nodes.Lookahead(body, negated):
                 return self._look_ahead(body, negated, rest)
-            case syntax.Quantified(body, low, high) if high <= min(_MAX_UNROLLED, _MAX_COPIES / self._copies):
-                inner, outer = rest, self._copies
-                self._copies *= high
-                for count in range(int(high), 0, -1):
-                    inner = self.resolve(body, inner)
-                    inner = _either([inner, rest]) if count > low else inner
-                self._copies = outer
-                return inner
-        repeated = "an anchor or look-around inside a repeat"
-        self.inexact = node.feature if isinstance(node, syntax.Irregular) else repeated
-        return _prefixed(_cover(node), rest)
+            case nodes.Quantified():
+                try:
+                    return self._repeat(node, rest)
+                except TooLargeError:
+                    self.inexact = "so large a repeat with an anchor or look-around inside"
+            case nodes.Irregular(feature):
+                self.inexact = feature
+        return _prefixed(cover(node), rest)
 
-    def _look_ahead(self, body: syntax.Syntax, negated: bool, rest: _Rest) -> _Rest:
-        inner = _Resolver(self._copies)
-        pairs = zip(rest, inner.resolve(body, _Rest(ANYTHING, ANYTHING)), strict=True)
-        self.inexact = self.inexact or inner.inexact
+    def _look_ahead(self, body: Syntax, negated: bool, rest: _Rest) -> _Rest:
+        if isinstance(body, Term) and is_character(body):
+            allowed = complement(first_chars(body)) if negated else first_chars(body)
+            return {before: _next_in(term, allowed, may_end=negated) for before, term in rest.items()}
+        ahead, is_exact = self._starts(body, rest)
         if not negated:
-            return _Rest(*map(both, pairs))
+            return {before: both([term, ahead[before]]) for before, term in rest.items()}
         # Excluding too much would lose valid texts, so an inexact exclusion is dropped.
-        return rest if inner.inexact else _Rest(*(both([term], ahead) for term, ahead in pairs))
+        return {before: both([term], ahead[before]) for before, term in rest.items()} if is_exact else rest
+
+    def _starts(self, node: Syntax, rest: _Rest) -> tuple[_Rest, bool]:
+        """The texts that start with a match of `node`, and whether they are exact."""
+        inner = _Resolver(self._copies)
+        starts = inner.resolve(node, dict.fromkeys(rest, ANYTHING))
+        self.inexact = self.inexact or inner.inexact
+        return starts, inner.inexact is None
+
+    def _repeat(self, node: nodes.Quantified, rest: _Rest) -> _Rest:
+        if node.high > 1 and (guarded := self._guarded_run(node, rest)):
+            return guarded
+        if node.high < inf:
+            return self._unrolled(node.body, node.low, int(node.high), rest)
+        return self._unrolled(node.body, node.low, node.low, self._any_number(node.body, rest))
+
+    def _unrolled(self, body: Syntax, low: int, high: int, rest: _Rest) -> _Rest:
+        if high > min(_MAX_UNROLLED, _MAX_COPIES / self._copies):
+            raise TooLargeError
+        inner, outer = rest, self._copies
+        self._copies *= high
+        for count in range(high, 0, -1):
+            inner = self.resolve(body, inner)
+            inner = _either([inner, rest]) if count > low else inner
+        self._copies = outer
+        return inner
+
+    def _any_number(self, body: Syntax, rest: _Rest) -> _Rest:
+        rounds = {before: Round(nullable=term.nullable) for before, term in rest.items()}
+        # A round that takes no text adds nothing, so only one that has moved may go on.
+        after: _Rest = {before._replace(has_moved=False): NOTHING for before in rest}
+        after |= {before: term for before, term in rounds.items() if before.has_moved}
+        is_nested, self._in_round = self._in_round, True
+        once_more = self.resolve(body, after)
+        self._in_round = is_nested
+        for before, term in rounds.items():
+            term.options = (rest[before], once_more[before._replace(has_moved=False)])
+        if is_nested:
+            return dict(rounds)
+        known = set(rest.values())
+        return {before: solved(alt(term.options), known) for before, term in rounds.items()}
+
+    def _guarded_run(self, node: nodes.Quantified, rest: _Rest) -> _Rest | None:
+        """`((?!word).)*` is a run without the word: a small term, whatever the words and counts."""
+        match node.body:
+            case nodes.Concat([*guards, Term() as character]) if is_character(character):
+                banned = [guard.body for guard in guards if type(guard) is nodes.Lookahead and guard.negated]
+            case _:
+                return None
+        if len(banned) < len(guards) or self._in_round:
+            return None
+        words = nodes.union(banned)
+        if any(_may_run_into(words, term) for term in set(rest.values())):
+            return None
+        if isinstance(words, Term) and not words.nullable:
+            return _prefixed(
+                both([repeat(character, node.low, node.high)], seq(ANYTHING, words, ANYTHING)), rest
+            )
+        spoilt, is_exact = self._starts(
+            nodes.Concat([ANYTHING, nodes.Lookahead(words, False), ANY_CHAR]), rest
+        )
+        run = repeat(character, node.low, node.high)
+        return {
+            before: _prefixed(both([run], spoilt[before] if is_exact else NOTHING), rest)[before]
+            for before in rest
+        }
+
+
+def _may_run_into(words: Syntax, rest: Term) -> bool:
+    """Whether a match of `words` that begins before `rest` could depend on it."""
+    if rest.longest == 0:
+        return False
+    if not isinstance(words, Term) or words.nullable:
+        return True
+    begun = dict.fromkeys(branches(words))
+    todo = list(begun)
+    for term in todo:
+        if len(todo) > _MAX_BEGUN:
+            return True
+        todo += [later for later in branches(term) if later not in begun]
+        begun.update(dict.fromkeys(todo[len(begun) :]))
+    return not is_empty(both([seq(alt(map(without_blank, begun)), ANYTHING), rest]))
+
+
+def _prefixed(term: Term, rest: _Rest) -> _Rest:
+    leading_to: dict[Term, Ranges] = {}
+    for before, later in rest.items():
+        if before.has_moved:
+            leading_to[later] = (*leading_to.get(later, ()), *before.last)
+    if len(leading_to) > 1:
+        moved = alt(seq(ending_with(term, last), later) for later, last in leading_to.items())
+        return {before: alt([now, moved]) if term.nullable else moved for before, now in rest.items()}
+    [later] = leading_to
+    whole = seq(term, later)
+    return {
+        before: alt([now, seq(without_blank(term), later)]) if term.nullable and now is not later else whole
+        for before, now in rest.items()
+    }
+
+
+def _next_in(term: Term, allowed: Ranges, *, may_end: bool) -> Term:
+    return alt([starting_with(term, allowed), BLANK if may_end and term.nullable else NOTHING])
+
+
+def _look_behind(character: Term, negated: bool, rest: _Rest) -> _Rest:
+    def is_seen(before: _Before) -> bool:
+        return bool(before.last) and character.matches(chr(before.last[0][0]))
+
+    return {before: term if is_seen(before) != negated else NOTHING for before, term in rest.items()}
 
 
 def _either(options: list[_Rest]) -> _Rest:
-    return _Rest(*map(alt, zip(*options, strict=True)))
-
-
-def _cover(node: syntax.Syntax) -> Term:
-    """The texts that `node` matches when its assertions are ignored."""
-    match node:
-        case Term():
-            return node
-        case syntax.Concat(parts):
-            return seq(*map(_cover, parts))
-        case syntax.Union(options):
-            return alt(map(_cover, options))
-        case syntax.Quantified(body, low, high):
-            return repeat(_cover(body), low, high)
-        case syntax.Irregular(cover=cover):
-            return cover
-    return BLANK
+    return {before: alt(option[before] for option in options) for before in options[0]}
