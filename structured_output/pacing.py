@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from contextvars import ContextVar
 from time import thread_time
 from typing import Protocol
@@ -12,6 +14,7 @@ class Pacer(Protocol):
 
 
 pacer: ContextVar[Pacer | None] = ContextVar("pacer", default=None)
+_clocks_run: ContextVar[bool] = ContextVar("clocks_run", default=True)
 
 
 def checkpoint(*, slow: bool = False) -> None:
@@ -19,6 +22,16 @@ def checkpoint(*, slow: bool = False) -> None:
     current = pacer.get()
     if current is not None:
         current.checkpoint(slow=slow)
+
+
+@contextmanager
+def clocks(*, run: bool) -> Iterator[None]:
+    """Unless they `run`, no TimeLimit inside expires, so ranks that must agree get the same outcome."""
+    token = _clocks_run.set(run)
+    try:
+        yield
+    finally:
+        _clocks_run.reset(token)
 
 
 class TimeLimit:
@@ -37,7 +50,8 @@ class TimeLimit:
 
     def checkpoint(self, *, slow: bool) -> None:
         self._count += 1
-        if self._count % 64 == 0:  # The CPU clock is a system call, which most work never needs.
+        # The CPU clock is a system call, which most work never needs.
+        if self._count % 64 == 0 and _clocks_run.get():
             self._deadline = self._deadline or thread_time() + self._seconds
             if thread_time() > self._deadline:
                 raise self._error

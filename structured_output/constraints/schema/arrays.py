@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-import json
 from functools import cache
 from math import inf
 
 from structured_output.constraints.schema.cases import Array, Constant, Negated, Number, String, join
 from structured_output.constraints.schema.context import Context
+from structured_output.constraints.schema.numbers import listed_number
 from structured_output.constraints.schema.strings import quote
 from structured_output.language.rules import Loop, Symbol
-from structured_output.language.terms import NOTHING, Term, literal
+from structured_output.language.terms import NOTHING, Term, alt, literal
 
 Options = list[tuple[Symbol, ...]]
 
@@ -60,7 +60,8 @@ def _unique(case: Array, context: Context) -> Options | None:
         elif isinstance(item, String) and item.among:
             values |= {value: quote(value) for value in item.among}
         elif isinstance(item, Number) and item.among:
-            values |= {value: literal(json.dumps(value)) for value in item.among}
+            for number in item.among:
+                values[number] = alt([values.get(number, NOTHING), listed_number(number, item.whole)])
         else:
             return None
         context.relax(item.loose)

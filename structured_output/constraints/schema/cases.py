@@ -227,4 +227,10 @@ def _listed(case: Listable, left: tuple[Any, ...] | None, right: tuple[Any, ...]
         return case
     values = set(left or ()) & set(right or ()) if left and right else {*(left or ()), *(right or ())}
     among = tuple(value for value in left or right or () if value in values and case.holds(value))
-    return type(case)(among=among, loose=case.loose) if among else None
+    if not among:
+        return None
+    if isinstance(case, Number):
+        return Number(
+            whole=case.whole, among=among, loose=case.loose
+        )  # `whole` decides how they are written.
+    return String(among=among, loose=case.loose)

@@ -31,11 +31,24 @@ def has_no_number(case: Number) -> bool:
     return case.low == case.high and not case.holds(case.low)
 
 
-@lru_cache(maxsize=1024)
 def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
     """The JSON texts of `case`, and the pointers of any `multipleOf` that they may break."""
     if case.among is not None:
-        return alt(map(_exactly, case.among)), ()
+        return alt(listed_number(value, case.whole) for value in case.among), ()
+    return _unlisted(case, max_digits, repr((case.low, case.high, case.excluded)))
+
+
+def listed_number(value: float, whole: bool | None) -> Term:
+    """As the author wrote it. A small whole number may also be `1`, and `1.0` unless the type is integer."""
+    texts = [repr(value)]
+    if value % 1 == 0 and abs(value) < 10**_FLOAT_DIGITS:
+        texts += [repr(int(value))] if whole else [repr(int(value)), repr(float(value))]
+    return alt(map(literal, texts))
+
+
+@lru_cache(maxsize=1024)
+def _unlisted(case: Number, max_digits: int, bounds_as_written: str) -> tuple[Term, tuple[str, ...]]:
+    """The last argument is for the cache, to which an int and a float of one value are one key."""
     if case._replace(loose=()) == NUMBER:
         return _any_number(max_digits), ()
     steps = [step for step, _ in case.steps] + [Fraction(1)] * bool(case.whole)
@@ -82,18 +95,13 @@ def _padded(term: Term, case: Number) -> Term:
     return seq(term, optional(literal(".0"))) if is_whole and not case.whole else term
 
 
-def _exactly(value: float) -> Term:
-    is_whole = value % 1 == 0 and abs(value) < 10**_FLOAT_DIGITS
-    return alt(map(literal, [repr(value), repr(int(value) if is_whole else value)]))
-
-
 def _multiple(value: float, whole: bool | None, max_digits: int) -> Term:
     """Unless the type is integer, it may end in zeros, as prices do."""
     text = repr(float(value))
     if whole or "e" in text or abs(value) >= 10**_FLOAT_DIGITS:
-        return _exactly(value)
+        return listed_number(value, whole)
     room = max(max_digits - len(text.partition(".")[2]), 0)
-    return alt([_exactly(value), seq(literal(text), repeat(literal("0"), 0, room))])
+    return alt([listed_number(value, whole), seq(literal(text), repeat(literal("0"), 0, room))])
 
 
 def _in_range(case: Number, max_digits: int, places: int, *, scientific: bool) -> Term:

@@ -5,7 +5,9 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Iterator
+from contextvars import ContextVar
 from functools import cache
+from itertools import count
 from math import inf
 from typing import Any
 
@@ -21,14 +23,18 @@ from structured_output.constraints.schema.formats import FORMATS, MAX_LENGTHS, f
 from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords_of
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
-from structured_output.pacing import TimeLimit, checkpoint
+from structured_output.pacing import TimeLimit, checkpoint, clocks
 
 _CHECK_SECONDS = 2.0
+_MAX_VISITS = 250_000
+"""Pairs of a subschema and a value in one check: the bound that is left where no clock runs."""
+_visits: ContextVar[Iterator[int]] = ContextVar("visits")
 
 
 class Validator:
     def __init__(self, root: Node, limits: Limits) -> None:
         self._validator = _validator_class(limits)(_flatten(root, limits))
+        self._is_timed = limits.mask_seconds < inf
 
     def text_problem(self, text: str) -> str | None:
         """`problem`, for a JSON text."""
@@ -40,8 +46,9 @@ class Validator:
 
     def problem(self, value: Any) -> str | None:
         """Why `value` is invalid, without quoting it; None if it is valid."""
+        _visits.set(count(1))
         try:
-            with TimeLimit(_CHECK_SECONDS, TimeoutError):
+            with clocks(run=self._is_timed), TimeLimit(_CHECK_SECONDS, TimeoutError):
                 error = next(self._validator.iter_errors(value), None)
         except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
             return _unchecked(failure)
@@ -133,8 +140,14 @@ def _validator_class(limits: Limits) -> Any:
         if isinstance(value, str) and not _has_format(value, name, limits):
             yield ValidationError(f"the value is not a {name}")
 
+    def unique_items(_: Any, is_wanted: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
+        if is_wanted and isinstance(value, list) and len(set(map(_canonical, value))) < len(value):
+            yield ValidationError("the value has non-unique elements")
+
     def reference(*arguments: Any) -> Any:
         checkpoint()  # Every subschema is reached this way, and a few references can double the work.
+        if next(_visits.get()) > _MAX_VISITS:
+            raise TimeoutError
         return Draft202012Validator.VALIDATORS["$ref"](*arguments)
 
     keywords = {
@@ -144,8 +157,19 @@ def _validator_class(limits: Limits) -> Any:
         "additionalProperties": additional,
         "multipleOf": multiple_of,
         "format": has_format,
+        "uniqueItems": unique_items,
     }
     return validators.extend(Draft202012Validator, keywords)
+
+
+def _canonical(value: Any) -> str:
+    """One text for values that JSON Schema calls equal: `1` and `1.0` are, `1` and `true` are not."""
+    checkpoint()
+    if isinstance(value, list):
+        return f"[{','.join(map(_canonical, value))}]"
+    if isinstance(value, dict):
+        return f"{{{','.join(f'{name!r}:{_canonical(value[name])}' for name in sorted(value))}}}"
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _has_format(value: str, name: str, limits: Limits) -> bool:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
+from math import inf
 from typing import Any
 
 from structured_output.constraints.schema.document import Node
@@ -16,6 +17,7 @@ from structured_output.language.positions import Bottom, LostError, Position, ad
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.terms import literal
 from structured_output.limits import Limits
+from structured_output.pacing import clocks
 from structured_output.tokens.vocabulary import Vocabulary
 
 
@@ -39,7 +41,8 @@ class TagChecker:
     def problem(self, text: str) -> str | None:
         """None if some reading of `text` has only valid values."""
         try:
-            return self._problem(text)
+            with clocks(run=self._limits.mask_seconds < inf):
+                return self._problem(text)
         except LostError:
             return "the structural tag is too ambiguous for its output to be checked"
         except RecursionError:

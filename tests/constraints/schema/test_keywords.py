@@ -4,7 +4,8 @@ import uuid
 
 import pytest
 
-from structured_output import Constraint
+from structured_output import Constraint, Limits
+from structured_output.constraints.regex import backtracking
 from structured_output.language import terms
 from tests.harness import accepts, start
 
@@ -21,7 +22,9 @@ from tests.harness import accepts, start
     ],
 )
 def test_the_final_check_reads_a_pattern_as_the_masks_do(auto, pattern, good, bad):
-    constraint = Constraint(json={"type": "string", "pattern": pattern})
+    assert [backtracking.search(pattern, text, Limits()) for text in (good, bad)] == [True, False]
+    # Masks cannot look behind by two characters.
+    constraint = Constraint(json={"type": "string", "pattern": f"(?<!~~){pattern}"})
     assert start(auto, constraint).unenforced == ["/pattern"]
     assert accepts(auto, constraint, f'"{good}"')
     assert not accepts(auto, constraint, f'"{bad}"')
