@@ -1,4 +1,4 @@
-"""`structured-output check`: what a constraint compiles to, and whether a text fits it."""
+"""`structured-output check`: what a constraint compiles to, its likely mistakes, and whether texts fit it."""
 
 from __future__ import annotations
 
@@ -16,17 +16,27 @@ def add_parser(subparsers: Any) -> None:
     parser = subparsers.add_parser(
         "check",
         help="test a constraint without a model",
-        description="Compile a constraint, and try a sample text against it. Only a tokenizer is loaded.",
+        description="Compile a constraint, warn of its mistakes, and try sample texts against it. "
+        "Only a tokenizer is loaded.",
         epilog="Exit status: 0 if all is well, 1 for a refused text, 2 for a bad constraint or a wrong call.",
     )
     parser.set_defaults(run=run)
-    sample = parser.add_mutually_exclusive_group()
-    sample.add_argument("sample", nargs="?", metavar="TEXT", help="a sample text")
-    sample.add_argument("--text", help="the same, for use after --choice")
-    sample.add_argument(
-        "--text-file", metavar="FILE", help="a file of sample text; its last newline is dropped"
+    parser.add_argument("samples", nargs="*", metavar="TEXT", help="sample texts")
+    parser.add_argument(
+        "--text", action="append", default=[], help="one more, for use after --choice; may be repeated"
+    )
+    parser.add_argument(
+        "--text-file",
+        action="extend",
+        nargs="+",
+        default=[],
+        metavar="FILE",
+        help="files of one sample text each; the last newline is dropped",
     )
     parser.add_argument("--random", type=int, default=0, metavar="N", help="show N random outputs")
+    parser.add_argument(
+        "--seed", type=int, default=0, metavar="N", help="for --random (default: %(default)s)"
+    )
     parser.add_argument(
         "--tokenizer",
         "--model",
@@ -37,29 +47,45 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from structured_output.files import read_text
-    from structured_output.testing import find_refusal, random_outputs
+    from structured_output.testing import find_refusal, lint, random_outputs
 
     constraint = constraint_from_flags(args)
     if constraint is None:
         raise StructuredOutputError("give a constraint, such as --json-schema FILE")
-    text = args.text if args.sample is None else args.sample
-    if args.text_file is not None:
-        text = re.sub(r"\r?\n\Z", "", read_text(args.text_file, keep_newlines=True))
+    samples = _samples(args)
     with StructuredOutputManager(_load_tokenizer(args.tokenizer), backend=args.backend) as manager:
         request = Request("check", [], constraint)
         manager.grammar_init(request)
         manager.wait(request)
+        if request.error is None:
+            print(f"backend: {request.backend}")
+            print(f"unenforced: {', '.join(request.unenforced) or 'nothing'}")
+        for warning in lint(constraint):
+            if warning not in str(request.error):
+                print(f"warning: {warning}", flush=True)
         if request.error is not None:
             raise request.error
-        print(f"backend: {request.backend}")
-        print(f"unenforced: {', '.join(request.unenforced) or 'nothing'}")
-        for output in random_outputs(manager, constraint, args.random):
+        for output in random_outputs(manager, constraint, args.random, seed=args.seed):
             print(f"random output: {output!r}")
-        refusal = None if text is None else find_refusal(manager, constraint, text)
-    if text is not None:
-        print("text: accepted" if refusal is None else f"text: refused at {refusal}")
-    return int(refusal is not None)
+        status = 0
+        for label, text in samples:
+            if (refusal := find_refusal(manager, constraint, text)) is None:
+                print(f"{label}: accepted")
+            else:
+                print(f"{label}: refused at {refusal}")
+                status = 1
+    return status
+
+
+def _samples(args: argparse.Namespace) -> list[tuple[str, str]]:
+    """Each text with its label."""
+    from structured_output.files import read_text
+
+    samples = [(f"text {number}", text) for number, text in enumerate([*args.samples, *args.text], 1)]
+    samples += [
+        (path, re.sub(r"\r?\n\Z", "", read_text(path, keep_newlines=True))) for path in args.text_file
+    ]
+    return [("text", samples[0][1])] if len(samples) == 1 else samples
 
 
 def _load_tokenizer(name: str) -> Any:

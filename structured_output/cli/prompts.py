@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import json
+import re
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from structured_output.cli.console import say
@@ -29,9 +31,14 @@ def read_prompts(path: str) -> list[Line]:
     """One for each line that is not blank. A bad line carries its error."""
     from structured_output.files import read_lines
 
+    texts = read_lines(path)
+    if _is_one_value("\n".join(texts).strip()):
+        raise StructuredOutputError(
+            f"{path} is one JSON value over several lines; put each prompt on one line"
+        )
     lines = []
     fields: dict[str, Any] = {}
-    for number, text in enumerate(read_lines(path), 1):
+    for number, text in enumerate(texts, 1):
         if not text.strip():
             continue
         ids = {}
@@ -65,6 +72,13 @@ def prompt_tokens(loaded: LoadedModel, prompt: Prompt, *, raw: bool) -> list[int
         raise StructuredOutputError(f"the model's chat template refuses the messages: {error}") from error
 
 
+def _is_one_value(text: str) -> bool:
+    with suppress(ValueError, RecursionError):
+        json.loads(text)
+        return "\n" in text
+    return False
+
+
 def _parsed(text: str) -> Any:
     try:
         value = json.loads(text)
@@ -95,6 +109,11 @@ def _prompt_in(value: Any) -> Prompt:
 
 def _message(number: int, message: Any) -> dict[str, Any]:
     match message:
+        case {"role": str(role)} if not re.fullmatch("[a-z_]+", role):
+            # Many templates drop, without a word, a message whose role they do not know.
+            raise StructuredOutputError(
+                f"message {number} has the role {role!r}; a role is one lower-case word"
+            )
         case {"role": str(), "content": str()}:
             return dict(message)
         case {"role": str(), "content": list(parts)}:

@@ -72,6 +72,7 @@ def test_a_bad_line_fails_alone(generate, tmp_path):
         ({"prompt": "a", "messages": HELLO}, "exactly one of"),
         ([*HELLO, {"role": "user"}], "message 2 must be"),
         ([{"role": "user", "content": [{"type": "image_url"}]}], "not text"),
+        ([{"role": "User", "content": "Hello"}], "lower-case"),
         ("word " * 9000, "the prompt has 9"),
     ]
     lines = ["first", *(line for line, _ in bad), "last\u2028line".join('""').encode()]
@@ -104,6 +105,7 @@ def test_stdin_as_windows_writes_it_and_a_bar_on_a_terminal(generate, monkeypatc
     ("lines", "flags", "message"),
     [
         ([], [], "no prompts"),
+        ([b"[", b'"a",', b'"b"', b"]"], [], "one JSON value over several lines"),
         (["a"], ["Hi"], "not both"),
         (["a"], ["--beams", "2"], "one prompt"),
         (["a"], ["--batch-size", "0"], "--batch-size"),

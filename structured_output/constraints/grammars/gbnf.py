@@ -47,11 +47,21 @@ def read_gbnf(source: str, limits: Limits) -> Symbol:
     return _Reader(source, limits).read()
 
 
+def named_rules(source: str, limits: Limits) -> dict[str, Rule]:
+    """The rules that `root` reaches, each as its author wrote it. For messages, not for masks."""
+    return _Reader(source, limits).named_rules()
+
+
+def spellings(source: str, limits: Limits) -> dict[str, list[tuple[str, str]]]:
+    """For every rule, the kind and text of each token in its body. A character class has the kind "set"."""
+    return {name: [token[:2] for token in body] for name, body in _Reader(source, limits).bodies.items()}
+
+
 class _Reader:
     def __init__(self, source: str, limits: Limits) -> None:
         self._source = source
         self._limits = limits
-        self._bodies = self._split_rules()
+        self.bodies = self._split_rules()
         self._symbols: dict[str, Symbol] = {}
         self._tokens: list[_Token] = []
 
@@ -67,7 +77,7 @@ class _Reader:
         depth = 0
         while (names := sorter.get_ready()) and (depth := depth + 1) <= _MAX_INLINED_DEPTH:
             for name in names:
-                tokens = self._bodies[name]
+                tokens = self.bodies[name]
                 weight = sum(weights[token.text] if token.kind == "name" else 1 for token in tokens)
                 if weight <= max(_MAX_INLINED_TOKENS, len(tokens)):
                     self._symbols[name], weights[name] = self._body(name), weight
@@ -76,6 +86,13 @@ class _Reader:
             if name not in weights and isinstance(rule, Rule):
                 rule.options = [(self._body(name),)]
         return self._symbols["root"]
+
+    def named_rules(self) -> dict[str, Rule]:
+        rules = {name: Rule() for name in self._uses()}
+        self._symbols = dict(rules)
+        for name, rule in rules.items():
+            rule.options = [(self._body(name),)]
+        return rules
 
     def _fail(self, problem: str, offset: int) -> NoReturn:
         line = self._source.count("\n", 0, offset) + 1
@@ -104,16 +121,16 @@ class _Reader:
 
     def _uses(self) -> dict[str, list[str]]:
         """For each rule that `root` reaches, the rules that it names."""
-        if "root" not in self._bodies:
+        if "root" not in self.bodies:
             raise StructuredOutputError("invalid grammar: it has no rule called root")
         uses: dict[str, list[str]] = {"root": []}
         queue = [("root", 0)]
         for name, depth in queue:
             self._limits.check("max_depth", depth, "the chain of rules")
-            for token in self._bodies[name]:
+            for token in self.bodies[name]:
                 if token.kind != "name":
                     continue
-                if token.text not in self._bodies:
+                if token.text not in self.bodies:
                     self._fail(f"the undefined rule {token.text[:40]!r}", token.offset)
                 uses[name].append(token.text)
                 if token.text not in uses:
@@ -122,7 +139,7 @@ class _Reader:
         return uses
 
     def _body(self, name: str) -> Symbol:
-        self._tokens = self._bodies[name][::-1]
+        self._tokens = self.bodies[name][::-1]
         symbol = self._options(0)
         if self._tokens:
             self._fail("unmatched )", self._tokens[-1].offset)

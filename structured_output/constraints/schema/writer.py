@@ -9,14 +9,15 @@ from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.arrays import array_options
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.context import Context
-from structured_output.constraints.schema.document import Node, shorten
-from structured_output.constraints.schema.numbers import has_no_number, number_term
+from structured_output.constraints.schema.document import Node
+from structured_output.constraints.schema.numbers import number_term
 from structured_output.constraints.schema.objects import Marks, member_options, names_of, with_all_keys
 from structured_output.constraints.schema.other_keys import other_member
 from structured_output.constraints.schema.strings import quote, string_term
 from structured_output.constraints.schema.style import Style
+from structured_output.constraints.schema.unsatisfiable import why_no_value
 from structured_output.errors import StructuredOutputError
-from structured_output.language.rules import Rule, Symbol
+from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.search import is_empty
 from structured_output.language.terms import NOTHING, Term, alt, literal
 from structured_output.limits import Limits
@@ -105,29 +106,18 @@ class Writer(Context):
         self.relax(case.loose + loose)
         return term
 
+    def settle_all(self) -> None:
+        """Settles every rule so far, also those that the root does not use."""
+        settle(Rule([(symbol,) for symbol in (self.write(), *self._symbols.values())]))
+
+    def has_no_value(self, slot: Slot) -> bool:
+        """For a slot that was written, after `settle_all`."""
+        return slot in self._symbols and self._symbols[slot].shortest == inf
+
     def unsatisfiable(self) -> StructuredOutputError:
-        """Names the innermost required part that has no value. Call it after the rules are settled."""
-        slot: Slot = (self._root,)
-        pointer, seen = self._root.pointer, set()
-        while slot not in seen:
-            seen.add(slot)
-            pointer = next(
-                (node.pointer for node in slot if isinstance(node, Node) and node.pointer), pointer
-            )
-            needed: list[Slot] = []
-            for case in self.cases(slot):
-                if isinstance(case, Object):
-                    needed += map(case.slot, case.required)
-                elif isinstance(case, Array):
-                    needed += map(case.item, range(min(case.low, len(case.prefix) + 1)))
-            slot = next((part for part in needed if self._symbols.get(part, NOTHING).shortest == inf), slot)
-        numbers = (case for case in self.solver.cases(slot) if isinstance(case, Number))
-        problem = f"unsatisfiable schema: no value fits at {shorten(pointer) or 'the root'}"
-        if not all(map(has_no_number, numbers)):
-            problem += f" within max_digits={self.style.max_digits}"
-        if self.style.require_all:
-            problem += " with require_all=True"
-        return StructuredOutputError(problem)
+        self.settle_all()
+        problem = why_no_value((self._root,), self)
+        return StructuredOutputError(f"unsatisfiable schema: {problem}", kind="constraint")
 
 
 def _simpler(case: String) -> tuple[String, tuple[str, ...]]:

@@ -1,0 +1,80 @@
+"""A constraint as rules that no engine has reshaped, with what their author calls them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from structured_output.backends.interface import Fitted, Rules
+from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.reading import read_constraint
+from structured_output.constraints.schema.document import Node
+from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tags.reading import read_tag
+from structured_output.language.members import Layout, Members
+from structured_output.language.rules import Rule, settle
+from structured_output.language.terms import Term
+from structured_output.limits import Limits
+from structured_output.tokens.vocabulary import Vocabulary
+
+LIMITS = Limits()
+
+
+@dataclass
+class Outline:
+    root: Rule
+    names: dict[Rule, str] = field(default_factory=dict)
+    values: dict[Rule, tuple[Node, Style]] = field(default_factory=dict)
+    """The rules in a structural tag that stand for one JSON value."""
+
+
+class IdealEngine:
+    """The abilities of an engine that can take anything."""
+
+    name = "guidance"
+
+    def can_match(self, term: Term) -> bool:
+        return True
+
+    def tells_apart(self, repeated: Term, last: Term) -> bool:
+        return True
+
+    def fit_members(self, layout: Layout) -> Fitted:
+        return Fitted(Members(layout), is_counted=True)
+
+
+def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None:
+    """None for a constraint that only an engine can read."""
+    if constraint.kind == "grammar" and is_gbnf(constraint.source):
+        rules = named_rules(constraint.source, LIMITS)
+        settle(rules["root"])
+        return Outline(rules["root"], names={rule: name for name, rule in rules.items()})
+    if constraint.kind == "structural_tag":
+        schemas = _NotingReader(style_of(constraint))
+        source = read_tag(parse_json(constraint.source, "structural tag", LIMITS), schemas, vocabulary).source
+        return Outline(source.root, values=schemas.values) if isinstance(source, Rules) else None
+    source = read_constraint(constraint, IdealEngine(), vocabulary, LIMITS).source
+    return Outline(source.root) if isinstance(source, Rules) else None
+
+
+def style_of(constraint: Constraint) -> Style:
+    return Style(
+        constraint.max_whitespace,
+        constraint.max_digits,
+        bool(constraint.closed_objects),
+        constraint.key_order,
+        constraint.require_all,
+    )
+
+
+class _NotingReader(SchemaReader):
+    def __init__(self, style: Style) -> None:
+        super().__init__(style, IdealEngine(), LIMITS, strict=False)
+        self.values: dict[Rule, tuple[Node, Style]] = {}
+
+    def json_value(self, schema: Node, style: Style) -> Rule:
+        rule = super().json_value(schema, style)
+        self.values[rule] = schema, style
+        return rule
