@@ -12,7 +12,7 @@ from tests.harness import ROOT
     [
         ("scheduler_step", "weather FINISHED"),
         ("draft_acceptance", "kept 3 of 5"),
-        ("offline_grammar_test", "the token ' 11' is refused"),
+        ("offline_grammar_test", "at most 5 (/properties/stars/maximum), not 11"),
         ("reasoning_boundary", "answer"),
     ],
 )

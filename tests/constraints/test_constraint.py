@@ -61,7 +61,7 @@ def test_a_regex_matches_as_python_does(manager, gpt2, pattern):
     rng, request = random.Random(0), start(manager, Constraint(regex=pattern))
     oracle = re.compile(pattern.replace("$", r"\Z"), 0 if "(?i)" in pattern else re.ASCII)
     texts = {"".join(rng.choices("aab1B.é٤\n]-", k=rng.randrange(4))) for _ in range(400)}
-    for text in texts | set(random_outputs(manager, request.constraint, 5, max_tokens=8)):
+    for text in texts | set(random_outputs(manager, request.constraint, 5, max_tokens=8, readable=False)):
         assert accepts(manager, request.constraint, text) == bool(oracle.fullmatch(text)), text
 
 
@@ -232,7 +232,7 @@ def test_a_type_that_pydantic_knows_is_a_schema(auto, kind):
     assert Constraint(json=kind, closed_objects=False) == Constraint(
         json=adapter.json_schema(), closed_objects=False
     )
-    for text in random_outputs(auto, Constraint(json=kind), 5, max_tokens=60):
+    for text in random_outputs(auto, Constraint(json=kind), 5, max_tokens=60, readable=False):
         adapter.validate_json(text, strict=True)
 
 
@@ -262,7 +262,7 @@ class Range(pydantic.BaseModel):
     ],
 )
 def test_pydantic_parses_what_finishes(auto, kind):
-    for text in random_outputs(auto, Constraint(json=kind), 12, max_tokens=24):
+    for text in random_outputs(auto, Constraint(json=kind), 12, max_tokens=24, readable=False):
         pydantic.TypeAdapter(kind).validate_json(text)
 
 

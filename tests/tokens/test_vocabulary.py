@@ -96,7 +96,7 @@ def test_byte_fallback_sentencepiece(sentencepiece, backend):
             assert not {sentencepiece.bos_token_id, sentencepiece.unk_token_id} & allowed(manager, request)
             feed(manager, request, [token])
         assert manager.text(request).answer == text
-        for output in random_outputs(manager, request.constraint, 5, max_tokens=40):
+        for output in random_outputs(manager, request.constraint, 5, max_tokens=40, readable=False):
             jsonschema.validate(json.loads(output), PERSON)
 
 

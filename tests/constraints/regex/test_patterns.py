@@ -95,7 +95,7 @@ def test_masks_enforce_a_regular_regex(manager, pattern, good, bad):
 
 @pytest.mark.parametrize("pattern", [r"(\b[a-c]+\b ?)+", r"(?m)(^a.?$\n?){2,}", r"((?!ab)[ab]){2,}ba"])
 def test_what_finishes_matches(auto, pattern):
-    for text in random_outputs(auto, Constraint(regex=pattern), 5, max_tokens=12):
+    for text in random_outputs(auto, Constraint(regex=pattern), 5, max_tokens=12, readable=False):
         assert oracle(pattern).fullmatch(text)
 
 

@@ -96,7 +96,7 @@ def test_a_family_means_what_xgrammar_says(auto, family):
     constraint = Constraint.from_tools(
         TOOLS, "required", model_family=family, max_whitespace=1, key_order="declared"
     )
-    for text in random_outputs(auto, constraint, 2, max_tokens=200):
+    for text in random_outputs(auto, constraint, 2, max_tokens=200, readable=False):
         assert xgrammar_accepts(constraint, text), text
 
 
@@ -263,7 +263,9 @@ def test_random_calls_parse_to_valid_arguments(manager):
     rng = random.Random(0)
     for seed in range(3):
         schema = closed(**properties) | {"required": rng.sample(sorted(properties), 3)}
-        for text in random_outputs(manager, styled(schema, "qwen_xml"), 3, seed=seed, max_tokens=120):
+        for text in random_outputs(
+            manager, styled(schema, "qwen_xml"), 3, seed=seed, max_tokens=120, readable=False
+        ):
             found = re.findall(r"<parameter=(\w)>\n?(.*?)\n?</parameter>", text, re.DOTALL)
             arguments = {key: raw if key in "sd" else json.loads(raw) for key, raw in found}
             assert len(arguments) == len(found)
