@@ -4,9 +4,10 @@ DATA ?= $(wildcard ../shared/data)
 
 BIN := .venv/bin
 VLLM_BIN := .venv-vllm/bin
+SGLANG_BIN := .venv-sglang/bin
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test lint test-vllm bench bench-speed bench-exact
+.PHONY: demo test lint test-vllm test-sglang bench bench-speed bench-sglang bench-exact
 
 demo: .venv/installed
 	$(BIN)/structured-output generate --json-schema examples/person.json \
@@ -23,6 +24,9 @@ lint: .venv/installed
 test-vllm: .venv-vllm/installed
 	$(VLLM_BIN)/python -m pytest -q
 
+test-sglang: .venv-sglang/installed
+	$(SGLANG_BIN)/python -m pytest -q tests/integrations/sglang
+
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.reasoning
@@ -34,6 +38,9 @@ bench: .venv/installed bench-speed
 bench-speed: .venv/installed
 	if $(MAKE) .venv-vllm/installed; then bin=$(VLLM_BIN); else bin=$(BIN); fi; \
 		$$bin/python -m benchmarks.speed $(DATA_OPTION)
+
+bench-sglang: .venv-sglang/installed
+	$(SGLANG_BIN)/python -m benchmarks.sglang $(DATA_OPTION)
 
 bench-exact: .venv/installed
 	$(if $(DATA),$(BIN)/python -m benchmarks.coverage $(DATA_OPTION))
@@ -49,4 +56,9 @@ bench-exact: .venv/installed
 .venv-vllm/installed: requirements/vllm.txt pyproject.toml
 	$(PYTHON) -m venv .venv-vllm
 	$(VLLM_BIN)/pip install -q --no-deps -r requirements/vllm.txt -e .
+	touch $@
+
+.venv-sglang/installed: requirements/sglang.txt requirements/vllm.txt pyproject.toml
+	$(PYTHON) -m venv .venv-sglang
+	$(SGLANG_BIN)/pip install -q --no-deps -r requirements/sglang.txt -e .
 	touch $@

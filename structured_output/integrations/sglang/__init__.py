@@ -1,0 +1,1 @@
+"""A grammar backend for SGLang. Start reading at plugin.py."""

@@ -1,0 +1,45 @@
+"""The `sglang.srt.plugins` entry point. SGLang calls it in each of its processes."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+NAME = "structured-output"
+
+
+def register() -> None:
+    """Offers `--grammar-backend structured-output`. With another backend, nothing changes."""
+    from sglang.srt.arg_groups.choices import add_grammar_backend_choices
+    from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
+    from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+    add_grammar_backend_choices([NAME])
+    register_grammar_backend(NAME, _create_backend)
+    HookRegistry.register(
+        "sglang.srt.runtime_context.RuntimeContext.config_leaf", _pass_for_xgrammar, HookType.AFTER
+    )
+
+
+def _create_backend(
+    server_args: Any, tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int] | None
+) -> Any:
+    from sglang.srt.plugins.hook_registry import HookRegistry, HookType
+
+    from structured_output.integrations.sglang.backend import create_backend
+    from structured_output.integrations.sglang.trees import build_tree_masks
+
+    backend = create_backend(tokenizer, vocab_size, eos_token_ids or ())
+    HookRegistry.register(
+        "sglang.srt.sampling.grammar_mask.build_verify_grammar_mask", build_tree_masks, HookType.AROUND
+    )
+    HookRegistry.apply_hooks()
+    return backend
+
+
+def _pass_for_xgrammar(value: Any, context: Any, name: str) -> Any:
+    """The chat server writes automatic tool-call tags and turn grammars only for a backend of that name.
+
+    Nothing else reads the backend's name through `config_leaf`.
+    """
+    return "xgrammar" if name == "grammar_backend" and value == NAME else value

@@ -1,0 +1,122 @@
+"""Choosing the backend, its options and its errors."""
+
+import argparse
+import json
+
+import pytest
+
+from structured_output import Limits, StructuredOutputError
+from tests.integrations.sglang.scheduler import OURS, needs_sglang
+
+pytestmark = needs_sglang
+
+OPEN = json.dumps({"type": "object", "properties": {"a": {"type": "integer"}}})
+
+
+def finishes(scheduler, text, **params):
+    request = scheduler.admit(**params)
+    assert request.to_finish is None
+    return scheduler.accept(request, f"{text}<|im_end|>") and request.grammar.is_terminated()
+
+
+def test_the_command_line_takes_the_name():
+    from sglang.srt.server_args import ServerArgs
+
+    parser = argparse.ArgumentParser()
+    ServerArgs.add_cli_args(parser)
+    assert parser.parse_args(["--model-path", "m", "--grammar-backend", OURS]).grammar_backend == OURS
+
+
+@pytest.mark.parametrize("name", ["xgrammar", "llguidance", "none"])
+def test_another_backend_is_left_as_it_is(serve, name):
+    from sglang.srt.runtime_context import get_context
+
+    backend = serve(backend=name).grammar_manager.grammar_backend
+    assert backend is None if name == "none" else type(backend).__module__.startswith("sglang.")
+    with get_context().override_server_args(grammar_backend=name, served_model_name=OURS):
+        assert get_context().config_leaf("grammar_backend") == name
+        assert get_context().config_leaf("reasoning_parser") is None
+
+
+@pytest.mark.parametrize(
+    ("params", "cause"),
+    [
+        ({"json_schema": "{"}, "JSON"),
+        ({"json_schema": '{"type": "nothing"}'}, "nothing"),
+        ({"regex": "(a"}, "regex"),
+        ({"regex": "a{1000000}"}, "max_repeat"),
+        ({"ebnf": "root ::= missing"}, "missing"),
+        ({"structural_tag": "["}, "JSON"),
+        ({"structural_tag": "[]"}, "expected an object"),
+        ({"structural_tag": '{"structures": [1], "triggers": ["<"]}'}, "/structures/0"),
+        ({"structural_tag": '{"structures": [{"begin": "<", "schema": {}}], "triggers": ["<"]}'}, "/end"),
+    ],
+)
+def test_a_bad_grammar_aborts_its_request_with_the_cause(scheduler, params, cause):
+    for _ in ("compiled", "cached"):
+        abort = scheduler.admit(**params).to_finish
+        assert abort.status_code == 400 and cause in abort.message
+    assert finishes(scheduler, "a", regex="a")
+
+
+def test_a_timeout_is_not_cached(serve, monkeypatch):
+    from structured_output.integrations.sglang import backend
+
+    monkeypatch.setattr(backend, "Limits", lambda: Limits(compile_seconds=1e-9))
+    scheduler = serve()
+    assert "compile_seconds" in scheduler.admit(json_schema=OPEN).to_finish.message
+    assert not scheduler.grammar_manager.grammar_backend.cache
+
+
+def test_a_request_outlives_a_flush_of_the_cache(scheduler):
+    request = scheduler.admit(regex="ab")
+    scheduler.grammar_manager.clear()
+    assert scheduler.accept(request, "ab<|im_end|>") and finishes(scheduler, "ab", regex="ab")
+
+
+@pytest.mark.parametrize(
+    ("schema", "text", "expected"),
+    [(OPEN, '{"a": 1}', True), (OPEN, '{"a": 1, "b": 2}', False), ('{"type": "object"}', '{"b": 2}', True)],
+)
+def test_objects_are_closed_as_on_the_default_backend(scheduler, stock, schema, text, expected):
+    assert (
+        finishes(scheduler, text, json_schema=schema) == finishes(stock, text, json_schema=schema) == expected
+    )
+
+
+@pytest.mark.parametrize("at_least_one", [False, True])
+@pytest.mark.parametrize("schema", [None, json.loads(OPEN)])
+def test_the_short_form_of_a_tag_means_what_it_does_on_the_default_backend(
+    scheduler, stock, at_least_one, schema
+):
+    structure = {"begin": "<f>", "schema": schema, "end": "</f>"}
+    tag = json.dumps({"structures": [structure], "triggers": ["<f"], "at_least_one": at_least_one})
+    texts = ["No call", '<f>{"a": 1}</f>', 'So <f>{"a": 1}</f>', '<f>{"b": 1}</f> and more', "<f>x</f>"]
+    ours, theirs = (
+        [finishes(side, text, structural_tag=tag) for text in texts] for side in (scheduler, stock)
+    )
+    assert ours == theirs and ours[0] != at_least_one and ours[1]
+
+
+@pytest.mark.parametrize(
+    ("option", "most"),
+    [({"constrained_json_disable_any_whitespace": True}, 0), ({"constrained_json_max_whitespace_cnt": 2}, 2)],
+)
+def test_whitespace_options_bound_a_run_of_it(serve, option, most):
+    scheduler = serve(**option)
+    assert finishes(scheduler, '{"a":' + " " * most + "1}", json_schema=OPEN)
+    assert not finishes(scheduler, '{"a":' + " " * (most + 1) + "1}", json_schema=OPEN)
+
+
+@pytest.mark.parametrize(
+    "option", [{"constrained_json_whitespace_pattern": " ?"}, {"constrained_json_max_whitespace_cnt": -1}]
+)
+def test_an_option_that_cannot_be_served_stops_the_start(serve, option):
+    with pytest.raises(StructuredOutputError, match=next(iter(option)).replace("_", "-")):
+        serve(**option)
+
+
+def test_another_version_of_sglang_gets_a_warning(serve, monkeypatch, caplog):
+    monkeypatch.setattr("sglang.__version__", "9.9.9")
+    serve()
+    assert "this is SGLang 9.9.9" in caplog.text
