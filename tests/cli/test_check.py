@@ -1,7 +1,9 @@
 import json
 import re
+import shlex
 
 from structured_output.cli import main
+from tests.harness import ROOT
 
 
 def test_check_reads_a_wrapped_yaml_tag_and_a_crlf_sample(tmp_path):
@@ -39,11 +41,13 @@ def test_check_takes_several_texts_and_fails_if_one_is_refused(tmp_path, capsys)
     ]
 
 
-def test_check_warns_also_of_a_schema_that_does_not_compile(tmp_path, capsys):
-    schema = {"type": "object", "maxproperties": 1, "required": ["a"], "additionalProperties": False}
-    (path := tmp_path / "s.json").write_text(json.dumps(schema))
-    assert main(["check", "--json-schema", str(path)]) == 2
-    out, err = capsys.readouterr()
-    [warning] = out.splitlines()
-    assert warning.startswith("warning: /maxproperties: ")
-    assert 'the key "a" is required, but it is not declared' in err
+def test_the_manual_shows_what_check_prints(tmp_path, capsys, monkeypatch):
+    page = (ROOT / "docs" / "testing.md").read_text(encoding="utf-8").replace("\\\n", "")
+    wrong, first, second = re.findall(r"```\w+\n(.*?)```", page, re.DOTALL)
+    mended = wrong.replace("priorty", "priority").replace("maxlength", "maxLength").replace("e-mail", "email")
+    monkeypatch.chdir(tmp_path)
+    for schema, session, status in ((wrong, first, 2), (mended, second, 1)):
+        (tmp_path / "ticket.json").write_text(schema)
+        command, _, printed = session.partition("\n")
+        assert main(shlex.split(command)[2:]) == status
+        assert "".join(capsys.readouterr()) == printed
