@@ -57,6 +57,14 @@ def spellings(source: str, limits: Limits) -> dict[str, list[tuple[str, str]]]:
     return {name: [token[:2] for token in body] for name, body in _Reader(source, limits).bodies.items()}
 
 
+def _spliced(option: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
+    """A rule for each alternative makes a large grammar slow for xgrammar to compile."""
+    match option:
+        case (Rule(options=[only]),):
+            return only
+    return option
+
+
 class _Reader:
     def __init__(self, source: str, limits: Limits) -> None:
         self._source = source
@@ -163,7 +171,10 @@ class _Reader:
             else:
                 stacked = 0
                 options[-1].append(self._atom(token, depth))
-        return choice(map(sequence, options))
+        symbol = choice(map(sequence, options))
+        if len(options) > 1 and isinstance(symbol, Rule):
+            symbol.options = [_spliced(option) for option in symbol.options]
+        return symbol
 
     def _bounds(self, token: _Token) -> tuple[int, float]:
         if token.kind == "sign":
