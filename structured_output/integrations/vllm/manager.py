@@ -11,7 +11,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.vllm.options import constraint_for
+from structured_output.integrations.vllm.failures import stop_reason_for
+from structured_output.integrations.vllm.options import constraint_for, engine_options, options_for
 from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split
 from structured_output.integrations.vllm.session import Compiling, Session, parser_error
 from structured_output.manager import StructuredOutputManager
@@ -43,9 +44,11 @@ class VllmStructuredOutputManager:
             )
         self._max_drafts: int = vllm_config.num_speculative_tokens
         self._parser_cls = _parser_class(config)
+        self._max_length: int = vllm_config.model_config.max_model_len
+        manager_options, self._defaults = engine_options(vllm_config.additional_config)
         self._manager: StructuredOutputManager | None = None
         try:
-            self._manager = _build_manager(vllm_config)
+            self._manager = _build_manager(vllm_config, manager_options)
         except StructuredOutputError as error:
             # vLLM builds a manager for every model, also one that will never be asked for a constraint.
             self._unavailable = str(error)
@@ -67,12 +70,15 @@ class VllmStructuredOutputManager:
             return
         params = request.sampling_params
         try:
+            options = options_for(params, self._config, self._defaults)
             answer = Request(
                 request.request_id,
                 (),
-                constraint_for(structured.params, self._config),
+                constraint_for(structured.params, options),
                 stop_token_ids=params.all_stop_token_ids,
                 allowed_token_ids=params.allowed_token_ids,
+                max_tokens=max(min(request.max_tokens, self._max_length - request.num_prompt_tokens), 1),
+                finish_within_budget=options.get("finish_within_budget", False),
             )
             self.manager.grammar_init(answer)
             session = Session(self.manager, answer, self._parser(request), request)
@@ -136,6 +142,7 @@ class VllmStructuredOutputManager:
         session.accept(request, new_token_ids)
         if (error := session.error) is not None:
             logger.error("Structured output failed for request %s: %s", request.request_id, error)
+            request.stop_reason = stop_reason_for(error)
         return error is None
 
     def clear_backend(self) -> None:
@@ -154,7 +161,7 @@ class VllmStructuredOutputManager:
             raise parser_error(error) from error
 
 
-def _build_manager(vllm_config: Any) -> StructuredOutputManager:
+def _build_manager(vllm_config: Any, options: Mapping[str, Any]) -> StructuredOutputManager:
     from vllm.tokenizers import cached_tokenizer_from_config
 
     model = vllm_config.model_config
@@ -166,6 +173,7 @@ def _build_manager(vllm_config: Any) -> StructuredOutputManager:
         vllm_config.structured_outputs_config.backend,
         # There each rank runs its own scheduler, and all must admit a request at the same step.
         synchronous=vllm_config.parallel_config.distributed_executor_backend == "external_launcher",
+        **options,
     )
 
 

@@ -1,22 +1,75 @@
-"""vLLM's options as a constraint."""
+"""The options of the engine and of one request, and the constraint that they make."""
 
 from __future__ import annotations
 
-from typing import Any
+import json
+from collections.abc import Collection, Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from typing import Any, NamedTuple
 
 from structured_output.constraints.constraint import Constraint
+from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.limits import Limits
+
+SECTION = "structured_output"
+
+_LEAST = {"cache_bytes": 0, "shared_mask_bytes": 0, "compile_threads": 1, "mask_threads": 1}
+_FLAGS = ("finish_within_budget", "require_all", "strict", "closed_objects")
+_FOR_A_REQUEST = ("finish_within_budget", "key_order", "require_all", "strict")
+_FOR_THE_ENGINE = ("limits", *_LEAST, "closed_objects", "max_whitespace", "max_digits", *_FOR_A_REQUEST)
+# `vllm_xargs` also serves other plugins, so only a name that is this close to ours counts as misspelt.
+_LIKENESS = 0.87
 
 
-def constraint_for(params: Any, config: Any) -> Constraint:
-    """`params` is a request's `StructuredOutputsParams`, and `config` the engine's."""
-    options: dict[str, Any] = {}
+class EngineOptions(NamedTuple):
+    manager: dict[str, Any]
+    """Arguments of `StructuredOutputManager`."""
+    defaults: dict[str, Any]
+    """The options that every request starts from."""
+
+
+def engine_options(additional_config: Any) -> EngineOptions:
+    """Raises for any option that is unknown or out of range, so that the engine does not start with it."""
+    section = additional_config.get(SECTION, {}) if isinstance(additional_config, Mapping) else {}
+    given = _known(section, _FOR_THE_ENGINE, SECTION)
+    manager: dict[str, Any] = {
+        name: whole_number(name, given.pop(name), least) for name, least in _LEAST.items() if name in given
+    }
+    limit_names = [field.name for field in fields(Limits)]
+    manager["limits"] = Limits(**_known(given.pop("limits", {}), limit_names, f"{SECTION}.limits"))
+    defaults = _with_flags(given)
+    Constraint(json_object=True, **_of_a_constraint(defaults))
+    return EngineOptions(manager, defaults)
+
+
+def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
+    """Those of a request's `vllm_xargs` that are ours."""
+    given = {}
+    for name, value in (extra_args or {}).items():
+        if name in _FOR_A_REQUEST:
+            given[name] = value
+        elif get_close_matches(str(name), (SECTION, *_FOR_THE_ENGINE), 1, _LIKENESS):
+            raise StructuredOutputError(
+                f"unknown option {name!r} in vllm_xargs; a request takes {', '.join(_FOR_A_REQUEST)}"
+            )
+    return _with_flags(given)
+
+
+def options_for(sampling_params: Any, config: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
+    """All of a request's options. `config` is the engine's `StructuredOutputsConfig`."""
+    params, options = sampling_params.structured_outputs, dict(defaults)
     if params.disable_any_whitespace or config.disable_any_whitespace:
         options["max_whitespace"] = 0
-    # Closing the objects of "any object" would leave only {}.
-    if not params.json_object:
-        options["closed_objects"] = (
-            params.disable_additional_properties or config.disable_additional_properties
-        )
+    if params.disable_additional_properties or config.disable_additional_properties:
+        options["closed_objects"] = True
+    elif "closed_objects" not in options:
+        options["closed_objects"] = _vllm_closes_objects(params, config.backend)
+    return options | request_options(sampling_params.extra_args)
+
+
+def constraint_for(params: Any, options: Mapping[str, Any]) -> Constraint:
+    """`params` is a request's `StructuredOutputsParams`."""
     return Constraint(
         json=params.json,
         json_object=bool(params.json_object),
@@ -24,5 +77,40 @@ def constraint_for(params: Any, config: Any) -> Constraint:
         choice=params.choice,
         grammar=params.grammar,
         structural_tag=params.structural_tag,
-        **options,
+        **_of_a_constraint(options),
     )
+
+
+def _vllm_closes_objects(params: Any, backend: str) -> bool:
+    """vLLM's xgrammar backend does, and its others do not. Under auto, the schema decides which it takes."""
+    from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
+
+    if backend != "auto" or params.json is None:
+        return backend != "guidance"
+    try:
+        schema = json.loads(params.json) if isinstance(params.json, str) else params.json
+        return not has_xgrammar_unsupported_json_features(schema)
+    except Exception:
+        return True  # The schema is malformed, and its compile will say where.
+
+
+def _known(given: Any, names: Collection[str], where: str) -> dict[str, Any]:
+    if not isinstance(given, Mapping):
+        raise StructuredOutputError(f"{where} in additional_config must be an object, not {given!r}")
+    for name in given:
+        if name not in names:
+            raise StructuredOutputError(f"unknown option {name!r} in {where}; use {', '.join(names)}")
+    return dict(given)
+
+
+def _with_flags(options: dict[str, Any]) -> dict[str, Any]:
+    """`vllm_xargs` has no booleans, so a flag may also be 1 or 0."""
+    for name in options.keys() & _FLAGS:
+        if options[name] not in (True, False):
+            raise StructuredOutputError(f"{name} must be true, false, 1 or 0, not {options[name]!r}")
+        options[name] = bool(options[name])
+    return options
+
+
+def _of_a_constraint(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if name != "finish_within_budget"}

@@ -1,11 +1,13 @@
 import importlib.util
 import os
+from copy import copy
 
 import pytest
 import torch
 from transformers import AutoConfig, AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+DRAFTS = 3
 
 if importlib.util.find_spec("vllm"):
     os.environ.update(
@@ -36,6 +38,8 @@ def thinker(tmp_path_factory):
 def plugin(monkeypatch):
     """The plugin, switched on for one test."""
     import vllm
+    from vllm.entrypoints.serve.instrumentator import metrics
+    from vllm.v1.core.sched.scheduler import Scheduler
     from vllm.v1.engine import core
 
     from structured_output.integrations.vllm.plugin import register
@@ -43,7 +47,63 @@ def plugin(monkeypatch):
     for owner, name in (
         (core, "StructuredOutputManager"),
         (vllm.SamplingParams, "_validate_structured_outputs"),
+        (Scheduler, "update_from_output"),
+        (metrics, "attach_router"),
+        (metrics, "get_prometheus_registry"),
     ):
         monkeypatch.setattr(owner, name, getattr(owner, name))
     monkeypatch.setenv("STRUCTURED_OUTPUT_VLLM", "1")
+    monkeypatch.setenv("VLLM_RAY_EXTRA_ENV_VARS_TO_COPY", "MINE")
     register()
+
+
+@pytest.fixture(scope="session")
+def base_config(thinker):
+    from vllm import EngineArgs
+
+    drafts = {"method": "ngram", "num_speculative_tokens": DRAFTS, "prompt_lookup_max": 3}
+    return EngineArgs(thinker, max_model_len=512, speculative_config=drafts).create_engine_config()
+
+
+@pytest.fixture(scope="session")
+def tokenizer(base_config):
+    from vllm.tokenizers import cached_tokenizer_from_config
+
+    return cached_tokenizer_from_config(base_config.model_config)
+
+
+@pytest.fixture
+def build(base_config):
+    """Builds the plugin's manager, or another. `options` are vLLM's, and `ours` the plugin's."""
+    from vllm.config import StructuredOutputsConfig
+
+    from structured_output.integrations.vllm import VllmStructuredOutputManager
+
+    built = []
+
+    def build(manager_cls=None, launcher="external_launcher", model=None, ours=None, **options):
+        config = copy(base_config)
+        config.structured_outputs_config = StructuredOutputsConfig(**options)
+        config.parallel_config, config.model_config = copy(config.parallel_config), copy(config.model_config)
+        config.parallel_config.distributed_executor_backend = launcher
+        config.additional_config = {} if ours is None else {"structured_output": ours}
+        vars(config.model_config).update(model or {})
+        built.append((manager_cls or VllmStructuredOutputManager)(config))
+        return built[-1]
+
+    yield build
+    for manager in built:
+        manager.clear_backend()
+
+
+@pytest.fixture
+def admit(tokenizer):
+    from vllm.sampling_params import StructuredOutputsParams
+
+    from tests.integrations.vllm.driving import admitted
+
+    def admit(manager, prompt="Hi", sampling=None, request=None, **constraint):
+        structured = StructuredOutputsParams(**constraint)
+        return admitted(manager, tokenizer, tokenizer.encode(prompt), structured, sampling, **request or {})
+
+    return admit

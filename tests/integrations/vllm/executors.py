@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from transformers import AutoModelForCausalLM
+from transformers import AutoModelForCausalLM, AutoTokenizer
 from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.executor.abstract import Executor
 from vllm.v1.kv_cache_interface import AttentionSpec
@@ -133,6 +133,27 @@ class ScriptedExecutor(_Worker):
         return [
             int(self.random.integers(self.width)) if self.random.random() < 0.2 else token for token in drafts
         ]
+
+
+class ObedientExecutor(_Worker):
+    """A model that wants to write what its prompt has between « and ». If kept from that, it wants to end."""
+
+    def _init_executor(self):
+        super()._init_executor()
+        self.tokenizer = AutoTokenizer.from_pretrained(self.model_config.model)
+        self.endings = np.zeros(self.width)
+        for rank, text in enumerate(["\n", "1", '"', "]", "}", "</tool_call>", self.tokenizer.eos_token], 1):
+            self.endings[self.tokenizer.encode(text)] = rank
+
+    def logits(self, name, tokens):
+        start = self.prompt_lengths[name]
+        wanted = self.tokenizer.decode(tokens[:start]).split("«")[1].split("»")[0]
+        # The marker itself would end the reasoning in the prompt.
+        script = self.tokenizer.encode(wanted.replace("¶", "</think>"))
+        logits, written = self.endings.copy(), len(tokens) - start
+        if tokens[start:] == script[:written]:
+            logits[script[written : written + 1]] = 99
+        return logits
 
 
 def _done(value, non_block):

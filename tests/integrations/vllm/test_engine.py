@@ -87,6 +87,7 @@ def test_a_mixed_batch_on_a_real_model(start):
     assert (colour.text, sum_.text, free.text) == (" blue", " 2!", " Paris")
     assert {output.finish_reason for output in (person, year, colour, answer, sum_)} == {"stop"}
     assert (broken.finish_reason, broken.text) == ("error", "")
+    assert "regex" in broken.stop_reason
 
 
 @pytest.mark.parametrize("overlapped", [False, True], ids=["Scheduler", "AsyncScheduler"])
@@ -178,7 +179,7 @@ def test_options_and_failures_of_single_requests(start, thinker):
         results = llm.generate(prompts, [sampling for _, sampling in batch], use_tqdm=False)
         return [result.outputs[0] for result in results]
 
-    stopped, endless, huge, nested, empty = run(
+    stopped, endless, huge, nested, empty, repeated = run(
         ("12!", params(regex=r"\d+", stop_token_ids=[bang])),
         (
             "12",
@@ -189,11 +190,13 @@ def test_options_and_failures_of_single_requests(start, thinker):
         ("", params(json={"const": 10**30})),
         ("", params(json='{"items":' * 500 + "{}" + "}" * 500)),
         ("", params(choice=[])),
+        ("[1,1]", params(json={"type": "array", "uniqueItems": True})),
     )
     assert (stopped.text, stopped.finish_reason, stopped.stop_reason) == ("12", "stop", bang)
     assert (endless.text, len(endless.token_ids), endless.finish_reason) == ("12", 6, "length")
     assert json.loads(huge.text) == 10**30
-    assert nested.finish_reason == empty.finish_reason == "error"
+    assert nested.finish_reason == empty.finish_reason == repeated.finish_reason == "error"
+    assert "uniqueItems" in repeated.stop_reason
     with pytest.raises(VLLMValidationError, match="exactly one of"):
         run(("", params(json_object=False)))
     assert run(("no", params(choice=["yes", "no"])))[0].text == "no"

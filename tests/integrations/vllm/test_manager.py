@@ -3,7 +3,6 @@
 import json
 import random
 import time
-from copy import copy
 
 import numpy as np
 import pytest
@@ -11,74 +10,16 @@ import pytest
 pytest.importorskip("vllm")
 
 import vllm
-from vllm.config import StructuredOutputsConfig
-from vllm.sampling_params import StructuredOutputsParams
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
 from structured_output import StructuredOutputError
-from structured_output.integrations.vllm import VllmStructuredOutputManager
 from structured_output.integrations.vllm import manager as adapter
+from tests.integrations.vllm.conftest import DRAFTS
+from tests.integrations.vllm.driving import accept, is_free, rows
 from tests.integrations.vllm.executors import flags
 
-DRAFTS = 3
 OBJECT = {"type": "object", "properties": {"a": {"type": "integer"}}}
-
-
-@pytest.fixture(scope="module")
-def base_config(thinker):
-    drafts = {"method": "ngram", "num_speculative_tokens": DRAFTS, "prompt_lookup_max": 3}
-    return vllm.EngineArgs(thinker, max_model_len=128, speculative_config=drafts).create_engine_config()
-
-
-@pytest.fixture(scope="module")
-def tokenizer(base_config):
-    return vllm.tokenizers.cached_tokenizer_from_config(base_config.model_config)
-
-
-@pytest.fixture
-def build(base_config):
-    built = []
-
-    def build(manager_cls=VllmStructuredOutputManager, launcher="external_launcher", model=None, **options):
-        config = copy(base_config)
-        config.structured_outputs_config = StructuredOutputsConfig(**options)
-        config.parallel_config, config.model_config = copy(config.parallel_config), copy(config.model_config)
-        config.parallel_config.distributed_executor_backend = launcher
-        vars(config.model_config).update(model or {})
-        built.append(manager_cls(config))
-        return built[-1]
-
-    yield build
-    for manager in built:
-        manager.clear_backend()
-
-
-@pytest.fixture
-def admit(tokenizer):
-    def admit(manager, prompt="Hi", sampling=None, request=None, **constraint):
-        structured = StructuredOutputsParams(**constraint)
-        structured._backend = "xgrammar"
-        params = vllm.SamplingParams(structured_outputs=structured, **sampling or {})
-        params.update_from_generation_config({}, tokenizer.eos_token_id)
-        admitted = Request("r", tokenizer.encode(prompt), params, None, **request or {})
-        manager.grammar_init(admitted)
-        return admitted
-
-    return admit
-
-
-def accept(manager, request, tokens):
-    request.append_output_token_ids(tokens)
-    return manager.accept_tokens(request, tokens)
-
-
-def rows(manager, request, drafts=()):
-    return manager.grammar_bitmask({"r": request}, ["r"], {"r": list(drafts)}).copy()
-
-
-def is_free(row):
-    return flags(row).mean() > 0.99
 
 
 @pytest.mark.parametrize("parser", ["qwen3", "deepseek_r1", "olmo3"])
@@ -165,28 +106,6 @@ def test_a_parser_from_a_plugin_file_that_raises_fails_its_request_alone(build, 
     assert not accept(manager, unlucky, [100])
     assert "ZeroDivisionError" in str(unlucky.structured_output_request.grammar.error)
     assert accept(manager, other, tokenizer.encode("so</think>a"))
-
-
-@pytest.mark.parametrize(
-    ("options", "constraint", "spaces", "extras"),
-    [
-        ({}, {"json": OBJECT}, True, True),
-        ({"backend": "xgrammar", "disable_any_whitespace": True}, {"json": OBJECT}, False, True),
-        ({"backend": "guidance", "disable_additional_properties": True}, {"json": OBJECT}, True, False),
-        ({"backend": "guidance", "disable_additional_properties": True}, {"json_object": True}, True, True),
-        ({}, {"json": OBJECT, "disable_any_whitespace": True}, False, True),
-        ({}, {"json": OBJECT, "disable_additional_properties": True}, True, False),
-    ],
-)
-def test_backend_whitespace_and_additional_properties(
-    build, admit, tokenizer, options, constraint, spaces, extras
-):
-    manager = build(**options)
-    for text, is_valid in ('{"a":1}', True), ('{"a": 1}', spaces), ('{"a":1,"b":2}', extras):
-        request = admit(manager, **constraint)
-        assert accept(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id]) == is_valid
-    if "backend" in options:
-        assert request.structured_output_request.grammar.answer.backend == options["backend"]
 
 
 def test_a_structural_tag(build, admit, tokenizer):

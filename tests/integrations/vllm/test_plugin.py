@@ -8,6 +8,8 @@ import pytest
 pytest.importorskip("vllm")
 
 import vllm
+from vllm.ray.ray_env import get_env_vars_to_copy
+from vllm.v1.core.sched.scheduler import Scheduler
 from vllm.v1.engine import core
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
@@ -32,8 +34,15 @@ def test_installed_but_off_it_changes_nothing(register, monkeypatch, value):
 
 
 def test_it_can_be_registered_twice(plugin, register):
+    update = Scheduler.update_from_output
     register()
     assert core.StructuredOutputManager is VllmStructuredOutputManager
+    assert Scheduler.update_from_output is update
+
+
+def test_ray_is_told_to_copy_the_switch(plugin):
+    vllm.envs.disable_envs_cache()
+    assert {"STRUCTURED_OUTPUT_VLLM", "MINE"} <= get_env_vars_to_copy()
 
 
 def test_a_misspelt_switch_is_refused(register, monkeypatch):

@@ -1,0 +1,116 @@
+"""vLLM's options and the plugin's own, for the engine and for one request."""
+
+import json
+
+import pytest
+
+pytest.importorskip("vllm")
+
+from vllm.sampling_params import SamplingParams, StructuredOutputsParams
+from vllm.v1.structured_output import StructuredOutputManager as StockManager
+
+from structured_output import StructuredOutputError
+from structured_output.integrations.vllm.options import request_options
+from tests.integrations.vllm.driving import accept, admitted, writes
+
+NUMBER = {"type": "integer"}
+OBJECT = {"type": "object", "properties": {"a": NUMBER}}
+PAIR = {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}}
+
+
+@pytest.fixture
+def finishes(admit, tokenizer):
+    def finishes(manager, text, xargs=None, **constraint):
+        request = admit(manager, sampling={"extra_args": xargs}, **constraint)
+        return accept(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id])
+
+    return finishes
+
+
+@pytest.mark.parametrize("backend", ["auto", "xgrammar", "guidance"])
+def test_objects_are_closed_where_vllm_closes_them(build, base_config, tokenizer, backend):
+    ours, stock = build(backend=backend), build(StockManager, backend=backend)
+    tag = {"structures": [{"begin": "<f>", "schema": OBJECT, "end": "</f>"}], "triggers": ["<f"]}
+    cases = [
+        ('{"a":2,"z":2}', {"json": OBJECT}),
+        ('{"a":2,"z":2}', {"json": OBJECT | {"additionalProperties": True}}),
+        ('{"a":{"z":2}}', {"json": {"type": "object", "properties": {"a": {"type": "object"}}}}),
+        ('{"z":2}', {"json_object": True}),
+        ('<f>{"a":2,"z":2}</f>', {"structural_tag": json.dumps(tag)}),
+    ]
+    if backend != "xgrammar":  # That one refuses multipleOf, so auto turns to guidance.
+        cases.append(('{"a":2,"z":2}', {"json": OBJECT | {"properties": {"a": NUMBER | {"multipleOf": 2}}}}))
+    for text, constraint in cases:
+        verdicts = []
+        for manager in ours, stock:
+            params = SamplingParams(structured_outputs=StructuredOutputsParams(**constraint))
+            config = stock.vllm_config.structured_outputs_config
+            params._validate_structured_outputs(base_config.model_config, config, tokenizer)
+            if params.structured_outputs.structural_tag and backend == "guidance":
+                continue  # vLLM takes this trigger for a special token.
+            request = admitted(manager, tokenizer, [1], params.structured_outputs)
+            verdicts.append(writes(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id]))
+        assert verdicts[:1] == verdicts[1:], constraint
+
+
+@pytest.mark.parametrize(
+    ("options", "flags", "spaces", "extras"),
+    [
+        ({"backend": "xgrammar", "disable_any_whitespace": True}, {}, False, False),
+        ({"backend": "guidance", "disable_additional_properties": True}, {}, True, False),
+        ({"ours": {"max_whitespace": 0, "closed_objects": False}}, {}, False, True),
+        ({"backend": "guidance"}, {"disable_any_whitespace": True}, False, True),
+        ({"ours": {"closed_objects": False}}, {"disable_additional_properties": True}, True, False),
+    ],
+)
+def test_whitespace_and_additional_properties(build, finishes, options, flags, spaces, extras):
+    manager = build(**options)
+    for text, is_valid in ('{"a":1}', True), ('{"a": 1}', spaces), ('{"a":1,"b":2}', extras):
+        assert finishes(manager, text, json=OBJECT, **flags) == is_valid
+    assert finishes(manager, '{"z":1}', json_object=True, **flags)
+    assert {backend for backend, _ in manager.manager.stats().requests} == {
+        options.get("backend", "guidance")
+    }
+
+
+def test_a_request_overrides_the_engines_defaults(build, finishes):
+    manager = build(ours={"key_order": "any", "require_all": True})
+    assert finishes(manager, '{"b":1,"a":2}', json=PAIR)
+    assert not finishes(manager, '{"b":1,"a":2}', {"key_order": "declared"}, json=PAIR)
+    assert not finishes(manager, '{"a":2}', json=PAIR)
+    assert finishes(manager, '{"a":2}', {"require_all": 0}, json=PAIR)
+
+
+def test_the_engines_limits_and_cache_size(build, admit, finishes):
+    manager = build(ours={"limits": {"max_choices": 2}, "cache_bytes": 0})
+    assert "max_choices=2" in str(admit(manager, choice=list("abc")).structured_output_request.grammar)
+    assert finishes(manager, "a", choice=list("ab"))
+    assert manager.manager.stats().cache_bytes == 0
+
+
+@pytest.mark.parametrize(
+    ("section", "cause"),
+    [
+        ({"cache_size": 1}, "unknown option 'cache_size'"),
+        ({"limits": {"max_sise": 1}}, "unknown option 'max_sise' in structured_output.limits"),
+        ({"limits": {"max_size": 0}}, "max_size"),
+        ({"limits": 5}, "must be an object"),
+        ({"mask_threads": 0}, "mask_threads"),
+        ({"key_order": "sorted"}, "key_order"),
+        ({"strict": "false"}, "strict must be"),
+        ([], "must be an object"),
+    ],
+)
+def test_the_engine_does_not_start_with_a_wrong_option(build, section, cause):
+    with pytest.raises(StructuredOutputError, match=cause):
+        build(ours=section)
+
+
+@pytest.mark.parametrize("name", ["finish_within_buget", "keyorder", "max_whitespace", "structured_output"])
+def test_a_request_option_that_is_meant_for_us_is_never_ignored(name):
+    with pytest.raises(StructuredOutputError, match=f"unknown option '{name}'"):
+        request_options({name: 1})
+
+
+def test_the_options_of_other_plugins_are_left_alone():
+    assert request_options({"kv_transfer_params": {}, "restrict": 1, "strict": 1}) == {"strict": True}
