@@ -7,6 +7,7 @@ from it, and then the content that the client gets would not be the text that wa
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 
@@ -39,3 +40,15 @@ def find_split(parser: Any, history: Sequence[int], length: int, tokens: list[in
         if parser.is_reasoning_end_streaming(so_far, (token,)):
             return Split(count, count)
     return None
+
+
+def possible_answers(parser: Any, tokenizer: Any, output: list[int]) -> list[list[int]]:
+    """For an output whose reasoning never ended: its content as the parser sees it, and all of it."""
+    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+
+    text = tokenizer.decode(output, skip_special_tokens=False)
+    parts = None
+    with suppress(NotImplementedError):  # Some parsers leave the split to another class.
+        parts = parser.extract_reasoning(text, ChatCompletionRequest(messages=[]))
+    content = parts and parts[1]
+    return [tokenizer.encode(content.strip(), add_special_tokens=False), output] if content else [output]

@@ -10,7 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split, find_split
+from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split, find_split, possible_answers
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request, Status
 
@@ -67,9 +67,23 @@ class Session:
             self.answer.append_output_token_ids(tokens[split.answer_start :])
             self._manager.advance(self.answer)
         elif request.is_finished() and request.get_finished_reason().name == "STOP":
-            self._error = self._error or StructuredOutputError(
-                "the model stopped while reasoning, so no answer was produced"
-            )
+            self._error = self._error or self._finish_unconstrained(list(request.output_token_ids))
+
+    def _finish_unconstrained(self, output: list[int]) -> StructuredOutputError | None:
+        """The parser reported no end of the reasoning. The model may have written a valid answer anyway."""
+        try:
+            answers = possible_answers(self._parser, self._manager.tokenizer, output[:-1])
+        except Exception as error:
+            return parser_error(error)
+        for answer in answers:
+            tokens = [*answer, output[-1]]
+            if self._manager.validate_tokens(self.answer, tokens) == tokens:
+                self.answer.append_output_token_ids(tokens)
+                self._manager.advance(self.answer)
+                return None
+        return StructuredOutputError(
+            "the model stopped while reasoning, and wrote no valid answer", kind="invalid_output"
+        )
 
     def _begin_turn(self, request: Any, reasoning_ended: bool | None) -> None:
         self._prompt_length: int = request.num_prompt_tokens
