@@ -235,9 +235,8 @@ def test_each_kind_of_failure_stays_in_its_request(manager, person, gpt2):
 
 
 def test_auto_mixes_backends_in_one_batch(auto):
-    nested = Constraint(
-        grammar='root ::= stem "s" tail\nstem ::= [a-z]+ | "<" root\ntail ::= "!" | "(" root ")"'
-    )
+    grammar = 'root ::= stem "s" tail\nstem ::= [a-z]+ | "<" root\ntail ::= "!" | "(" root ")"'
+    nested = Constraint(structural_tag={"format": {"type": "grammar", "grammar": grammar}})
     requests = [start(auto, PERSON, "json"), start(auto, nested, "nested")]
     assert [request.backend for request in requests] == ["guidance", "xgrammar"]
     for row, request in zip(auto.masks(requests).bitmask, requests, strict=True):

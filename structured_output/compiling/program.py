@@ -35,6 +35,9 @@ def build_program(
     """With "auto", the first backend that serves the constraint in full and at speed, or else at all."""
     limits.check("max_size", len(constraint.source), "the size of the constraint")
     attempts = [(name, False) for name in NAMES] if backend == "auto" else [(backend, True)]
+    if backend == "auto" and constraint.kind == "grammar":
+        # Even one character at a time, llguidance's masks cost far less than xgrammar's.
+        attempts = [(name, True) for name in NAMES]
     refusals = []
     for name, last_resort in attempts:
         try:

@@ -88,7 +88,8 @@ CASES = {
     "GBNF repeat of repeats": (Constraint(grammar='root ::= (("a"{999}){999}){999}'), "max_size"),
     "GBNF stacked repeats": (Constraint(grammar='root ::= "a"' + "*" * 5000), "max_nesting"),
     "Lark doubling": (rules(60, "R{0}: R{1} R{1}", 'R{}: "b"\nstart: R0'), "max_size"),
-    "Lark rule of itself": (Constraint(grammar='start: "a" x\nx: x*'), "nothing but itself"),
+    "Lark rule of itself": (Constraint(grammar='start: "a" x\nx: x{0,}'), "nothing but itself"),
+    "plain Lark rules of each other": (Constraint(grammar='start: "a" x\nx: x* | y\ny: [x]+'), "a"),
     "Lark rules of each other": (
         Constraint(grammar='start: "a" x\nx: [y] // "b"\ny: (x){2,}\n%ignore " "'),
         "nothing but itself",

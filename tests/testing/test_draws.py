@@ -12,10 +12,11 @@ from tests.random_schemas import realistic_schema
 
 
 def test_random_outputs_find_the_end_of_a_lark_grammar(auto):
-    for text in random_outputs(auto, Constraint(grammar=r'start: /[^\n]+/ "\n" "END"'), 2, max_tokens=32):
+    lines = Constraint(grammar='%llguidance {}\nstart: /[^\\n]+/ "\\n" "END"')
+    for text in random_outputs(auto, lines, 2, max_tokens=32):
         assert text.endswith("\nEND")
     with pytest.raises(StructuredOutputError, match="no end within max_tokens=2"):
-        random_outputs(auto, Constraint(grammar='start: "a b c d"'), max_tokens=2)
+        random_outputs(auto, Constraint(grammar='%llguidance {}\nstart: "a b c d"'), max_tokens=2)
 
 
 @pytest.mark.parametrize("readable", [True, False])

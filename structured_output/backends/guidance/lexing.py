@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import lru_cache
 from itertools import product
+from math import inf
 
 from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol, innermost, outline
@@ -64,6 +65,25 @@ def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
         return True
     text = without_blank(unit)
     return (unit is not rival and _overlap(text, rival)) or _overlap(seq(text, next_char, ANYTHING), rival)
+
+
+def running_on(root: Rule, skipped: set[Term]) -> list[Term]:
+    """The endless terms that could take the first character of the next one, leaving `skipped` out.
+
+    Raises TooLargeError.
+    """
+    _, follow = _first_and_follow(root)
+    return [
+        unit
+        for unit, units in follow.items()
+        if isinstance(unit, Term) and unit.longest == inf and unit not in skipped
+        if goes_on_with(unit, _first_chars(units - skipped))
+    ]
+
+
+def goes_on_with(term: Term, char: Term) -> bool:
+    """Whether `term` can take `char` at a place where it could end."""
+    return _overlap(seq(without_blank(term), char, ANYTHING), term)
 
 
 def _alike_in_first_byte(term: Term) -> Term:

@@ -1,4 +1,4 @@
-"""Looks over a Lark grammar, which the engines parse themselves."""
+"""Looks over the text of a Lark grammar in any dialect, before `lark` or an engine parses it."""
 
 from __future__ import annotations
 
@@ -25,20 +25,11 @@ _TOKEN_IDS = re.compile(r"<\[([\d,\s^*-]++)\]>")
 
 
 def check_lark(source: str, limits: Limits) -> None:
-    bare = _OPAQUE.sub(lambda found: " " if found[0].startswith(_NO_TEXT) else ' " ', source)
-    unquoted = _OPAQUE.sub(lambda found: found[0] if found[0][0] == "/" else " ", source)
-    brackets = re.findall(r"[()]", re.sub(r"\\.", "", unquoted))
-    depth = max(accumulate(1 if char == "(" else -1 for char in brackets), default=0)
-    limits.check("max_nesting", depth, "the nesting of the grammar")
-    checkpoint()
-    counts = _COUNT.findall(_TOKEN_IDS.sub("", unquoted))
-    limits.check("max_repeat", max(map(int, counts), default=0), "a repeat count in the grammar")
-    pieces = _DEFINITION.split(bare)
-    bodies = dict(zip(pieces[1::2], pieces[2::2], strict=True))
-    limits.check("max_rules", len(bodies), "the grammar")
-    checkpoint()
-    uses = {name: [used for used in _NAME.findall(body) if used in bodies] for name, body in bodies.items()}
-    _check_terminals(uses, limits)
+    """For a grammar that an engine will read itself."""
+    check_lark_size(source, limits)
+    bare = _bare(source)
+    bodies = _bodies(bare)
+    uses = _uses(bodies)
     _check_empty_cycles(bodies)
     # A nested grammar has names of its own, and a directive may add to a rule.
     if _find_cycle(uses) and not re.search("%(?:lark|extend|override)", bare):
@@ -46,10 +37,40 @@ def check_lark(source: str, limits: Limits) -> None:
         if "start" in endless:
             name = next((name for name in endless if name in uses[name]), "start")[:40]
             raise StructuredOutputError(f"unsatisfiable grammar: the rule {name!r} can never end")
+
+
+def check_lark_size(source: str, limits: Limits) -> None:
+    unquoted = _OPAQUE.sub(lambda found: found[0] if found[0][0] == "/" else " ", source)
+    brackets = re.findall(r"[()]", re.sub(r"\\.", "", unquoted))
+    depth = max(accumulate(1 if char == "(" else -1 for char in brackets), default=0)
+    limits.check("max_nesting", depth, "the nesting of the grammar")
+    checkpoint()
+    counts = _COUNT.findall(_TOKEN_IDS.sub("", unquoted))
+    limits.check("max_repeat", max(map(int, counts), default=0), "a repeat count in the grammar")
+    bodies = _bodies(_bare(source))
+    limits.check("max_rules", len(bodies), "the grammar")
+    uses = _uses(bodies)
+    _check_terminals(uses, limits)
     level, distance = {"start"}, 0
     while level := {name for user in level for name in uses.pop(user, ())} & uses.keys():
         distance += 1
         limits.check("max_depth", distance, "the chain of rules")
+
+
+def _bare(source: str) -> str:
+    """`source` with no comments, and a lone `"` for each string and regex."""
+    return _OPAQUE.sub(lambda found: " " if found[0].startswith(_NO_TEXT) else ' " ', source)
+
+
+def _bodies(bare: str) -> dict[str, str]:
+    checkpoint()
+    pieces = _DEFINITION.split(bare)
+    return dict(zip(pieces[1::2], pieces[2::2], strict=True))
+
+
+def _uses(bodies: dict[str, str]) -> dict[str, list[str]]:
+    checkpoint()
+    return {name: [used for used in _NAME.findall(body) if used in bodies] for name, body in bodies.items()}
 
 
 def _find_cycle(uses: Mapping[str, Iterable[str]]) -> list[str]:

@@ -2,11 +2,17 @@
 
 from __future__ import annotations
 
+from contextlib import suppress
+
 from structured_output.backends.interface import Abilities, Lark, Rules
 from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.gbnf import is_gbnf, read_gbnf
 from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
-from structured_output.constraints.grammars.lark_limits import check_lark, ids_named
+from structured_output.constraints.grammars.lark_definitions import NotPlainError, parse_lark
+from structured_output.constraints.grammars.lark_limits import check_lark, check_lark_size, ids_named
+from structured_output.constraints.grammars.lark_rules import LarkReader
+from structured_output.constraints.grammars.lark_stops import without_stops
+from structured_output.constraints.grammars.lark_words import for_lexer
 from structured_output.constraints.result import Reading, settled
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
@@ -20,7 +26,13 @@ def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: L
     named = vocabulary.named_in([spelled])
     if not is_lark:
         return Reading(Rules(settled(read_gbnf(text, limits), "grammar", limits)), named)
+    check_lark_size(text, limits)
+    with suppress(NotPlainError):
+        grammar = parse_lark(text)
+        if engine.name == "guidance" and (lexed := for_lexer(grammar, limits)):
+            return Reading(Lark(lexed), named)
+        return Reading(Rules(settled(LarkReader(grammar, limits).read(), "grammar", limits)), named)
     check_lark(text, limits)
     check_inline_schemas(text, limits, for_xgrammar=engine.name == "xgrammar")
     checkpoint(slow=True)  # Its length says little about how long an engine will take.
-    return Reading(Lark(text), named | ids_named(spelled, vocabulary.special))
+    return Reading(Lark(without_stops(text)), named | ids_named(spelled, vocabulary.special))
