@@ -53,6 +53,11 @@ def test_a_mistake_in_a_schema_gets_one_warning(schema, warning):
         (Constraint(regex="\bword"), "double the backslash"),
         (Constraint(grammar='root ::= "a"\nspare ::= "b"'), "the rule spare is never used"),
         (Constraint(grammar='root ::= "a" | b\nb ::= list\nlist ::= "," list'), "rule list can never end"),
+        (Constraint(grammar='start: "a" -> spare\nspare: "b"'), "the rule spare is never used"),
+        (Constraint(grammar='start: "a" | b\nb: list+\nlist: ("," list)'), "rule list can never end"),
+        (Constraint(grammar="start: WORD\nWORD: /[a-zA-z]+/i"), "in the rule WORD, the range A-z"),
+        (Constraint(grammar='start: "1"\n%ignore /[A-z]/'), "in %ignore, the range A-z"),
+        (Constraint(grammar="start: missing"), "'missing' is not defined"),
         (Constraint(grammar="root ::= [a-zA-z]"), "in the rule root, the range A-z"),
         (
             Constraint(
@@ -80,6 +85,9 @@ def test_a_mistake_in_a_regex_or_a_grammar_gets_one_warning(constraint, warning)
         Constraint(json={"type": "string", "minItems": 0}),
         Constraint(regex=r"[ -~][a-zA-Z0-9_.-]\[A-z\][&|][+\-=]"),
         Constraint(choice=["[A-z]"]),
+        Constraint(grammar='start: a{b}\na{x}: x [a{x}]\nb: "[A-z]" b*\nGAP: " "\n%ignore GAP'),
+        Constraint(grammar="start: INT\n%import common (INT, WS)"),
+        Constraint(grammar='start: %json {"type": "null"}'),
         Constraint(grammar='root ::= "[A-z]" root | "" # spare ::= "b"'),
     ],
 )
