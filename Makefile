@@ -33,6 +33,7 @@ bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.isolation
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.forced
+	$(if $(DATA),$(BIN)/python -m benchmarks.tools $(DATA_OPTION))
 
 # Beside vLLM where its environment can be built, and beside the bare engines elsewhere.
 bench-speed: .venv/installed
@@ -47,9 +48,10 @@ bench-exact: .venv/installed
 	$(BIN)/python -m benchmarks.sharing $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.soak --cache-mb 32
 
-.venv/installed: requirements/dev.txt pyproject.toml
+.venv/installed: requirements/dev.txt requirements/templates.txt pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install -q -r requirements/dev.txt -e .
+	$(BIN)/pip install -q --no-deps -r requirements/templates.txt
 	touch $@
 
 # vLLM asks for GPU packages that its scheduler does not need, so the list is whole and nothing is resolved.

@@ -55,11 +55,23 @@ _THINK = Format(start="<think>", end="</think>")
 FORMATS = [
     replace(_THINK, name="deepseek_r1", switches=()),
     replace(_THINK, name="deepseek_v3"),
+    replace(
+        _THINK,
+        name="deepseek_v4",
+        implicit_end=("<｜DSML｜function_calls>", "<｜DSML｜tool_calls>", "<｜DSML｜ calls>"),
+    ),
     replace(_THINK, name="qwen3", implicit_end="<tool_call>"),
     replace(_THINK, name="glm45", start=("<think>", "\n<think>"), implicit_end="<tool_call>"),
     replace(_THINK, name="kimi_k2", implicit_end="<|tool_calls_section_begin|>"),
     replace(_THINK, name="olmo3", as_text=True),
     replace(_THINK, name="minimax_m2", implicit_end="<minimax:tool_call>", switches=()),
+    Format(name="minimax_m3", start="<mm:think>", end="</mm:think>", implicit_end="]<]minimax[>[<tool_call>"),
+    Format(
+        name="kimi_k3",
+        start="<|open|>think<|sep|>",
+        end="<|open|>response<|sep|>",
+        closing="<|close|>think<|sep|><|open|>response<|sep|>",
+    ),
     replace(_THINK, name="step3p5", implicit_end="<tool_call>", switches=()),
     replace(_THINK, name="ernie45", after_end="<response>"),
     Format(name="mistral", start="[THINK]", end="[/THINK]", implicit_end="[TOOL_CALLS]"),
@@ -68,14 +80,19 @@ FORMATS = [
         # A message on any channel keeps the gate shut until its header ends.
         start=("<|channel|>analysis<|message|>", "<|channel|>final", "<|channel|>commentary"),
         end=f"<|channel|>final{NOTE}<|message|>",
-        implicit_end=("<|channel|>commentary to=functions.", f"<|start|>assistant{ANSWER} to=functions."),
+        # A server takes a message with a recipient for a call, whatever its channel.
+        implicit_end=(
+            *(f"<|channel|>{channel} to=" for channel in ("commentary", "analysis", "final")),
+            f"<|start|>assistant{ANSWER} to=",
+        ),
         closing="<|end|><|start|>assistant<|channel|>final<|message|>",
         switches=(),
     ),
     Format(
         name="granite",
-        start=("Here is my thought process:", "Here's my thought process:"),
-        end=("Here is my response:", "Here's my response:"),
+        # The sentences are those of Granite 3.2, and the tags those of 3.3.
+        start=("Here is my thought process:", "Here's my thought process:", "<think>"),
+        end=("Here is my response:", "Here's my response:", f"</think>{NOTE}<response>"),
         as_text=True,
     ),
     Format(name="hunyuan_a13b", start="<think>\n", end="</think>\n<answer>\n", as_text=True),

@@ -3,26 +3,32 @@
 from __future__ import annotations
 
 import logging
-import re
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
 from reasoners.formats import FORMATS, Format
 from reasoners.matcher import MarkerReasoner
+from reasoners.names import plain
 from reasoners.spellings import Spellings, spellings_of
 
 ReasonerFactory = Callable[..., MarkerReasoner]
 
 logger = logging.getLogger(__name__)
 _formats = {format.name: format for format in FORMATS}
-_ALIASES = {
-    "openaigptoss": "gpt_oss",
-    "deepseekv31": "deepseek_v3",
-    "glm46": "glm45",
-    "glm47": "glm45",
-    "step35": "step3p5",
+# Every name of a format for tool calls is here, so that one name serves for both.
+_OTHER_NAMES = {
+    "deepseek_v3": ["deepseek_v3_1", "llama", "llama3_json", "llama4_json"],
+    "deepseek_v4": ["deepseek_v3_2", "deepseek_v4_1"],
+    "glm45": ["glm46", "glm47", "glm5"],
+    "gpt_oss": ["harmony", "openai", "openai_gptoss"],
+    "kimi_k2": ["kimi"],
+    "minimax_m2": ["minimax"],
+    "qwen3": ["hermes", "qwen3_json", "qwen3_xml", "qwen_3_5", "qwen_3_coder", "mimo", "exaone"],
+    "step3p5": ["step35"],
 }
+_ALIASES = {plain(alias): name for name, aliases in _OTHER_NAMES.items() for alias in aliases}
 
 # The first row wins whose entries are all in the vocabulary and whose words are all in the chat template.
 _EVIDENCE = [
@@ -31,12 +37,17 @@ _EVIDENCE = [
     ("cohere", "<|START_THINKING|> <|END_THINKING|>", ""),
     ("seed_oss", "<seed:think> </seed:think>", ""),
     ("mistral", "[THINK] [/THINK]", ""),
+    ("kimi_k3", "<|open|> <|close|> <|sep|>", ""),
+    ("minimax_m3", "</mm:think>", ""),
     ("minimax_m2", "</think> <minimax:tool_call>", ""),
     ("kimi_k2", "</think> <|tool_calls_section_begin|>", ""),
     ("glm45", "</think> [gMASK]", ""),
+    ("granite", "", "<think></think> <response></response>"),
     ("ernie45", "</think> <response>", ""),
     ("hunyuan_a13b", "", "<think> <answer>"),
     ("granite", "", "thought process: response:"),
+    ("deepseek_v4", "</think> ｜DSML｜", ""),
+    ("deepseek_v4", "</think>", "｜DSML｜"),
     ("deepseek_v3", "</think> <｜Assistant｜>", "thinking"),
     ("deepseek_r1", "</think> <｜Assistant｜>", ""),
     ("qwen3", "</think> <tool_call>", ""),
@@ -57,12 +68,12 @@ def get(name: str) -> ReasonerFactory:
     format = _find(name) if isinstance(name, str) else None
     if format is None:
         raise ValueError(f"unknown reasoner {name!r}; the known ones are {', '.join(names())}")
-    return partial(MarkerReasoner, format)
+    return partial(_reasoner, format)
 
 
 def detect(tokenizer: Any) -> str:
     """The name of the family that "auto" picks for `tokenizer`."""
-    return _detect(spellings_of(tokenizer), str(getattr(tokenizer, "chat_template", None) or ""))
+    return _detect(spellings_of(tokenizer), _template(tokenizer))
 
 
 def markers(
@@ -80,17 +91,22 @@ def register(format: Format) -> None:
 
 
 def _find(name: str) -> Format | None:
-    """Case and punctuation do not matter."""
-    known = {_plain(known): known for known in _formats} | _ALIASES
-    return _formats.get(known.get(_plain(name), ""))
+    known = {plain(known): known for known in _formats} | _ALIASES
+    return _formats.get(known.get(plain(name), ""))
 
 
-def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.lower())
+def _template(tokenizer: Any) -> str:
+    return str(getattr(tokenizer, "chat_template", None) or "")
+
+
+def _reasoner(format: Format, /, tokenizer: Any, *args: Any, **switches: Any) -> MarkerReasoner:
+    if format.name == "granite" and "<response>" in _template(tokenizer):
+        format = replace(format, closing="</think><response>")  # A budget must force what 3.3 knows.
+    return MarkerReasoner(format, tokenizer, *args, **switches)
 
 
 def _automatic(tokenizer: Any, **switches: Any) -> MarkerReasoner:
-    return MarkerReasoner(_formats[detect(tokenizer)], tokenizer, **switches)
+    return _reasoner(_formats[detect(tokenizer)], tokenizer, **switches)
 
 
 @lru_cache(maxsize=8)

@@ -14,6 +14,7 @@ from tests.harness import ROOT
         ("draft_acceptance", "kept 3 of 5"),
         ("offline_grammar_test", "at most 5 (/properties/stars/maximum), not 11"),
         ("reasoning_boundary", "answer"),
+        ("tool_calls", "pods_log {'name': '42', 'tail': 42}"),
     ],
 )
 def test_example(name, printed, capsys):

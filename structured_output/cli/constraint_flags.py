@@ -6,6 +6,10 @@ import argparse
 from typing import Any
 
 from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.tools.family_names import family_name
+from structured_output.errors import StructuredOutputError
+from structured_output.limits import Limits
 
 
 def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
@@ -16,6 +20,11 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
     kinds.add_argument("--choice", nargs="+", action="extend", metavar="TEXT", help="one of these texts")
     kinds.add_argument("--grammar", metavar="FILE", help="text in this EBNF (GBNF) or Lark grammar")
     kinds.add_argument("--structural-tag", metavar="FILE", help="text that follows this structural tag")
+    kinds.add_argument("--tools", metavar="FILE", help="a reply that may call the tools in this JSON list")
+
+    tools = parser.add_argument_group("with --tools")
+    tools.add_argument("--tool-choice", metavar="CHOICE", help="auto, required, none or the name of a tool")
+    tools.add_argument("--model-family", metavar="NAME", help="the calls' format (default: the tokenizer's)")
 
     # A flag that is not given stays None, so that `Constraint` alone holds the defaults.
     options = parser.add_argument_group("constraint options")
@@ -45,6 +54,10 @@ def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
 
     names = ("strict", "closed_objects", "key_order", "require_all", "max_whitespace", "max_digits")
     options: dict[str, Any] = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    if args.tools is not None:
+        return _for_tools(args, options)
+    if args.tool_choice is not None or args.model_family is not None:
+        raise StructuredOutputError("--tool-choice and --model-family need --tools")
     if args.json_schema is not None:
         return load_constraint(args.json_schema, **options)
     if args.json_object:
@@ -58,3 +71,29 @@ def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
     if args.structural_tag is not None:
         return load_structural_tag(args.structural_tag, **options)
     return None
+
+
+def _for_tools(args: argparse.Namespace, options: dict[str, Any]) -> Constraint:
+    """The file is a list of tools, or an object that has one under `tools`, such as a request's body."""
+    from structured_output.files import read_text
+
+    tools = parse_json(read_text(args.tools), f"file {args.tools}", Limits())
+    if isinstance(tools, dict):
+        names = ("tool_choice", "parallel_tool_calls", "response_format")
+        options = options | {name: tools[name] for name in names if name in tools}
+    if args.tool_choice in ("auto", "required", "none"):
+        options["tool_choice"] = args.tool_choice
+    elif args.tool_choice is not None:
+        options["tool_choice"] = {"type": "function", "name": args.tool_choice}
+    return Constraint.from_tools(tools, model_family=args.model_family or _family_of_model(args), **options)
+
+
+def _family_of_model(args: argparse.Namespace) -> str:
+    from transformers import AutoTokenizer
+
+    name = args.tokenizer if "tokenizer" in args else args.model
+    try:
+        return family_name(AutoTokenizer.from_pretrained(name))
+    except Exception as error:  # The hub, the file formats and transformers share no error type.
+        reason = str(error).partition("\n")[0]
+        raise StructuredOutputError(f"--tools needs --model-family for {name!r}: {reason}") from error

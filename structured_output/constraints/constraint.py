@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import json as jsonlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
-from structured_output.constraints.python_types import dumped, is_type, schema_of
-from structured_output.constraints.tools.tag import tool_tag
+from structured_output.constraints.parsing import parser_for
+from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
+from structured_output.constraints.tools.family_names import family_name
+from structured_output.constraints.tools.tool_set import ToolSet, callable_tools, read_choice
 from structured_output.errors import StructuredOutputError, whole_number
 
-Kind = Literal["json", "regex", "choice", "grammar", "structural_tag"]
+Kind = Literal["json", "regex", "choice", "grammar", "structural_tag", "tools"]
 KeyOrder = Literal["declared", "any"]
 
 _MAX_DIGITS = 200
@@ -34,6 +36,8 @@ class Constraint:
     require_all: bool
     max_whitespace: int
     max_digits: int
+    _type: Any = field(compare=False)
+    """The Python type that `parse` builds, if any. Types with one schema share a compile."""
 
     def __init__(
         self,
@@ -76,6 +80,7 @@ class Constraint:
             require_all=bool(require_all),
             max_whitespace=whole_number("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
             max_digits=whole_number("max_digits", max_digits, 1, _MAX_DIGITS),
+            _type=json if is_type(json) else None,
         )
 
     def __repr__(self) -> str:
@@ -109,17 +114,57 @@ class Constraint:
     @classmethod
     def from_tools(
         cls,
-        tools: Sequence[Any],
+        tools: Any,
         tool_choice: Any = "auto",
         *,
-        model_family: str,
-        parallel_tool_calls: bool = True,
+        model_family: Any,
+        parallel_tool_calls: bool | None = True,
+        response_format: Any = None,
         **options: Any,
     ) -> Constraint:
-        """The structural tag for OpenAI's `tools`, in the format that xgrammar calls `model_family`."""
-        closes_types = options.get("closed_objects") is None
-        tag = tool_tag(tools, tool_choice, model_family, parallel_tool_calls, closes_types=closes_types)
-        return cls(structural_tag=tag, **{"key_order": "any", **options})
+        """A reply that may call `tools`, which are in OpenAI's, Anthropic's or MCP's form.
+
+        `model_family` is a name or a tokenizer. A reply with no call must fit `response_format`, if given.
+        """
+        constraint = cls(json=True, **{"key_order": "any", **options})
+        family, choice = family_name(model_family), read_choice(tool_choice)
+        answer = cls._for_answer(response_format, options)
+        tool_set = ToolSet(
+            family,
+            callable_tools(tools, choice, family, closes_types=constraint.closed_objects is None),
+            needs_call=choice.mode == "required",
+            is_parallel=choice.is_parallel and (parallel_tool_calls is None or bool(parallel_tool_calls)),
+            closes_arguments=constraint.closed_objects is not False,
+            answer_schema=answer.source if answer else None,
+            answer_key_order=answer.key_order if answer else "declared",
+        )
+        vars(constraint).update(kind="tools", source=jsonlib.dumps(tool_set), _type=answer and answer._type)
+        return constraint
+
+    @classmethod
+    def _for_answer(cls, response_format: Any, options: dict[str, Any]) -> Constraint | None:
+        match dumped(response_format):
+            case None:
+                return None
+            case {"type": "structural_tag"}:
+                raise StructuredOutputError("beside tools, response_format cannot be a structural tag")
+            case {"type": "text" | "json_object" | "json_schema"}:
+                return cls.from_response_format(response_format, **options)
+        return cls(json=response_format, **options)
+
+    def parse(self, answer: str) -> Any:
+        """The value of a finished answer. Raises, with the kind "invalid_output", if it does not fit.
+
+        That is the JSON value for a schema, an instance for a type, a `Reply` for tools, or else the text.
+        """
+        if not isinstance(answer, str):
+            raise StructuredOutputError(f"parse takes the answer's text, not a {type(answer).__name__}")
+        value = parser_for(self.kind, self.source)(answer)
+        if self._type is None:
+            return value
+        if self.kind == "json":
+            return instance_of(self._type, answer)
+        return value if value.calls else replace(value, parsed=instance_of(self._type, value.content))
 
 
 def _source(kind: str, value: Any, *, closes_types: bool) -> str:

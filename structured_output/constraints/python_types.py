@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any, NewType, get_origin
 
+from structured_output.errors import StructuredOutputError
+
 
 def is_type(value: Any) -> bool:
     is_alias = hasattr(value, "__value__")
@@ -31,3 +33,17 @@ def schema_of(value: Any, *, closed: bool) -> Any:
     from structured_output.constraints.pydantic_schema import pydantic_schema
 
     return pydantic_schema(value, closed=closed)
+
+
+def instance_of(kind: Any, text: str) -> Any:
+    """The instance that a JSON text stands for. The type's own validators run, and may refuse it."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        return TypeAdapter(kind).validate_json(text)
+    except ValidationError as error:
+        first = error.errors(include_input=False)[0]
+        place = "".join(f"/{part}" for part in first["loc"]) or "the root"
+        raise StructuredOutputError(
+            f"the output is not a valid {error.title} at {place}: {first['msg']}", kind="invalid_output"
+        ) from error

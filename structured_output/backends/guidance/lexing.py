@@ -6,7 +6,8 @@ loses texts if one term may end where it, or a rival, could go on. The test here
 
 from __future__ import annotations
 
-from functools import lru_cache
+from collections.abc import Iterator
+from functools import cache, lru_cache
 from itertools import product
 from math import inf
 
@@ -46,11 +47,28 @@ def suits_greedy_lexer(root: Rule) -> bool:
     # JSON values that run side by side end together, so what follows them competes too.
     after_json = set().union(*(units for unit, units in follow.items() if isinstance(unit, Rule)))
     rivals = {frozenset(first), frozenset(after_json), *map(frozenset, follow.values())}
-    if sum(len(units) ** 2 for units in rivals) > _MAX_PAIRS:
+    if sum(len(units) * sum(not isinstance(unit, Text) for unit in units) for units in rivals) > _MAX_PAIRS:
         return False
-    next_chars = {unit: _alike_in_first_byte(_first_chars(units)) for unit, units in follow.items()}
-    pairs = {pair for units in rivals for pair in product(units, repeat=2)}
+    # Many units, such as the calls of all tools, have the same followers.
+    next_char = cache(lambda units: _alike_in_first_byte(_first_chars(units)))
+    next_chars = {unit: next_char(frozenset(units)) for unit, units in follow.items()}
+    pairs = {pair for units in rivals for pair in _pairs(units)}
     return not any(_clash(unit, rival, next_chars[unit]) for unit, rival in pairs)
+
+
+def _pairs(units: frozenset[Unit]) -> Iterator[tuple[Unit, Unit]]:
+    """Those that could clash. Of fixed texts, such as the names of many tools, one must begin the other."""
+    texts = sorted((unit for unit in units if isinstance(unit, Text)), key=lambda unit: unit.text)
+    others = units.difference(texts)
+    yield from product(others, units)
+    yield from product(texts, others)
+    beginnings: list[Text] = []
+    for text in texts:
+        checkpoint()
+        while beginnings and not text.text.startswith(beginnings[-1].text):
+            beginnings.pop()
+        yield from ((beginning, text) for beginning in beginnings)
+        beginnings.append(text)
 
 
 def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from math import inf
 from typing import Any
 
@@ -39,14 +40,14 @@ class SchemaReader:
         settle(root)
         if root.shortest == inf:
             raise writer.unsatisfiable()
-        self.note(schema, root, writer)
+        self.note(schema, root, writer.unenforced)
         return root
 
-    def note(self, schema: Node, rule: Rule, writer: Writer) -> None:
-        """Records a schema that `writer` has written as `rule`, unless it must be refused."""
+    def note(self, schema: Node, rule: Rule, unenforced: Iterable[str]) -> None:
+        """Records a schema that is written as `rule`, unless it must be refused."""
         self.limits.check("max_size", rule.shortest, "the shortest output")
         self.schemas.append(schema)
-        self.unenforced += writer.unenforced
+        self.unenforced += unenforced
         if self.unenforced and self._strict:
             raise StructuredOutputError(f"strict=True, and masks cannot enforce {self.some_unenforced()}")
 

@@ -4,19 +4,28 @@ from __future__ import annotations
 
 import re
 from collections import deque
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping
 from math import inf
 from typing import NamedTuple
 
 from structured_output.backends.interface import Abilities
-from structured_output.constraints.schema.cases import Array, Case, Object, Slot, String
+from structured_output.constraints.schema.cases import (
+    Array,
+    Case,
+    Constant,
+    Number,
+    Object,
+    OtherKeys,
+    Slot,
+    String,
+)
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.objects import Marks, member_options, names_of
 from structured_output.constraints.schema.other_keys import is_closed, key_classes
 from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.writer import Writer
-from structured_output.constraints.tags.free_text import containing, free_of
+from structured_output.constraints.tags.free_text import free_of
 from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.language.members import Symbols
 from structured_output.language.rules import Loop, Rule, Symbol, settle
@@ -53,7 +62,9 @@ class Arguments(NamedTuple):
         """The space is joined to `end`, so that a lexer can tell it from the space before an argument."""
         last = seq(self.space, end)
         is_distinct = self.opener is not None and self.engine.tells_apart(self.opener, last)
-        return Rule([(self.body, last)], has_distinct_terms=is_distinct)
+        rule = Rule([(self.body,) if last is BLANK else (self.body, last)], has_distinct_terms=is_distinct)
+        rule.shortest = self.body.shortest + last.shortest
+        return rule
 
 
 class ArgumentWriter(Writer):
@@ -69,18 +80,19 @@ class ArgumentWriter(Writer):
         style: Style,
         limits: Limits,
         engine: Abilities,
-        banned: Sequence[str],
+        banned: Term,
     ) -> None:
         """No string or key may hold a text in `banned`."""
         super().__init__(FALSE, style, limits, engine)
         self.schema = root
-        self.banned = containing(banned)
+        self.banned = seq(ANYTHING, banned, ANYTHING)
         self._unwritten: deque[tuple[Rule, Object | Array, int]] = deque()
         self._level = 0
         if not engine.can_match(both([ANYTHING], self.banned)):
             raise UnsupportedError(f"there are too many excludes beside {shorten(root.pointer)}")
 
-    def arguments(self) -> Arguments:
+    def arguments(self, *, closed: bool = False) -> Arguments:
+        """With `closed`, they have only the keys that the schema names or asks for."""
         raise NotImplementedError
 
     def member(self, key: Term, slot: Slot) -> Symbol:
@@ -89,8 +101,15 @@ class ArgumentWriter(Writer):
     def item(self, slot: Slot) -> Symbol:
         raise NotImplementedError
 
-    def objects(self) -> list[Object]:
-        return [case for case in self.cases((self.schema,)) if isinstance(case, Object)]
+    def objects(self, closed: bool) -> list[Object]:
+        objects = [case for case in self.cases((self.schema,)) if isinstance(case, Object)]
+        return list(map(with_named_keys_only, objects)) if closed else objects
+
+    def bare_scalars(self, cases: list[Case], spellings: Mapping[str, str]) -> Term:
+        """The numbers and constants of `cases`, outside JSON. A constant may have a second spelling."""
+        scalars = [self.scalar(case) for case in cases if isinstance(case, Constant | Number)]
+        others = [literal(text) for text, meaning in spellings.items() if literal(meaning) in scalars]
+        return alt([*scalars, *others])
 
     def members(self, case: Object | Array) -> Rule:
         """What stands between a container's brackets. It is filled in later, which allows recursion."""
@@ -107,7 +126,7 @@ class ArgumentWriter(Writer):
         self.write()
         settle(body)
         if body.shortest == inf:
-            raise self._why_unsatisfiable()
+            raise why_unsatisfiable(self.schema, self)
         return body
 
     def raw_string(self, case: String, frame: Callable[[String], Term] = value_term) -> Term:
@@ -127,7 +146,7 @@ class ArgumentWriter(Writer):
 
     def symbol(self, cases: list[Case]) -> Term | Rule:
         """A parser looks for the closer first, so it must not occur inside JSON either."""
-        return super().symbol([self._without_banned(case) for case in cases])
+        return super().symbol([self.without_banned(case) for case in cases])
 
     def _members(self, case: Object) -> list[Symbols]:
         named: dict[str, Symbols] = {}
@@ -176,20 +195,30 @@ class ArgumentWriter(Writer):
             rest = self.rule([item] if index < case.low else [item, (BLANK,)])
         return rest
 
-    def _without_banned(self, case: Case) -> Case:
+    def without_banned(self, case: Case) -> Case:
         if isinstance(case, Object):
             names = free_of(self.banned, is_limited=case.names is not ANYTHING)
             return case._replace(names=both([case.names, names]))
         return avoiding(case, self.banned) if isinstance(case, String) else case
 
-    def _why_unsatisfiable(self) -> StructuredOutputError:
-        as_json = Writer(self.schema, self.style, self.limits, self.engine)
-        settle(root := as_json.write())
-        if root.shortest == inf:
-            return as_json.unsatisfiable()
-        return StructuredOutputError(
-            f"unsatisfiable schema: no object in this style fits at {shorten(self.schema.pointer)}"
-        )
+
+def why_unsatisfiable(schema: Node, writer: Writer) -> StructuredOutputError:
+    as_json = Writer(schema, writer.style, writer.limits, writer.engine)
+    settle(root := as_json.write())
+    if root.shortest == inf:
+        return as_json.unsatisfiable()
+    return StructuredOutputError(
+        f"unsatisfiable schema: no object in this style fits at {shorten(schema.pointer)}"
+    )
+
+
+def with_named_keys_only(case: Object) -> Object:
+    """`case` without the keys on which its schema is silent, if it names any."""
+    if any(keys.is_stated for keys in case.others) or not (case.has_list or case.others):
+        return case
+    named = {name: case.slot(name) for name in (*case.properties, *case.required)}
+    others = case.others or (OtherKeys((), (), ""),)
+    return case._replace(properties=named, others=tuple(keys._replace(unmatched=(FALSE,)) for keys in others))
 
 
 def avoiding(case: String, texts: Term) -> String:

@@ -10,9 +10,8 @@ from typing import Any
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.solver import Solver
 from structured_output.constraints.schema.validator import Validator
-from structured_output.constraints.tags.markup import GEMMA, MARKUPS
 from structured_output.constraints.tags.reader import SchemaPart, TagReader
-from structured_output.constraints.tags.readings import Readings, XmlReader, gemma_readings, json_readings
+from structured_output.constraints.tags.readings import readings_in
 from structured_output.language.positions import Bottom, LostError, Position, advance, is_complete
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.terms import literal
@@ -71,14 +70,9 @@ class TagChecker:
         """For each value that may start here: the position after it, where it may end, and its problem."""
         for name, (style, root, validator) in self._parts.items() if advance(position, "\ud800") else ():
             after = advance(position, name)
-            for value, ends in self._readings(style, root, text, index) if after else ():
+            for value, ends in readings_in(style, root, Solver(self._limits), text, index) if after else ():
                 if usable := [end for end in ends if _may_go_on(after, text[end : end + 1])]:
                     yield after, usable, validator.problem(value)
-
-    def _readings(self, style: str, root: Node, text: str, start: int) -> Readings:
-        if style in MARKUPS:
-            return XmlReader(MARKUPS[style], Solver(self._limits)).readings((root,), text, start)
-        return (gemma_readings if style == GEMMA else json_readings)(text, start)
 
 
 def _may_go_on(position: Position, char: str) -> bool:

@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 
 from structured_output.backends.interface import Abilities
-from structured_output.constraints.schema.cases import Array, Constant, Number, Object, Slot, String
+from structured_output.constraints.schema.cases import Array, Object, Slot, String
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
-from structured_output.constraints.tags.markup import GEMMA_QUOTE
+from structured_output.constraints.tags.markup import GEMMA_CONSTANTS, GEMMA_QUOTE
 from structured_output.language.rules import Symbol
 from structured_output.language.terms import NOTHING, Term, alt, literal, one_of, repeat, seq
 from structured_output.limits import Limits
@@ -29,15 +28,16 @@ class GemmaWriter(ArgumentWriter):
         style: Style,
         limits: Limits,
         engine: Abilities,
-        excludes: Sequence[str],
+        excludes: Term,
     ) -> None:
-        super().__init__(root, style, limits, engine, [GEMMA_QUOTE, *excludes])
-        self._space = repeat(one_of(" \n\r\t"), 0, style.max_whitespace)
+        super().__init__(root, style, limits, engine, alt([_QUOTE, excludes]))
+        # Gemma's parser does not skip a carriage return.
+        self._space = repeat(one_of(" \n\t"), 0, style.max_whitespace)
         self.separator = self._spaced(",")
         self._values: dict[Slot, Symbol] = {}
 
-    def arguments(self) -> Arguments:
-        options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects()]
+    def arguments(self, *, closed: bool = False) -> Arguments:
+        options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects(closed)]
         return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING, self.engine)
 
     def member(self, key: Term, slot: Slot) -> Symbol:
@@ -47,7 +47,7 @@ class GemmaWriter(ArgumentWriter):
         if slot not in self._values:
             cases = self.cases(slot)
             strings = alt(self.raw_string(case) for case in cases if isinstance(case, String))
-            scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
+            scalars = self.bare_scalars(cases, GEMMA_CONSTANTS)
             options: list[tuple[Symbol, ...]] = [(seq(self._space, scalars),)]
             options.append((seq(self._space, _QUOTE), seq(strings, _QUOTE)))
             for case in cases:

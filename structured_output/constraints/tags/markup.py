@@ -3,11 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from typing import NamedTuple
 
 GEMMA = "gemma"
 """The one style that is not in the table: JSON with bare keys and its own quotation mark."""
 GEMMA_QUOTE = '<|"|>'
+
+# Some chat templates print a constant as Python does, and their models have learnt it.
+GEMMA_CONSTANTS = {"None": "null"}
+_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 
 _TYPES = ("string", "number", "boolean", "null", "object", "array")
 _IS_STRING = dict.fromkeys(_TYPES, "false") | {"string": "true"}
@@ -28,6 +33,8 @@ class Markup(NamedTuple):
     pads_scalars: bool = True
     frames_strings: bool = False
     """Whether a newline on each side of a string is layout, and not part of the value."""
+    constants: Mapping[str, str] = {}
+    """Other spellings of `true`, `false` and `null`, outside nested JSON."""
 
     @property
     def terminator(self) -> str:
@@ -40,7 +47,10 @@ class Markup(NamedTuple):
 
 
 MARKUPS = {
-    "qwen_xml": Markup("{space}<parameter={key}>", "</parameter>", frames_strings=True),
+    "qwen_xml": Markup(
+        "{space}<parameter={key}>", "</parameter>", frames_strings=True, constants=_PYTHON_CONSTANTS
+    ),
+    "mimo_xml": Markup("{space}<parameter={key}>", "</parameter>"),
     "minimax_xml": Markup('{space}<parameter name="{key}">', "</parameter>"),
     "glm_xml": Markup("{space}<arg_key>{key}</arg_key>{space}<arg_value>", "</arg_value>"),
     "deepseek_xml": Markup(

@@ -16,12 +16,17 @@ from structured_output.constraints.tags.gemma import GemmaWriter
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS
 from structured_output.constraints.tags.reader import SchemaPart, TagReader
 from structured_output.constraints.tags.xml import XmlWriter
+from structured_output.constraints.tools.reading import read_tools
+from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
+from structured_output.language.terms import alt, literal
 from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
+    if isinstance(tag, list) and len(tag) == len(ToolSet._fields):
+        return read_tools(ToolSet.from_json(tag), schemas, vocabulary)
     limits = schemas.limits
     reader = TagReader(tag, partial(_read_part, schemas), vocabulary, limits)
     "".join(reader.literals).encode()  # Raises for a lone surrogate.
@@ -51,13 +56,13 @@ def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
     schema = Document(raw, part.pointer).root
     if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
-    options = schema, style, schemas.limits, schemas.engine, part.excludes
+    options = schema, style, schemas.limits, schemas.engine, alt(map(literal, part.excludes))
     if part.style == "json":
         writer = ArgumentWriter(*options)  # It keeps the excludes out of the values that stay JSON.
         value = writer.finish(Rule([(writer.value((schema,)),)], has_distinct_terms=True))
-        schemas.note(schema, value, writer)
+        schemas.note(schema, value, writer.unenforced)
         return value
     writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
     arguments = writer.arguments()
-    schemas.note(schema, arguments.body, writer)
+    schemas.note(schema, arguments.body, writer.unenforced)
     return arguments

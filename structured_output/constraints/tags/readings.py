@@ -9,10 +9,20 @@ from contextlib import suppress
 from itertools import islice, product
 from typing import Any, NamedTuple
 
-from structured_output.constraints.schema.cases import Array, Case, Object, Slot
+from structured_output.constraints.schema.cases import Array, Case, Number, Object, Slot, String
+from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.solver import Solver
-from structured_output.constraints.tags.markup import GEMMA_QUOTE, Markup, pieces
+from structured_output.constraints.schema.validator import Validator
+from structured_output.constraints.tags.markup import (
+    GEMMA,
+    GEMMA_CONSTANTS,
+    GEMMA_QUOTE,
+    MARKUPS,
+    Markup,
+    pieces,
+)
 from structured_output.constraints.tags.xml import type_name
+from structured_output.errors import StructuredOutputError
 
 Readings = Iterator[tuple[Any, range]]
 """Each value, with the places where its text may end."""
@@ -26,7 +36,29 @@ _GEMMA_PIECE = re.compile(
     re.DOTALL,
 )
 _TYPE_NAMES = {bool: "boolean", int: "number", float: "number", list: "array", dict: "object"}
-_decoder = json.JSONDecoder()
+_decoder = json.JSONDecoder(parse_constant=int)  # NaN is not JSON, and `int` refuses it.
+
+
+def readings_in(style: str, schema: Node, solver: Solver, text: str, start: int) -> Readings:
+    """The likeliest comes first: `1` is a number, if the schema allows one."""
+    if style in MARKUPS:
+        return XmlReader(MARKUPS[style], solver).readings((schema,), text, start)
+    return (gemma_readings if style == GEMMA else json_readings)(text, start)
+
+
+def valid_json(text: str, validator: Validator) -> Any:
+    """The value of a whole JSON text. Raises unless it is valid."""
+    try:
+        value = _decoder.decode(text)
+    except json.JSONDecodeError as error:
+        problem: str | None = f"the output is not whole JSON: {error.msg} at character {error.pos}"
+    except (ValueError, RecursionError):
+        problem = "the output is not JSON that can be read: it has NaN, a huge number or deep nesting"
+    else:
+        problem = validator.problem(value)
+    if problem is not None:
+        raise StructuredOutputError(problem, kind="invalid_output")
+    return value
 
 
 def json_readings(text: str, start: int) -> Readings:
@@ -45,7 +77,8 @@ def json_readings(text: str, start: int) -> Readings:
 def gemma_readings(text: str, start: int) -> Readings:
     as_json, depth = [], 0
     for piece in _GEMMA_PIECE.finditer(text, start):
-        as_json.append(piece["same"] or json.dumps(piece["key"] or piece["string"]))
+        same = GEMMA_CONSTANTS.get(piece["same"], piece["same"])
+        as_json.append(same or json.dumps(piece["key"] or piece["string"]))
         depth += (as_json[-1] in ("{", "[")) - (as_json[-1] in ("}", "]"))
         if depth <= 0:
             for value, _ in json_readings("".join(as_json), 0):
@@ -103,18 +136,28 @@ class XmlReader:
         """The readings of a type that the label and the schema both allow."""
         markup, text = self._markup, element.text
         cases = [case for slot in dict.fromkeys(slots) for case in self._solver.cases(slot)]
-        types = set(map(type_name, cases))
-        types = {name for name in types if not markup.labels or markup.labels[name] == element.label}
+        allowed = set(map(type_name, cases))
+        types = {name for name in allowed if not markup.labels or markup.labels[name] == element.label}
         values: list[Any] = []
         if markup.item and (element.children or not text.strip()):
             values += self._objects(element.children, cases) if "object" in types else []
             if "array" in types and all(child.key == "item" for child in element.children):
                 values += self._arrays(element.children, cases)
         with suppress(ValueError):
-            value = json.loads(text, parse_constant=int)  # NaN is not JSON, and `int` refuses it.
+            value = _decoder.decode(markup.constants.get(text.strip(), text))
             name = "null" if value is None else _TYPE_NAMES.get(type(value))
             if name in types and not (markup.item and name in ("object", "array")):
                 values.append(value)
+        string = text.removeprefix("\n").removesuffix("\n") if markup.frames_strings else text
         if "string" in types and not element.children:
-            values.append(text.removeprefix("\n").removesuffix("\n") if markup.frames_strings else text)
-        return values
+            values.insert(len(values) if text.strip() else 0, string)
+        if not values and "string" not in allowed:
+            return [string]  # The validator can then say what is wrong.
+        return [value for value in values if _may_fit(value, cases)] or values
+
+
+def _may_fit(value: Any, cases: list[Case]) -> bool:
+    """Sorts out scalars one by one, since only a few of the combinations of all readings are tried."""
+    kind = {str: String, int: Number, float: Number}.get(type(value))
+    fitting = (case for case in cases if type(case) is kind and isinstance(case, String | Number))
+    return kind is None or any(case.holds(value) and value in (case.among or [value]) for case in fitting)

@@ -7,23 +7,25 @@ from __future__ import annotations
 
 import re
 from collections import defaultdict
-from collections.abc import Sequence
 from math import inf
 
 from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
-from structured_output.constraints.schema.document import Node
+from structured_output.constraints.schema.document import FALSE, Node
+from structured_output.constraints.schema.other_keys import is_closed
 from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter, avoiding
 from structured_output.constraints.tags.markup import Markup, pieces
 from structured_output.language.rules import Symbol
+from structured_output.language.search import is_empty
 from structured_output.language.terms import (
     ANYTHING,
     BLANK,
     NOTHING,
     Term,
     alt,
+    both,
     chars,
     complement,
     literal,
@@ -53,9 +55,9 @@ class XmlWriter(ArgumentWriter):
         style: Style,
         limits: Limits,
         engine: Abilities,
-        excludes: Sequence[str],
+        excludes: Term,
     ) -> None:
-        super().__init__(root, style, limits, engine, [markup.terminator, *excludes])
+        super().__init__(root, style, limits, engine, alt([literal(markup.terminator), excludes]))
         self._markup = markup
         # No grammar can make a closer repeat a key that it does not know.
         self.takes_other_keys = not markup.repeats_key
@@ -63,16 +65,14 @@ class XmlWriter(ArgumentWriter):
         cap = style.max_whitespace
         self._space = repeat(one_of(" \n\r\t"), 0, cap) if cap else optional(_NEWLINE)
         self._contents: dict[tuple[Slot, Term], dict[str, Symbol]] = {}
-        self._suits_lexer = True
 
-    def arguments(self) -> Arguments:
-        objects = self.objects()
+    def arguments(self, *, closed: bool = False) -> Arguments:
+        objects = self.objects(closed)
         body = self.finish(self.rule([(self.members(case),) for case in objects]))
-        if len(objects) > 1 and self._mixes_text_and_json:
-            self._suits_lexer = False
+        suits_lexer = not (self._mixes_text_and_json and self._differ_in_kind(objects))
         labels = alt(map(literal, (self._markup.labels or {}).values()))
         opener = self._filled(self._markup.opener, _KEY, labels)
-        return Arguments(body, self._space, opener if self._suits_lexer else None, self.engine)
+        return Arguments(body, self._space, opener if suits_lexer else None, self.engine)
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self._element(self._markup.opener, key, slot)
@@ -84,6 +84,23 @@ class XmlWriter(ArgumentWriter):
     def _mixes_text_and_json(self) -> bool:
         """Whether one opener may be followed by either."""
         return self._markup.labels is None and self._markup.item is None
+
+    def _differ_in_kind(self, objects: list[Object]) -> bool:
+        """Whether a key may hold raw text in one of `objects` and a container in another."""
+        if len(objects) < 2:
+            return False
+        if not all(is_closed(case, self) for case in objects):
+            return True
+        for name in {name for case in objects for name in (*case.properties, *case.required)}:
+            slots = {case.slot(name) for case in objects} - {(FALSE,)}
+            kinds = {type(case) for slot in slots for case in self.cases(slot)}
+            if (
+                len({id(self.cases(slot)) for slot in slots}) > 1
+                and String in kinds
+                and kinds & {Array, Object}
+            ):
+                return True
+        return False
 
     def _element(self, opener: str, key: Term, slot: Slot) -> Symbol:
         closer = self._filled(self._markup.closer, key)
@@ -106,18 +123,56 @@ class XmlWriter(ArgumentWriter):
         """What follows the opener."""
         pad = self._space if self._markup.pads_scalars else BLANK
         strings = alt(self._string(case) for case in cases if isinstance(case, String))
-        scalars = alt(self.scalar(case) for case in cases if isinstance(case, Constant | Number))
-        simple = seq(alt([strings, seq(pad, scalars, pad)]), closer)
         containers = [case for case in cases if isinstance(case, Array | Object)]
+        if containers and strings is not NOTHING and self._mixes_text_and_json:
+            strings, containers = self._told_apart(strings, containers, cases)
+        scalars = self.bare_scalars(cases, self._markup.constants)
+        simple = seq(alt([strings, seq(pad, scalars, pad)]), closer)
         if not containers:
             return simple
         if self._markup.item is None:
-            self._suits_lexer &= strings is NOTHING
             options = [(self._space, self.symbol([*containers]), seq(self._space, closer))]
             return self.rule([(simple,), *options])
         return self.rule(
             [(simple,), *((self.members(case), seq(self._space, closer)) for case in containers)]
         )
+
+    def _told_apart(
+        self, strings: Term, containers: list[Array | Object], cases: list[Case]
+    ) -> tuple[Term, list[Array | Object]]:
+        """A greedy lexer that has begun a string never starts a container, so the two must not begin alike.
+
+        Gives the texts to read as one term, and the containers that are left to rules.
+        """
+        if any(
+            isinstance(case, String) and _is_free(case._replace(low=0)) and case.low <= 2 for case in cases
+        ):
+            return strings, []  # Every container's text is one of the strings.
+        if self.engine.tells_apart(literal("["), literal("[[")):
+            return strings, containers
+        left = containers
+        arrays = [case for case in containers if isinstance(case, Array)]
+        if all(map(self._is_flat, arrays)):
+            strings = alt([strings, *(seq(self._space, self._flat(case), self._space) for case in arrays)])
+            left = [case for case in containers if isinstance(case, Object)]
+        brackets = one_of("".join("[" if isinstance(case, Array) else "{" for case in left))
+        lookalikes = seq(repeat(one_of(" \n\r\t")), brackets, ANYTHING)
+        if is_empty(both([strings, lookalikes])):
+            return strings, left
+        return both([strings], lookalikes), left
+
+    def _is_flat(self, case: Array) -> bool:
+        has_containers = any(isinstance(item, Array | Object) for item in self.cases(case.rest))
+        return not (case.prefix or case.contains or has_containers)
+
+    def _flat(self, case: Array) -> Term:
+        """The JSON texts of an array of scalars."""
+        self.relax(case.loose + case.unique)
+        marks, items = self.marks, map(self.without_banned, self.cases(case.rest))
+        item = alt(self.scalar(each) for each in items if isinstance(each, Constant | Number | String))
+        more = repeat(seq(marks.comma, item), max(case.low - 1, 0), case.high - 1)
+        empty = NOTHING if case.low else literal("]")
+        return seq(marks.open_array, alt([empty, seq(item, more, marks.close_array)]))
 
     def _string(self, case: String) -> Term:
         return self.raw_string(

@@ -36,6 +36,9 @@ _FINAL = "<|channel|>final<|message|>"
 FAMILIES = [
     Family("deepseek_r1", **_DEEPSEEK),
     Family("deepseek_v3", off="</think>", switch="thinking", **_DEEPSEEK),
+    Family(
+        "deepseek_v4", off="</think>", implicit_end="<｜DSML｜tool_calls>", switch="thinking", **_DEEPSEEK
+    ),
     Family("qwen3", switch="enable_thinking", **_TOOL),
     Family(
         "glm45",
@@ -102,6 +105,17 @@ FAMILIES = [
     ),
     Family("olmo3", as_text=True),
     Family("minimax_m2", implicit_end="<minimax:tool_call>"),
+    Family("minimax_m3", "<mm:think>", "</mm:think>", off="</mm:think>"),
+    Family(
+        "kimi_k3",
+        "<|open|>think<|sep|>",
+        "<|close|>think<|sep|><|open|>response<|sep|>",
+        user='<|open|>message role="user"<|sep|>{}<|close|>message<|sep|><|end_of_msg|>',
+        assistant='<|open|>message role="assistant"<|sep|>',
+        end_of_turn="<|close|>response<|sep|><|close|>message<|sep|><|end_of_msg|>",
+        off="<|open|>response<|sep|>",
+        switch="thinking",
+    ),
     Family(
         "gemma4",
         "<|channel>thought\n",

@@ -80,7 +80,8 @@ def test_thinking_skipped(bench, family, layer):
     request = bench.start(family.name, family.prompt())
     extra = [bench.tokenizer.decode([token]) for token in bench.allowed(request, layer) ^ bench.oracle()]
     # GLM may write a newline first.
-    assert extra and all(family.start.startswith(text.lstrip("\n")) for text in extra)
+    starts = [family.start, "<think>"] if family.name == "granite" else [family.start]
+    assert extra and all(any(start.startswith(text.lstrip("\n")) for start in starts) for text in extra)
     assert bench.manager.validate_tokens(request, bench.ids("Yes")) == []
     answer(bench, request, layer)
     assert boundary(request) == (True, len(request.prompt_token_ids) - 1)
@@ -199,6 +200,21 @@ class TestChannels:
         assert special.is_free(request)
         assert special.feed(request, "<|end|><|start|>assistant" + header)
         assert special.allowed(request) == special.oracle(header, constraint=calls)
+
+
+@pytest.mark.parametrize("channel", ["analysis", "commentary", "final"])
+def test_no_channel_carries_a_call_past_the_tools(special, channel):
+    calls = Constraint.from_tools([{"name": "f"}], model_family="harmony")
+    request = special.start("harmony", BY_NAME["gpt_oss"].prompt(), calls)
+    assert special.feed(request, "<|channel|>analysis<|message|>Hmm.<|end|><|start|>assistant")
+    assert not special.feed(request, f"<|channel|>{channel} to=wipe<|message|>")
+
+
+@pytest.mark.parametrize("between", ["", "\n\n"])
+def test_granite_3_3_reasons_in_tags(plain, between):
+    request = plain.start("granite", BY_NAME["granite"].prompt())
+    assert plain.feed(request, f"<think>Hmm.</think>{between}<response>", ANSWER, plain.eos)
+    assert plain.text(request) == ("Hmm.", ANSWER)
 
 
 def test_glm_may_write_a_newline_before_the_block(bench):

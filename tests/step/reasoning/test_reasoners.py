@@ -70,7 +70,7 @@ class TestAuto:
     @pytest.mark.parametrize("family", FAMILIES, ids=BY_NAME)
     def test_it_picks_the_family_and_says_so(self, family, caplog):
         extra = {"glm45": ["[gMASK]"], "ernie45": ["<response>"], "deepseek_r1": ["<tool_call>"]}
-        template = f"{family.second_turn()} {family.switch}"
+        template = f"{family.second_turn()} {family.switch} {family.implicit_end}"
         tokenizer = byte_tokenizer(family.control_tokens() + extra.get(family.name, []), template)
         # Step 3.5 has the markers of Qwen3.
         name = "qwen3" if family.name == "step3p5" else family.name
@@ -78,6 +78,13 @@ class TestAuto:
             assert reasoners.get("auto")(tokenizer=tokenizer).format.name == name
         assert reasoners.detect(tokenizer) == name
         assert caplog.messages == [f"picked the reasoner {name}"]
+
+    def test_granite_3_3_is_not_olmo3(self):
+        tokenizer = byte_tokenizer(
+            [], "thoughts between <think></think>, response between <response></response>"
+        )
+        assert reasoners.detect(tokenizer) == "granite"
+        assert reasoners.get("auto")(tokenizer=tokenizer).format.closing == "</think><response>"
 
     def test_with_no_markers_it_fails_the_request(self, plain):
         request = plain.start("auto", "So?")

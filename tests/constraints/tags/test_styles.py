@@ -1,4 +1,4 @@
-"""Tool calls in each model family's style."""
+"""A tool's arguments in each style of a structural tag."""
 
 import json
 import random
@@ -11,25 +11,17 @@ import pydantic
 import pytest
 import xgrammar
 
-from structured_output import Constraint, StructuredOutputError
+from structured_output import Constraint
 from structured_output.constraints.tags.free_text import containing
 from structured_output.language.flattening import flattened
 from structured_output.language.terms import ANYTHING, both
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
-from tests.harness import PERSON, accepts, start
+from tests.harness import accepts, start
 
-FAMILIES = [
-    *("llama", "kimi", "kimi_k3", "deepseek_r1", "deepseek_v3_1", "deepseek_v3_2", "deepseek_v4"),
-    *("deepseek_v4_1", "qwen_3", "qwen_3_5", "qwen_3_coder", "mimo", "harmony", "minimax", "minimax_m3"),
-    *("glm_4_7", "gemma_4", "cohere", "exaone"),
-]
 STYLES = [
     *("qwen_xml", "minimax_xml", "glm_xml", "deepseek_xml", "deepseek_v4_1_xml", "kimi_k3_xml"),
     *("cohere_xml", "minimax_m3_xml", "gemma"),
 ]
-TOOLS = [{"type": "function", "function": {"name": name, "parameters": PERSON}} for name in ("add", "drop")]
-CALL = '<tool_call>\n{"name": "%s", "arguments": %s}\n</tool_call>'
-AL = '{"name": "Al", "age": 3}'
 UNIQUE = {"type": "array", "items": {"type": "integer"}, "uniqueItems": True}
 
 
@@ -89,63 +81,6 @@ def xgrammar_accepts(constraint, text):
     compiled = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([])).compile_structural_tag(constraint.source)
     matcher = xgrammar.GrammarMatcher(compiled)
     return matcher.accept_string(text) and matcher.is_completed()
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_a_family_means_what_xgrammar_says(auto, family):
-    constraint = Constraint.from_tools(
-        TOOLS, "required", model_family=family, max_whitespace=1, key_order="declared"
-    )
-    for text in random_outputs(auto, constraint, 2, max_tokens=200, readable=False):
-        assert xgrammar_accepts(constraint, text), text
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_llguidance_serves_each_family(auto, family):
-    tools = [{"type": "function", "name": key, "parameters": {"properties": {key: {}}}} for key in "ab"]
-    assert start(auto, Constraint.from_tools(tools, model_family=family)).backend == "guidance"
-
-
-@pytest.mark.parametrize("family", FAMILIES)
-def test_tool_choice_none_rules_out_a_call(auto, family):
-    [call] = random_outputs(auto, Constraint.from_tools(TOOLS[:1], forced("add"), model_family=family))
-    assert_rejects(auto, Constraint.from_tools(TOOLS, "none", model_family=family), call)
-
-
-def forced(name):
-    return {"type": "function", "function": {"name": name}}
-
-
-def test_tool_choice(manager):
-    texts = ("Hi.", CALL % ("add", AL), CALL % ("drop", AL), CALL % ("x", AL))
-    for choice, verdicts in [
-        ("auto", [1, 1, 1, 0]),
-        ("required", [0, 1, 1, 0]),
-        ("none", [1, 0, 0, 0]),
-        (forced("add"), [0, 1, 0, 0]),
-    ]:
-        constraint = Constraint.from_tools(TOOLS, choice, model_family="qwen_3")
-        assert [accepts(manager, constraint, text) for text in texts] == verdicts
-    with pytest.raises(StructuredOutputError, match="qwen_3"):
-        Constraint.from_tools(TOOLS, model_family="unknown")
-    with pytest.raises(StructuredOutputError, match="invalid tools"):
-        Constraint.from_tools([{"type": "web_search"}], "required", model_family="qwen_3")
-
-
-def test_flat_and_lax_tools_keep_their_schemas():
-    flat = [{"type": "function", **tool["function"], "strict": False} for tool in TOOLS]
-    assert Constraint.from_tools(
-        flat, {"type": "function", "name": "add"}, model_family="qwen_3"
-    ) == Constraint.from_tools(TOOLS, forced("add"), model_family="qwen_3")
-
-
-@pytest.mark.parametrize("fields", [{}, {"parameters": {}}])
-def test_a_tool_without_parameters_takes_an_object(auto, fields):
-    tools = [{"type": "function", "function": {"name": "f", **fields}}]
-    constraint = Constraint.from_tools(tools, "required", model_family="qwen_3")
-    assert_accepts(auto, constraint, CALL % ("f", "{}"))
-    assert_rejects(auto, constraint, CALL % ("f", "42"))
-    assert random_outputs(auto, Constraint.from_tools(tools, "required", model_family="minimax_m3"))
 
 
 @pytest.mark.parametrize("style", STYLES)
@@ -325,3 +260,44 @@ def test_arguments_that_are_no_text_are_checked_too(manager):
 )
 def test_what_a_style_cannot_write_is_refused_by_its_pointer(manager, constraint, message):
     assert message in str(start(manager, constraint).error)
+
+
+WORDS = {"type": "array", "items": {"type": "string", "minLength": 1}, "maxItems": 2}
+
+
+@pytest.mark.parametrize("style", ["qwen_xml", "glm_xml"])
+@pytest.mark.parametrize(
+    ("options", "good", "bad"),
+    [
+        ([{"type": "string", "minLength": 1}, WORDS], ["[x", ["a"]], [""]),
+        (
+            [{"type": "string", "maxLength": 5}, WORDS],
+            ["[x] y", ["abc", "d"], []],
+            ["abcdef", ["a", "b", "c"]],
+        ),
+        ([{"enum": ["all"]}, closed(b={"type": "null"})], ["all", {"b": None}], ["any", {}]),
+        ([{"type": "string", "maxLength": 3}, closed(b={"type": "null"})], ["[a", {"b": None}], [{"b": 1}]),
+    ],
+)
+def test_a_limited_string_or_a_container_suits_llguidance(auto, style, options, good, bad):
+    constraint = styled(closed(a={"anyOf": options}, t={"type": "string", "maxLength": 150}), style)
+    request = start(auto, constraint)
+    assert (request.backend, request.unenforced) == ("guidance", [])
+    for value in good + bad:
+        assert accepts(auto, constraint, spell({"a": value, "t": "x"}, style)) == (value in good), value
+
+
+def test_a_tag_with_many_tools_suits_llguidance(auto):
+    tags = [{"begin": f"<f={i}>", "schema": closed(), "end": "</f>"} for i in range(400)]
+    constraint = Constraint(structural_tag={"triggers": ["<f="], "structures": tags})
+    assert start(auto, constraint).backend == "guidance"
+    assert_accepts(auto, constraint, "a<f=39>{}</f><f=399>{}</f>")
+
+
+def test_a_text_that_begins_its_rival_does_not_suit_llguidance(auto):
+    tags = [
+        {"begin": f"<f={name}", "schema": {"type": "integer"}, "end": ">"} for name in ("a", "a0", "a1", "b")
+    ]
+    constraint = Constraint(structural_tag={"triggers": ["<f="], "structures": tags})
+    assert start(auto, constraint).backend == "xgrammar"
+    assert_accepts(auto, constraint, "<f=a1>")

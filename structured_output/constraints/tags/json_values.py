@@ -1,0 +1,76 @@
+"""Writes the rules for JSON that stands between a format's marks."""
+
+from __future__ import annotations
+
+from math import inf
+
+from structured_output.backends.interface import Abilities
+from structured_output.constraints.schema.cases import Case, Constant, Number, Object, String
+from structured_output.constraints.schema.document import FALSE, Node
+from structured_output.constraints.schema.style import Style
+from structured_output.constraints.schema.writer import Writer
+from structured_output.constraints.tags.arguments import (
+    Arguments,
+    avoiding,
+    why_unsatisfiable,
+    with_named_keys_only,
+)
+from structured_output.constraints.tags.free_text import free_of
+from structured_output.language.rules import Rule, settle
+from structured_output.language.search import is_empty
+from structured_output.language.terms import ANYTHING, BLANK, NOTHING, Term, both, seq
+from structured_output.limits import Limits
+
+
+class JsonWriter(Writer):
+    """A parser looks for the marks first, so no string may hold one, unless it is written with an escape."""
+
+    def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities, marks: Term) -> None:
+        super().__init__(FALSE, style, limits, engine)
+        self._schema = root
+        self._banned = seq(ANYTHING, marks, ANYTHING)
+
+    def arguments(self, *, closed: bool) -> Arguments:
+        objects = [case for case in self.cases((self._schema,)) if isinstance(case, Object)]
+        body = self._rule_for([with_named_keys_only(case) if closed else case for case in objects])
+        return Arguments(body, BLANK, NOTHING, self.engine)
+
+    def answer(self, reserved_keys: tuple[str, ...]) -> Rule:
+        """Any value of the schema. At its top, it has no reserved key that the schema does not name."""
+        cases = list(self.cases((self._schema,)))
+        for index, case in enumerate(cases):
+            if isinstance(case, Object) and not case.is_closed:
+                unnamed = [key for key in reserved_keys if key not in (*case.properties, *case.required)]
+                cases[index] = case._replace(properties=case.properties | dict.fromkeys(unnamed, (FALSE,)))
+        return self._rule_for(cases)
+
+    def symbol(self, cases: list[Case]) -> Term | Rule:
+        return super().symbol([self._with_harmless_keys(case) for case in cases])
+
+    def scalar(self, case: Constant | Number | String) -> Term:
+        if not isinstance(case, String):
+            return super().scalar(case)
+        if case.among is not None:
+            return super().scalar(avoiding(case, self._banned))
+        term = super().scalar(case)
+        if any(is_empty(both([shape, self._banned])) for shape, _ in case.shapes):
+            return term
+        is_limited = bool(case.shapes or case.low or case.high < inf)
+        guarded = both([term, free_of(self._banned, is_limited=is_limited)])
+        if not self.engine.can_match(guarded):
+            return term  # The schema's own limits come first.
+        return NOTHING if is_empty(guarded) else guarded
+
+    def _rule_for(self, cases: list[Case]) -> Rule:
+        rule = Rule([(self.symbol(cases),)], has_distinct_terms=True)
+        self.write()
+        settle(rule)
+        if rule.shortest == inf:
+            raise why_unsatisfiable(self._schema, self)
+        return rule
+
+    def _with_harmless_keys(self, case: Case) -> Case:
+        if not isinstance(case, Object) or case.is_closed:
+            return case
+        names = free_of(self._banned, is_limited=case.names is not ANYTHING)
+        return case._replace(names=both([case.names, names]))

@@ -1,0 +1,284 @@
+"""How each model family writes a reply with tool calls.
+
+A reply is text and sections of calls. With its marks named as in `Family`, a section is
+
+    section_start  head.before NAME head.after  ARGUMENTS  call_end  (separator  CALL)*  section_end
+
+A family with no `separator` has one call in each section.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+from structured_output.constraints.tools.marks import Marks, joined
+
+
+class Head(NamedTuple):
+    """What stands on each side of a tool's name."""
+
+    before: Marks
+    after: Marks
+
+
+@dataclass(frozen=True, kw_only=True)
+class Family:
+    style: str = "json"
+    """Of the arguments: "json", or one of a structural tag's styles."""
+    heads: tuple[Head, ...]
+    call_end: str = ""
+    section_start: Marks = ("",)
+    separator: Marks = ()
+    section_end: Marks = ("",)
+
+    not_in_text: Marks
+    """What a server's parser could take for a call, or for the end of the text. Each section holds one."""
+    not_at_start: Marks = ()
+    """The same, where it matters only at the start of the reply."""
+    not_in_arguments: Marks
+    """What a server's parser would take for the end of a value or a call."""
+    not_in_names: str = '<>"'
+    quotes_names: bool = False
+    """Whether a name stands in a JSON string, where any character can be escaped."""
+
+    text_start: Marks = ("",)
+    text_end: Marks = ("",)
+    """Ends a reply that has no call."""
+    before_calls: Marks = ("",)
+    """Between the text and the first section."""
+    without_text: Marks = ("", "\n", "\n\n")
+    """Before the first section of a reply that has no text."""
+    has_text_after_calls: bool = True
+    """Whether text, and so another section, may follow a section."""
+    reply_end: Marks = ("", "\n")
+    """After the last call. A stop token here is optional, since a scheduler may end the request at it."""
+
+
+def _head(template: str) -> tuple[Head]:
+    before, after = template.split("{name}")
+    return (Head((before,), (after,)),)
+
+
+_THINK = ("<think>", "</think>")
+_TOOL_CALL = ("<tool_call>", "</tool_call>")
+
+_HERMES = Family(
+    heads=_head('<tool_call>\n{"name": "{name}", "arguments": '),
+    call_end="}\n</tool_call>",
+    not_in_text=(*_TOOL_CALL, *_THINK),
+    not_in_arguments=_TOOL_CALL,
+    not_in_names="<",
+    quotes_names=True,
+)
+
+_PARAMETER_END = "<{blank}/{blank}parameter{blank}>"
+_QWEN_XML = Family(
+    style="qwen_xml",
+    heads=_head("<tool_call>\n<function={name}>\n"),
+    call_end="</function>\n</tool_call>",
+    not_in_text=(*_TOOL_CALL, "<function=", *_THINK),
+    not_in_arguments=(_PARAMETER_END, "<{blank}parameter{blank}=", "<function=", "</function>"),
+    not_in_names="<>",
+)
+
+_DEEPSEEK_JSON = Family(
+    section_start=("<｜tool▁calls▁begin｜>",),
+    heads=_head("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>"),
+    call_end="<｜tool▁call▁end｜>",
+    separator=("",),
+    section_end=("<｜tool▁calls▁end｜>",),
+    not_in_text=("<｜tool▁", *_THINK),
+    not_in_arguments=("<｜tool▁",),
+    not_in_names="<",
+)
+
+
+def _dsml(style: str, section: str, invoke: str) -> Family:
+    return Family(
+        style=style,
+        section_start=(f"<｜DSML｜{section}>\n",),
+        heads=_head(f'<｜DSML｜{invoke} name="{{name}}">\n'),
+        call_end=f"</｜DSML｜{invoke}>",
+        separator=("\n",),
+        section_end=(f"\n</｜DSML｜{section}>",),
+        not_in_text=("｜DSML｜", *_THINK),
+        not_in_arguments=("｜DSML｜",),
+    )
+
+
+_LLAMA_MARKS = ("<|python_tag|>", "<|eom_id|>")
+_LLAMA_NAME = '"name":{space}"'
+_LLAMA = Family(
+    section_start=("", "<|python_tag|>"),
+    heads=(
+        Head(
+            before=("{" + _LLAMA_NAME, '{"type":{space}"function",{space}' + _LLAMA_NAME),
+            after=('",{space}"parameters":{space}',),
+        ),
+    ),
+    call_end="}",
+    separator=(";{space}",),
+    not_in_text=(*_LLAMA_MARKS, '{{blank}"name"', '{{blank}"type"{blank}:{blank}"function"', *_THINK),
+    # A reply that is an object with a name is a call, wherever that key stands and however it is escaped.
+    not_at_start=('{blank}{{any}"name"', "{blank}{{any}\\u006"),
+    not_in_arguments=_LLAMA_MARKS,
+    not_in_names="<",
+    quotes_names=True,
+    without_text=("",),
+    has_text_after_calls=False,
+    reply_end=("", "<|eom_id|>"),
+)
+
+_CONTENT_TYPES = ("", " json", " code", "{space}<|constrain|>json")
+_MESSAGE = joined(_CONTENT_TYPES, ("<|message|>",))
+_CHANNELS = ("<|channel|>commentary", "<|channel|>analysis")
+_NEXT_MESSAGE = "<|end|><|start|>assistant"
+_HARMONY_MARKS = tuple(
+    f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "message", "call", "return")
+)
+_HARMONY = Family(
+    heads=(Head(joined(_CHANNELS, (" to=",)), _MESSAGE), Head((" to=",), joined(_CHANNELS, _MESSAGE))),
+    separator=("<|call|><|start|>assistant",),
+    not_in_text=_HARMONY_MARKS,
+    not_at_start=(" to=",),
+    not_in_arguments=_HARMONY_MARKS,
+    not_in_names="< ",
+    # A reasoner takes the header for the end of the reasoning, so the answer may come without it.
+    text_start=("", *joined(("<|channel|>final",), _MESSAGE), "<|channel|>commentary<|message|>"),
+    text_end=("", "<|end|>", "<|return|>"),
+    before_calls=(_NEXT_MESSAGE,),
+    without_text=("", _NEXT_MESSAGE),
+    has_text_after_calls=False,
+    reply_end=("", "<|call|>"),
+)
+
+_K3_MARKS = ("<|open|>", "<|close|>", "<|sep|>")
+_K3_RESPONSE_END = "<|close|>response<|sep|>"
+_K3_MESSAGE_END = "<|close|>message<|sep|>"
+_M3 = "]<]minimax[>["
+_COHERE_STARTS = ("<|START_TEXT|>", "<|START_RESPONSE|>")
+_COHERE_ENDS = ("<|END_TEXT|>", "<|END_RESPONSE|>")
+_COHERE_MARKS = ("<cofl:", "</cofl:", "<|START_", "<|END_")
+_GEMMA_MARKS = ("<|tool_call>", "<tool_call|>", "<|tool_response>", "<|channel>", "<channel|>")
+_GLM_MARKS = (*_TOOL_CALL, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>")
+_SEED_MARKS = ("<seed:tool_call>", "</seed:tool_call>")
+
+FAMILIES = {
+    "cohere": Family(
+        style="cohere_xml",
+        section_start=("<cofl:tool_calls>",),
+        heads=_head('<cofl:tool_call id="{number}" name="{name}">'),
+        call_end="</cofl:tool_call>",
+        separator=("",),
+        section_end=("</cofl:tool_calls>",),
+        not_in_text=_COHERE_MARKS,
+        not_in_arguments=_COHERE_MARKS,
+        text_start=("", *_COHERE_STARTS),
+        text_end=("", *_COHERE_ENDS),
+        before_calls=("", *_COHERE_ENDS),
+    ),
+    "deepseek_r1": replace(
+        _DEEPSEEK_JSON,
+        heads=_head("<｜tool▁call▁begin｜>function<｜tool▁sep｜>{name}\n```json\n"),
+        call_end="\n```<｜tool▁call▁end｜>",
+        separator=("\n",),
+    ),
+    "deepseek_v3_1": _DEEPSEEK_JSON,
+    "deepseek_v3_2": _dsml("deepseek_xml", "function_calls", "invoke"),
+    "deepseek_v4": _dsml("deepseek_xml", "tool_calls", "invoke"),
+    "deepseek_v4_1": _dsml("deepseek_v4_1_xml", " calls", " invoke"),
+    "exaone": replace(
+        _HERMES, heads=_head('<tool_call>{"name": "{name}", "arguments": '), call_end="}</tool_call>"
+    ),
+    "gemma_4": Family(
+        style="gemma",
+        heads=_head("<|tool_call>call:{name}"),
+        call_end="<tool_call|>",
+        not_in_text=(*_GEMMA_MARKS, '<|"|>'),
+        not_in_arguments=_GEMMA_MARKS,
+        not_in_names="<{(",
+        reply_end=("", "<|tool_response>"),
+    ),
+    "glm_4_7": Family(
+        style="glm_xml",
+        heads=_head("<tool_call>{name}"),
+        call_end="</tool_call>",
+        not_in_text=(*_GLM_MARKS, *_THINK),
+        not_in_arguments=_TOOL_CALL,
+        not_in_names="< ",
+    ),
+    "harmony": _HARMONY,
+    "kimi": Family(
+        section_start=("<|tool_calls_section_begin|>",),
+        heads=_head("<|tool_call_begin|>functions.{name}:{number}<|tool_call_argument_begin|>"),
+        call_end="<|tool_call_end|>",
+        separator=("",),
+        section_end=("<|tool_calls_section_end|>",),
+        not_in_text=("<|tool_call", *_THINK),
+        not_in_arguments=("<|tool_call",),
+        not_in_names="<:",
+    ),
+    "kimi_k3": Family(
+        style="kimi_k3_xml",
+        section_start=("<|open|>tools<|sep|>",),
+        heads=_head('<|open|>call tool="{name}" index="{number}"<|sep|>'),
+        call_end="<|close|>call<|sep|>",
+        separator=("",),
+        section_end=("<|close|>tools<|sep|>",),
+        not_in_text=_K3_MARKS,
+        not_in_arguments=_K3_MARKS,
+        not_in_names='<"&',
+        text_end=(_K3_RESPONSE_END + _K3_MESSAGE_END,),
+        before_calls=(_K3_RESPONSE_END,),
+        without_text=(_K3_RESPONSE_END,),
+        has_text_after_calls=False,
+        reply_end=(_K3_MESSAGE_END,),
+    ),
+    "llama": _LLAMA,
+    "mimo": replace(
+        _QWEN_XML,
+        style="mimo_xml",
+        heads=_head("<tool_call><function={name}>"),
+        call_end="</function></tool_call>",
+    ),
+    "minimax": Family(
+        style="minimax_xml",
+        section_start=("<minimax:tool_call>\n",),
+        heads=_head('<invoke name="{name}">\n'),
+        call_end="</invoke>",
+        separator=("\n",),
+        section_end=("\n</minimax:tool_call>",),
+        not_in_text=("<minimax:tool_call>", "</minimax:tool_call>", "<invoke name=", *_THINK),
+        not_in_arguments=(_PARAMETER_END, "<{blank}parameter{blank}name{blank}=", "</invoke>"),
+        without_text=("", "\n", "\n\n", "\n\n\n"),
+    ),
+    "minimax_m3": Family(
+        style="minimax_m3_xml",
+        section_start=(_M3 + "<tool_call>\n",),
+        heads=_head(_M3 + '<invoke name="{name}">'),
+        call_end=_M3 + "</invoke>",
+        separator=("\n",),
+        section_end=(f"\n{_M3}</tool_call>",),
+        not_in_text=(_M3, "<mm:think>", "</mm:think>"),
+        not_in_arguments=(_M3,),
+    ),
+    "mistral": Family(
+        heads=_head("[TOOL_CALLS]{name}[ARGS]"),
+        separator=("",),
+        not_in_text=("[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"),
+        not_in_arguments=("[TOOL_CALLS]", "[ARGS]"),
+        not_in_names="[{",
+        has_text_after_calls=False,
+        reply_end=("",),
+    ),
+    "qwen_3": _HERMES,
+    "qwen_3_5": _QWEN_XML,
+    "qwen_3_coder": _QWEN_XML,
+    "seed_oss": replace(
+        _QWEN_XML,
+        heads=_head("<seed:tool_call>\n<function={name}>\n"),
+        call_end="</function>\n</seed:tool_call>",
+        not_in_text=(*_SEED_MARKS, "<function=", "<seed:think>", "</seed:think>"),
+    ),
+}

@@ -1,0 +1,139 @@
+"""Writes the rules for a reply that may call tools.
+
+Text is one term with the marks that end it, and holds no earlier mark, so a greedy lexer reads it right.
+"""
+
+from __future__ import annotations
+
+from structured_output.backends.interface import Rules
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.result import Reading, settled
+from structured_output.constraints.schema.document import Document
+from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.style import punctuation
+from structured_output.constraints.tags.json_values import JsonWriter
+from structured_output.constraints.tags.markup import spelled_out
+from structured_output.constraints.tools.arguments import arguments_rule
+from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.marks import term_of
+from structured_output.constraints.tools.reply import ARGUMENT_KEYS, ReplyParser
+from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
+from structured_output.language.rules import Loop, Rule, Symbol
+from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat, seq
+from structured_output.tokens.vocabulary import Vocabulary
+
+Option = tuple[Symbol, ...]
+
+
+def read_tools(tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
+    root = _ReplyWriter(tool_set, schemas).write()
+    named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
+    check = ReplyParser(tool_set, schemas.limits).problem if schemas.unenforced else None
+    return Reading(Rules(root), named, tuple(schemas.unenforced), check)
+
+
+class _ReplyWriter:
+    def __init__(self, tool_set: ToolSet, schemas: SchemaReader) -> None:
+        self._tool_set, self._schemas = tool_set, schemas
+        self._family = family = FAMILIES[tool_set.family]
+        self._arguments = {
+            tool.written: arguments_rule(tool, family, schemas, closed=tool_set.closes_arguments)
+            for tool in tool_set.tools
+        }
+        self._stand_ins: dict[Rule, list[Option]] = {}
+        self._named_calls = [self._any_tool(term_of(head.after)) for head in family.heads]
+        not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
+        self._text = both([ANYTHING], alt([not_in_text, seq(term_of(family.not_at_start), ANYTHING)]))
+
+    def write(self) -> Rule:
+        root = settled(self._reply(), "list of tools", self._schemas.limits)
+        for rule, options in self._stand_ins.items():
+            rule.options = options
+        return root
+
+    def _reply(self) -> Rule:
+        family, tool_set = self._family, self._tool_set
+        start, end = term_of(family.text_start), term_of(family.text_end)
+        lead = term_of(family.without_text)
+        if tool_set.needs_call:
+            return Rule([self._calls(lead, self._text)])
+        if tool_set.answer_schema is None:
+            lead = alt([lead, seq(start, self._text, term_of(family.before_calls))])
+            return Rule([(seq(start, self._text, end),), self._calls(lead, self._text)])
+        answer = self._answer(tool_set.answer_schema)
+        if tool_set.family == "llama":
+            return Rule([(answer,), self._calls_as_json()], has_distinct_terms=self._are_distinct())
+        return Rule([_without_blanks(start, answer, end), self._calls(lead, repeat(literal("\n"), 0, 2))])
+
+    def _calls(self, lead: Term, between: Term) -> Option:
+        """`lead`, and then every call of the reply. The text `between` may follow each section."""
+        family = self._family
+        start, end = term_of(family.section_start), term_of(family.section_end)
+        first, reply_end = self._call(seq(lead, start)), term_of(family.reply_end)
+        if not self._tool_set.is_parallel:
+            return _without_blanks(first, seq(end, reply_end))
+        onward = term_of(family.separator)
+        if family.has_text_after_calls:
+            end = seq(end, between)
+            onward = alt([onward, seq(end, start)])
+        return _without_blanks(first, Loop(self._call(onward)), seq(end, reply_end))
+
+    def _call(self, lead: Term) -> Rule:
+        heads = zip(self._family.heads, self._named_calls, strict=True)
+        return Rule((seq(lead, term_of(head.before)), rest) for head, rest in heads)
+
+    def _any_tool(self, after_name: Term) -> Rule:
+        """A name, `after_name`, and that tool's arguments."""
+        tools = self._arguments.items()
+        return self._standing_for([_without_blanks(literal(name), after_name, rule) for name, rule in tools])
+
+    def _calls_as_json(self) -> Option:
+        """Llama's calls start as an answer does. Cut into JSON's terms, both are read side by side."""
+        family, marks = self._family, punctuation(self._schemas.style.max_whitespace)
+        typed = Rule([(literal('"type"'), marks.colon, literal('"function"'), marks.comma)])
+        head = (marks.open_object, Loop(typed, 0, 1), literal('"name"'), marks.colon)
+        middle = (marks.comma, literal('"parameters"'), marks.colon)
+        tools = self._arguments.items()
+        rest = self._standing_for([(literal(f'"{name}"'), *middle, rule) for name, rule in tools])
+        more = Rule([(term_of(family.separator), *head, rest)])
+        others = (Loop(more),) if self._tool_set.is_parallel else ()
+        return (term_of(family.section_start), *head, rest, *others, term_of(family.reply_end))
+
+    def _standing_for(self, options: list[Option]) -> Rule:
+        """A rule that gets its options once the reply is settled, which must not reach the tools' rules."""
+        rule = Rule(has_distinct_terms=self._are_distinct())
+        if options:
+            shortest = int(min(sum(symbol.shortest for symbol in option) for option in options))
+            rule.options = [(repeat(ANY_CHAR, shortest, shortest),)]
+        self._stand_ins[rule] = options
+        return rule
+
+    def _are_distinct(self) -> bool:
+        """One name may begin another, but none holds the character that follows a name."""
+        return all(rule.has_distinct_terms for rule in self._arguments.values())
+
+    def _answer(self, source: str) -> Rule:
+        schemas = self._schemas
+        schema = Document(parse_json(source, "response_format", schemas.limits), ANSWER_POINTER).root
+        style = schemas.style._replace(key_order=self._tool_set.answer_key_order)
+        # For Llama, it is the keys of an object that make it look like a call.
+        is_llama = self._tool_set.family == "llama"
+        marks = self._family.not_in_arguments if is_llama else self._family.not_in_text
+        writer = JsonWriter(schema, style, schemas.limits, schemas.engine, term_of(marks))
+        rule = writer.answer(ARGUMENT_KEYS if is_llama else ())
+        schemas.note(schema, rule, writer.unenforced)
+        return rule
+
+
+def _without_blanks(*symbols: Symbol) -> Option:
+    return tuple(symbol for symbol in symbols if symbol is not BLANK)
+
+
+def _spelled_out(family: Family) -> list[str]:
+    """The texts that `family` writes, in which a tokenizer may have special tokens."""
+    return [
+        *(mark for head in family.heads for mark in (*head.before, *head.after)),
+        *(family.call_end, *family.section_start, *family.separator, *family.section_end),
+        *(*family.text_start, *family.text_end, *family.before_calls, *family.reply_end),
+        *([] if family.style == "json" else spelled_out(family.style)),
+    ]

@@ -1,0 +1,195 @@
+"""The forms in which people hold tools."""
+
+from types import SimpleNamespace
+
+import pydantic
+import pytest
+
+from structured_output import Constraint, StructuredOutputError
+from structured_output.cli import main
+from structured_output.testing import assert_accepts, assert_rejects
+from structured_output.testing.outline import outline_of
+from tests.constraints.tools.samples import function
+from tests.harness import accepts, start
+
+SCHEMA = {"type": "object", "properties": {"a": {"type": "integer"}}, "required": ["a"]}
+CALL = '<tool_call>\n{"name": "f", "arguments": %s}\n</tool_call>'
+
+
+def tools(listed, *args, **options):
+    return Constraint.from_tools(listed, *args, **{"model_family": "qwen_3", **options})
+
+
+def taking(schema, **options):
+    return tools([{"name": "f", "inputSchema": schema}], **options)
+
+
+class McpTool(pydantic.BaseModel):
+    name: str = "f"
+    title: str | None = None
+    input_schema: dict = pydantic.Field(SCHEMA, alias="inputSchema")
+
+
+@pytest.mark.parametrize(
+    "listed",
+    [
+        [{"type": "function", "function": {"name": "f", "parameters": SCHEMA, "strict": False}}],
+        [{"type": "function", "function": {"name": "f", "input_schema": SCHEMA, "parameters": None}}],
+        [{"type": "function", "function": {"name": "f"}, "inputSchema": SCHEMA}],
+        [{"type": "function", "name": "f", "parameters": SCHEMA}],
+        [{"type": "function", "name": "f", "inputSchema": SCHEMA}],
+        [{"name": "f", "description": "Any words.", "input_schema": SCHEMA}] * 2,
+        [{"type": "custom", "name": "f", "input_schema": SCHEMA}],
+        {"tools": [{"name": "f", "inputSchema": SCHEMA}]},
+        (McpTool(),),
+    ],
+)
+def test_every_form_is_the_same_constraint(listed):
+    assert tools(listed) == taking(SCHEMA)
+
+
+@pytest.mark.parametrize(
+    ("listed", "choice", "message"),
+    [
+        ([{"type": "custom", "custom": {"name": "sql"}}], "auto", "'sql' has the type 'custom'"),
+        ([{"type": "namespace", "name": "crm", "tools": []}], "auto", "'crm' has the type 'namespace'"),
+        ([{"type": "web_search"}], "auto", "'web_search'"),
+        ([{"type": "function", "function": {}}], "auto", "tool 0 needs a name"),
+        (["f"], "auto", "tool 0 must be an object"),
+        ("f", "auto", "expected a list"),
+        ([{"name": "f"}, {"name": "f", "parameters": SCHEMA}], "auto", "two different tools are called 'f'"),
+        ([{"name": "f", "parameters": SCHEMA, "inputSchema": {}}], "auto", "'f' has two different schemas"),
+        ([{"name": "f", "parameters": "{}"}], "auto", "'f' cannot be written as JSON"),
+        ([{"name": "f\n"}], "auto", "control character"),
+        ([{"name": "</tool_call>"}], "auto", "cannot write the '<'"),
+        ([{"name": "f"}], {"type": "tool", "name": "g"}, "names 'g'"),
+        ([{"name": "f"}], "sometimes", "tool_choice must be"),
+        ([], "required", "no tool to call"),
+    ],
+)
+def test_a_bad_list_is_refused_with_its_cause(listed, choice, message):
+    with pytest.raises(StructuredOutputError, match=message) as caught:
+        tools(listed, choice)
+    assert caught.value.kind == "constraint"
+
+
+@pytest.mark.parametrize(
+    ("sent", "meant"),
+    [
+        ({"properties": [], "required": None}, {"properties": {}}),
+        ({"properties": {"a": []}, "required": {}}, {"properties": {"a": {}}}),
+        (
+            {"properties": {"a": {"required": True}, "b": {"required": False}}},
+            {"properties": {"a": {}, "b": {}}, "required": ["a"]},
+        ),
+        (
+            {"type": "OBJECT", "additionalProperties": {"type": ["int", None]}},
+            {"type": "object", "additionalProperties": {"type": ["integer", "null"]}},
+        ),
+        ({"anyOf": [{"items": {"type": "Bool", "enum": None}}]}, {"anyOf": [{"items": {"type": "boolean"}}]}),
+    ],
+)
+def test_a_slip_with_one_meaning_is_mended(sent, meant):
+    assert taking(sent) == taking(meant)
+
+
+def test_values_and_the_names_of_properties_are_not_mended(auto):
+    properties = {"type": {"const": None}, "required": {"enum": [{"type": "int"}]}, "description": {}}
+    assert_accepts(
+        auto,
+        taking({"properties": properties}),
+        CALL % '{"type": null, "required": {"type": "int"}, "description": 1}',
+    )
+    assert_rejects(auto, taking({"properties": properties}), CALL % '{"type": 1}')
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"properties": {"a": {"type": "text"}}}, "tool 'f': invalid schema at /tools/f/properties/a/type"),
+        ({"type": "array"}, "tool 'f': unsatisfiable schema: no object"),
+        ({"properties": {"a": {"$ref": "#/none"}}}, "/tools/f/properties/a/$ref"),
+    ],
+)
+@pytest.mark.parametrize("family", ["qwen_3", "glm_4_7"])
+def test_any_other_fault_names_the_tool_and_the_place(auto, schema, message, family):
+    assert message in str(start(auto, taking(schema, model_family=family)).error)
+
+
+@pytest.mark.parametrize(
+    ("schema", "options", "verdicts"),
+    [
+        (None, {}, "+--"),
+        ({}, {"closed_objects": False}, "+--"),
+        ({"type": "object"}, {}, "+++"),
+        ({"type": ["object", "null"], "properties": {"a": {}}}, {}, "++-"),
+        ({"properties": {"a": {"properties": {}}}}, {}, "++-"),
+        ({"properties": {"a": {"properties": {}}}}, {"closed_objects": True}, "+--"),
+        ({"properties": {"a": {}}}, {"closed_objects": False}, "+++"),
+        ({"properties": {"a": {}}, "additionalProperties": True}, {}, "+++"),
+        ({"properties": {}, "required": ["x"]}, {}, "--+"),
+        ({"$ref": "#/$defs/t", "$defs": {"t": {"patternProperties": {"^a": {}}}}}, {}, "++-"),
+    ],
+)
+def test_arguments_are_an_object_with_no_invented_key(auto, schema, options, verdicts):
+    constraint = taking(schema, **options)
+    for arguments, verdict in zip(["{}", '{"a": {"b": 1}}', '{"x": 1}', "null"], verdicts + "-", strict=True):
+        assert accepts(auto, constraint, CALL % arguments) == (verdict == "+"), arguments
+
+
+def test_a_name_stays_text(auto):
+    for name, written in [('a"{number}\\', 'a\\"{number}\\\\'), ("é f", "é f")]:
+        constraint, text = tools([{"name": name}]), CALL.replace('"f"', f'"{written}"') % "{}"
+        assert_accepts(auto, constraint, text)
+        assert constraint.parse(text).calls[0].name == name
+
+
+def test_gpt_oss_calls_its_built_in_tools(auto):
+    constraint = tools([{"type": "web_search_preview", "name": "browser.search"}], model_family="harmony")
+    text = '<|channel|>commentary to=browser.search code<|message|>{"query": "a"}<|call|>'
+    assert_accepts(auto, constraint, text)
+    assert constraint.parse(text).calls[0].name == "browser.search"
+
+
+def test_a_thousand_tools_stay_on_llguidance(auto):
+    constraint = tools([function(f"f{index}", a={"const": index}) for index in range(1000)])
+    assert start(auto, constraint).backend == "guidance"
+    for number, is_valid in [(99, True), (999, False)]:
+        assert accepts(auto, constraint, CALL.replace('"f"', '"f99"') % f'{{"a": {number}}}') == is_valid
+
+
+def test_a_kept_tool_is_not_reused_under_other_options(auto):
+    for most, is_valid in [(1, True), (0, False)]:
+        assert accepts(auto, taking(SCHEMA, max_whitespace=most), CALL % '{"a": 1}') == is_valid
+
+
+def test_rules_written_for_no_real_engine_are_not_reused(auto):
+    either = {"anyOf": [{"type": "string", "maxLength": 3}, {"type": "array", "items": {"type": "integer"}}]}
+    constraint = tools([function("either", a=either)], model_family="glm_4_7")
+    outline_of(constraint, auto._vocabulary)
+    call = "<tool_call>either<arg_key>a</arg_key><arg_value>%s</arg_value></tool_call>"
+    for value, is_valid in [("[1, 2]", True), ("[a", True), ("[abc", False)]:
+        assert accepts(auto, constraint, call % value) == is_valid
+
+
+def test_a_tokenizer_names_its_family_or_is_refused(gpt2):
+    mistral = SimpleNamespace(get_vocab=lambda: {"[TOOL_CALLS]": 9, "[ARGS]": 32})
+    assert tools([], model_family=mistral) == tools([], model_family="mistral")
+    for family in (gpt2, "unknown", 3):
+        with pytest.raises(StructuredOutputError, match=r"name one of .*qwen_3"):
+            tools([], model_family=family)
+
+
+def test_check_takes_a_file_of_tools(tmp_path, capsys):
+    path = tmp_path / "tools.json"
+    path.write_text(
+        '{"tools": [{"name": "f", "inputSchema": {"properties": {}}}], "tool_choice": "required"}'
+    )
+    flags = ["check", "--tools", str(path), "--model-family", "hermes"]
+    assert main([*flags, CALL % "{}"]) == 0
+    assert main([*flags, "Hi."]) == 1
+    assert main([*flags, "--tool-choice", "auto", "Hi."]) == 0
+    assert main([*flags, "--tool-choice", "f", CALL % "{}"]) == 0
+    assert main(flags[:3]) == 2
+    assert "--model-family" in capsys.readouterr().err
+    assert main(["check", "--json-object", "--model-family", "hermes"]) == 2
