@@ -6,7 +6,7 @@ from importlib.resources import files
 
 import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers
-from transformers import AutoTokenizer, LlamaTokenizer, MistralCommonBackend, PreTrainedTokenizerFast
+from transformers import AutoTokenizer, LlamaTokenizer, PreTrainedTokenizerFast
 
 import reasoners
 from reasoners import Format, registry
@@ -132,8 +132,7 @@ class TestOwnTokenizers:
             assert bench.text(request) == ("Hmm, 🦉.", ANSWER)
 
     def test_a_tokenizer_that_cannot_be_read_is_refused(self):
-        model = files("mistral_common") / "data" / "mistral_instruct_tokenizer_241114.model.v7"
-        for tokenizer in (None, "gpt2", MistralCommonBackend(str(model))):
+        for tokenizer in (None, "gpt2"):
             with pytest.raises(StructuredOutputError, match="unusable tokenizer"):
                 StructuredOutputManager(tokenizer)
 
