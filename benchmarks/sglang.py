@@ -73,10 +73,10 @@ def report(title: str, model: str, data: Path | None, runs: list[tuple[str, int,
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--hot", action="store_true", help="leave out cold traffic")
+    arguments.add_argument("--cold", action="store_true", help="replay cold traffic, not hot")
     arguments.add_argument("--large", action="store_true", help="use 131,072 tokens, not gpt2's 50,257")
     args = arguments.parse_args()
-    runs = [run for run in MAIN_RUNS if run[0] == "hot" or not args.hot]
+    runs = [run for run in MAIN_RUNS if run[0] == ("cold" if args.cold else "hot")]
     load_sglang()
     torch.set_num_threads(1)  # As SGLang's model runner does.
     if args.large:

@@ -183,3 +183,8 @@ class Masks:
             f"requests {owner!r} and {request_id!r} overlap at row {row}; "
             "a request with k drafts takes k + 1 rows"
         )
+
+
+def packed_rows(masks: Masks) -> list[bytes]:
+    """The rows without a copy, for an integration that lays them out itself."""
+    return masks._packed

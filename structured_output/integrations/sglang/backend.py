@@ -10,14 +10,14 @@ from typing import Any
 
 import sglang
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarBackend, InvalidGrammarObject
-from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarBackend, ReasonerGrammarObject
+from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarBackend
 from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_parallel, get_serving
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.integrations.sglang.grammar import Grammar, GrammarAfterReasoning
+from structured_output.integrations.sglang.grammar import Grammar
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
@@ -106,31 +106,35 @@ def _with_reasoning(backend: Backend, tokenizer: Any, serving: Any) -> Any:
     parser = ReasoningParser(model_type=serving.reasoning_parser, stream_reasoning=False, tokenizer=tokenizer)
     if not parser.detector.get_think_end_token_ids(tokenizer):
         return backend  # The scheduler has warned that it cannot find the end of the reasoning.
-    wrapper = ReasonerGrammarBackend(backend, parser, tokenizer, serving.enable_strict_thinking)
-    if wrapper._grammar_object_cls is ReasonerGrammarObject:
-        wrapper._grammar_object_cls = GrammarAfterReasoning
-    return wrapper
+    return ReasonerGrammarBackend(backend, parser, tokenizer, serving.enable_strict_thinking)
 
 
 def _in_long_form(text: str) -> str:
-    """SGLang's short form of a tag may ask for `at_least_one` structure, and may leave schemas out."""
+    """SGLang's tags may leave schemas out, and its short form may ask for `at_least_one` structure."""
     try:
-        short = json.loads(text)
-        tags = [
-            {
-                "type": "tag",
-                "begin": structure["begin"],
-                "content": {"type": "json_schema", "json_schema": _or_any(structure.get("schema"))},
-                "end": structure["end"],
-            }
-            for structure in short["structures"]
-        ]
-        calls = {"type": "triggered_tags", "triggers": short["triggers"], "tags": tags}
-    except (ValueError, KeyError, TypeError):
-        return text  # It is in the long form already, or the compile will say what is wrong with it.
-    calls["at_least_one"] = short.get("at_least_one", False)
-    return json.dumps({"type": "structural_tag", "format": calls})
+        tag = json.loads(text)
+        if "structures" in tag:
+            tag = {"type": "structural_tag", "format": _triggered_tags(tag)}
+        XGrammarGrammarBackend._sanitize_structural_format(tag["format"])
+        return json.dumps(tag)
+    except (ValueError, KeyError, TypeError, RecursionError):
+        return text  # The compile will say what is wrong with it.
 
 
-def _or_any(schema: Any) -> Any:
-    return {} if schema is None else schema
+def _triggered_tags(short: dict[str, Any]) -> dict[str, Any]:
+    tags = [
+        {
+            "type": "tag",
+            "begin": structure["begin"],
+            "content": {"type": "json_schema", "json_schema": structure.get("schema")},
+            "end": structure["end"],
+        }
+        for structure in short["structures"]
+    ]
+    at_least_one = short.get("at_least_one", False)
+    return {
+        "type": "triggered_tags",
+        "triggers": short["triggers"],
+        "tags": tags,
+        "at_least_one": at_least_one,
+    }

@@ -1,14 +1,11 @@
-"""What SGLang keeps for one request, and the rows of a step without drafts."""
+"""What SGLang keeps for one request."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
 from itertools import count
-from typing import Any
 
 import torch
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
-from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarObject
 from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
 
 from structured_output.errors import StructuredOutputError, whole_number
@@ -19,32 +16,13 @@ from structured_output.step.request import Request, Status
 _request_ids = map(str, count())
 
 
-def fill_rows(entries: Iterable[tuple[int, Any]], vocab_mask: torch.Tensor) -> None:
-    """Fills the listed rows, with one call of the manager for all that no reasoning affects."""
-    rows, grammars = [], []
-    for row, outer in entries:
-        if (grammar := answering(outer)) is not None:
-            rows.append(row)
-            grammars.append(grammar)
-        else:
-            outer.fill_vocab_mask(vocab_mask, row)
-    if grammars:
-        masks = grammars[0].manager.masks([grammar.request for grammar in grammars])
-        vocab_mask.numpy()[rows] = masks.bitmask
-
-
-def answering(outer: Any) -> Grammar | None:
-    """The grammar, if from here on it alone decides the rows of SGLang's object."""
-    if type(outer) is GrammarAfterReasoning and outer.tokens_after_end >= 0:
-        outer = outer.grammar
-    return outer if type(outer) is Grammar else None
-
-
 class Grammar(BaseGrammarObject):
     """It is given the answer's tokens only. SGLang drops it when the request ends, which frees it."""
 
+    finished = False
+    """SGLang sets it. The base class has a property, which is slower to read in every step."""
+
     allocate_vocab_mask = staticmethod(XGrammarGrammarBackend.allocate_vocab_mask)
-    fill_vocab_mask_batched = staticmethod(fill_rows)
     move_vocab_mask = staticmethod(XGrammarGrammarBackend.move_vocab_mask)
 
     def __init__(self, manager: StructuredOutputManager, start: Request) -> None:
@@ -63,7 +41,7 @@ class Grammar(BaseGrammarObject):
         if self._terminated:
             return
         manager, request = self.manager, self.request
-        request.append_output_token_ids([token])
+        request.all_token_ids.append(token)
         if not manager.advance(request):
             cause = str(request.error)
             self.rollback(1)
@@ -91,7 +69,7 @@ class Grammar(BaseGrammarObject):
         return self._terminated
 
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
-        fill_rows([(idx, self)], vocab_mask)
+        self.manager.masks([self.request]).fill(vocab_mask.numpy()[idx:])
 
     @staticmethod
     def apply_vocab_mask(logits: torch.Tensor, vocab_mask: torch.Tensor) -> None:
@@ -100,9 +78,3 @@ class Grammar(BaseGrammarObject):
             Masks(rows, {"batch": range(len(rows))}, [], logits.shape[1]).apply(logits, {"batch": 0})
         else:  # The rows are on the device already, and SGLang has a kernel for each kind of device.
             XGrammarGrammarBackend.apply_vocab_mask(logits, vocab_mask)
-
-
-class GrammarAfterReasoning(ReasonerGrammarObject):
-    """SGLang's reasoning wrapper, which would otherwise fill a batch row by row."""
-
-    fill_vocab_mask_batched = staticmethod(fill_rows)

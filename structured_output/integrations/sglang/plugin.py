@@ -27,12 +27,12 @@ def _create_backend(
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     from structured_output.integrations.sglang.backend import create_backend
-    from structured_output.integrations.sglang.trees import build_tree_masks
+    from structured_output.integrations.sglang.masks import build_step_mask, build_tree_mask
 
     backend = create_backend(tokenizer, vocab_size, eos_token_ids or ())
-    HookRegistry.register(
-        "sglang.srt.sampling.grammar_mask.build_verify_grammar_mask", build_tree_masks, HookType.AROUND
-    )
+    builders = "sglang.srt.sampling.grammar_mask"
+    HookRegistry.register(f"{builders}.build_grammar_mask", build_step_mask, HookType.AROUND)
+    HookRegistry.register(f"{builders}.build_verify_grammar_mask", build_tree_mask, HookType.AROUND)
     HookRegistry.apply_hooks()
     return backend
 

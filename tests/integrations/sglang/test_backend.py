@@ -98,6 +98,14 @@ def test_the_short_form_of_a_tag_means_what_it_does_on_the_default_backend(
     assert ours == theirs and ours[0] != at_least_one and ours[1]
 
 
+def test_a_tag_in_the_long_form_may_leave_its_schema_out(scheduler, stock):
+    call = {"type": "tag", "begin": "<f>", "content": {"type": "json_schema"}, "end": "</f>"}
+    tag = json.dumps({"type": "structural_tag", "format": call})
+    for side in (scheduler, stock):
+        assert finishes(side, "<f>[1]</f>", structural_tag=tag)
+        assert not finishes(side, "<f>[1</f>", structural_tag=tag)
+
+
 @pytest.mark.parametrize(
     ("option", "most"),
     [({"constrained_json_disable_any_whitespace": True}, 0), ({"constrained_json_max_whitespace_cnt": 2}, 2)],

@@ -36,8 +36,9 @@ def row_of(scheduler, request):
 def random_tree(rng, output, size):
     """Mostly what comes next in `output`; else another of its tokens, or no token at all."""
     tokens, parents, depths = [], [], {-1: 0}
+    branching = rng.choice([0, 0.4, 0.4])
     for node in range(size):
-        parent = rng.randrange(-1, node) if rng.random() < 0.4 else node - 1
+        parent = rng.randrange(-1, node) if rng.random() < branching else node - 1
         is_right = depths[parent] < len(output) and rng.random() < 0.8
         tokens.append(output[depths[parent]] if is_right else rng.choice([*output, 10**6, -1]))
         parents.append(parent)

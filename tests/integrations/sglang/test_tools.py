@@ -24,7 +24,10 @@ def byte_tokenizer():
     """So small that SGLang's xgrammar compiles every tag at once."""
     alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
     model = Tokenizer(models.BPE({piece: token for token, piece in enumerate(alphabet)}, []))
-    model.pre_tokenizer, model.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+    model.pre_tokenizer, model.decoder = (
+        pre_tokenizers.ByteLevel(add_prefix_space=False),
+        decoders.ByteLevel(),
+    )
     return PreTrainedTokenizerFast(tokenizer_object=model, eos_token="<|eos|>")
 
 
