@@ -40,10 +40,36 @@ def written(data: Any) -> str:
     return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
-def maskbench(manager: StructuredOutputManager, cases: list[Any], verbose: bool) -> list[tuple[str, str]]:
+def shuffled(data: Any, rng: random.Random) -> Any:
+    if isinstance(data, dict):
+        return {key: shuffled(data[key], rng) for key in rng.sample(list(data), len(data))}
+    return [shuffled(item, rng) for item in data] if isinstance(data, list) else data
+
+
+def shuffled_maskbench(manager: StructuredOutputManager, cases: list[Any]) -> list[tuple[str, str]]:
+    rng = random.Random(0)
+    results: dict[bool, list[bool]] = {True: [], False: []}
+    for case in cases:
+        constraint = Constraint(json=case["schema"], key_order="any")
+        for test in case["tests"]:
+            results[test["valid"]].append(
+                run_text(manager, constraint, written(shuffled(test["data"], rng)))[1]
+            )
+    return [
+        (
+            f"any: shuffled {'valid' if valid else 'invalid'} instances that finish",
+            share(sum(ends), len(ends)),
+        )
+        for valid, ends in results.items()
+    ]
+
+
+def maskbench(
+    manager: StructuredOutputManager, cases: list[Any], key_order: Any, verbose: bool
+) -> list[tuple[str, str]]:
     tally: Counter[str] = Counter()
     for case in cases:
-        constraint = Constraint(json=case["schema"])
+        constraint = Constraint(json=case["schema"], key_order=key_order)
         request = started(manager, constraint)
         faults = {"refused"} if request.error else set()
         for test in () if request.error else case["tests"]:
@@ -61,7 +87,7 @@ def maskbench(manager: StructuredOutputManager, cases: list[Any], verbose: bool)
             print(case["name"], sorted(faults), request.error or "", request.unenforced[:3], flush=True)
     tally["let an invalid instance finish, or pass with nothing unenforced"] += 0
     return [
-        (f"MaskBench schemas that {name}", share(count, len(cases))) for name, count in tally.most_common()
+        (f"{key_order}: schemas that {name}", share(count, len(cases))) for name, count in tally.most_common()
     ]
 
 
@@ -152,7 +178,8 @@ def main() -> None:
         arguments.error("--data is needed")
     tokenizer, cases = gpt2(), read_lines(args.data / "maskbench.jsonl.gz")[: args.limit]
     with StructuredOutputManager(tokenizer, backend=args.backend) as manager:
-        rows = maskbench(manager, cases, args.verbose)
+        rows = maskbench(manager, cases, "declared", args.verbose)
+        rows += maskbench(manager, cases, "any", args.verbose) + shuffled_maskbench(manager, cases)
         rows += test_suite(manager, args.data / "json-schema-test-suite", args.verbose)
         rows += random_walks(manager, cases[: 2 * RANDOM_SCHEMAS], args.verbose)
     print_table("Coverage", ["Measure", "Result"], rows + ready_times(tokenizer, cases))
