@@ -14,15 +14,16 @@ demo: .venv/installed
 		"Ada Lovelace is 36 years old. She is a mathematician in London. Write her details as JSON."
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
 lint: .venv/installed
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/lint-imports --no-cache
 
 test-vllm: .venv-vllm/installed
-	$(VLLM_BIN)/python -m pytest -q
+	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile
 
 test-sglang: .venv-sglang/installed
 	$(SGLANG_BIN)/python -m pytest -q tests/integrations/sglang
@@ -31,9 +32,11 @@ bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.reasoning
 	$(BIN)/python -m benchmarks.isolation
+	$(BIN)/python -m benchmarks.stalls $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.forced
 	$(if $(DATA),$(BIN)/python -m benchmarks.tools $(DATA_OPTION))
+	$(BIN)/python -m benchmarks.extraction
 
 # Beside vLLM where its environment can be built, and beside the bare engines elsewhere.
 bench-speed: .venv/installed

@@ -99,7 +99,7 @@ def generate(loaded: Any, prompts: list[list[int]], pickers: list[tuple[int, Pic
 
 
 def facts_right(text: str, facts: tuple[Any, ...]) -> int:
-    """A fact is right if its own key has its value, whatever the case or number. A cut-off text counts too."""
+    """A fact is right if its own key has its value, whatever the case or number, even if cut off."""
     right = 0
     for key, wanted in zip(FACTS, facts, strict=True):
         found = re.search(rf'"{key}"\s*:\s*', text)

@@ -1,4 +1,4 @@
-"""Orders written for the extraction benchmark, with the facts that each states. The labels are model-labelled."""
+"""Orders for the extraction benchmark, with the facts that each states. They are model-labelled."""
 
 from __future__ import annotations
 
@@ -29,7 +29,8 @@ ORDERS: list[tuple[str, tuple[Any, ...]]] = [
         ("Mira Holt", "Leeds", "mira@example.com", "lamp", 3, "green", "high", "SAVE10"),
     ),
     (
-        "Low priority: send 12 blue mugs to Omar Diallo in Lyon. He used coupon MUG5. Email: omar@example.org.",
+        "Low priority: send 12 blue mugs to Omar Diallo in Lyon. "
+        "He used coupon MUG5. Email: omar@example.org.",
         ("Omar Diallo", "Lyon", "omar@example.org", "mug", 12, "blue", "low", "MUG5"),
     ),
     (
@@ -49,7 +50,8 @@ ORDERS: list[tuple[str, tuple[Any, ...]]] = [
         ("Tom Reyes", None, "tom@example.org", "helmet", 5, "yellow", "high", "RIDE7"),
     ),
     (
-        "Please ship 8 notebooks to Asha Rao in Pune, normal priority. Coupon PAPER3, email asha@example.com.",
+        "Please ship 8 notebooks to Asha Rao in Pune, normal priority. "
+        "Coupon PAPER3, email asha@example.com.",
         ("Asha Rao", "Pune", "asha@example.com", "notebook", 8, None, "normal", "PAPER3"),
     ),
     (

@@ -23,7 +23,7 @@ model = AutoModelForCausalLM.from_pretrained(MODEL, dtype="float32")
 chats = [[{"role": "user", "content": message}] for message in JOBS]
 inputs = tokenizer.apply_chat_template(chats, add_generation_prompt=True, padding=True, return_tensors="pt")
 
-with StructuredOutputManager(tokenizer, model.config.vocab_size) as manager:
+with StructuredOutputManager(tokenizer, model.config.get_text_config().vocab_size) as manager:
     processor = StructuredOutputLogitsProcessor(manager, list(JOBS.values()))
     sequences = model.generate(**inputs, logits_processor=[processor], max_new_tokens=32)
     for result in processor.results(sequences):

@@ -39,4 +39,4 @@ class Limits:
         """Raises if `amount` of `what` is past the limit called `name`."""
         limit = getattr(self, name)
         if amount > limit:
-            raise StructuredOutputError(f"{what} is past the limit {name}={limit}")
+            raise StructuredOutputError(f"{what} is past the limit {name}={limit}", kind="limit")

@@ -9,8 +9,9 @@ from copy import copy
 from dataclasses import replace
 from functools import partial
 from math import inf
+from numbers import Real
 from time import perf_counter
-from typing import Any, Self, TypeVar
+from typing import Any, Self
 
 import numpy as np
 from numpy.typing import NDArray
@@ -19,23 +20,20 @@ from structured_output import kernels
 from structured_output.backends import NAMES, Backends
 from structured_output.compiling.compiler import Compiler
 from structured_output.compiling.program import build_program
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.limits import Limits
 from structured_output.masks import Masks
 from structured_output.stats import Stats
-from structured_output.step.batch import Batch, ready_grammar
-from structured_output.step.drafts import Draft, DraftTree
+from structured_output.step.batch import step_rows
+from structured_output.step.drafts import Draft, DraftTree, as_draft
 from structured_output.step.forced import forced_tokens
-from structured_output.step.grammar import Grammar
 from structured_output.step.output import Output, split_output
-from structured_output.step.progress import consume, fork, refusal
-from structured_output.step.request import Request, Status
-from structured_output.step.sharing import SharedMasks
-from structured_output.step.startup import Startup
-from structured_output.step.walk import Point, Walk
+from structured_output.step.points import walk
+from structured_output.step.request import Request, Status, handle_of, start, state_of
+from structured_output.step.services import Services
+from structured_output.step.sharing import Sharing
+from structured_output.step.state import RequestState
 from structured_output.tokens.vocabulary import Vocabulary, as_ints
-
-T = TypeVar("T")
 
 
 class StructuredOutputManager:
@@ -58,31 +56,42 @@ class StructuredOutputManager:
     ) -> None:
         if backend not in ("auto", *NAMES):
             raise StructuredOutputError(f"unknown backend {backend!r}; use auto, {' or '.join(NAMES)}")
-        if reasoner_cls is not None and not callable(reasoner_cls):
-            raise StructuredOutputError("reasoner_cls must be callable, such as reasoners.get('qwen3')")
+        if not (limits is None or isinstance(limits, Limits)):
+            raise StructuredOutputError(f"limits must be a Limits, not a {type(limits).__name__}")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-        compile_threads = _at_least(1, "compile_threads", compile_threads, min(cores, 4))
-        mask_threads = _at_least(1, "mask_threads", mask_threads, min(cores, 8))
+        compile_threads = min(cores, 4) if compile_threads is None else compile_threads
+        mask_threads = min(cores, 8) if mask_threads is None else mask_threads
         limits = limits or Limits()
         if synchronous:
             # Ranks that must agree cannot let a clock decide.
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
-        self.tokenizer, self.reasoner_cls = tokenizer, reasoner_cls
         self._vocabulary = vocabulary = Vocabulary(tokenizer, vocab_size, eos_token_ids)
-        self.vocab_size, self.eos_token_ids = vocabulary.width, vocabulary.eos
+        self.tokenizer, self.vocab_size, self.eos_token_ids = tokenizer, vocabulary.width, vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
-        self._backends = backends = Backends(vocabulary, mask_threads)
+        self._backends = backends = Backends(vocabulary, whole_number("mask_threads", mask_threads, 1))
         backends.get(NAMES[0] if backend == "auto" else backend)
-        build = partial(
-            build_program, backend=backend, backends=backends, vocabulary=vocabulary, limits=limits
+        compiler = Compiler(
+            partial(build_program, backend=backend, backends=backends, vocabulary=vocabulary, limits=limits),
+            whole_number("compile_threads", compile_threads, 1),
+            whole_number("cache_bytes", cache_bytes),
+            limits.compile_seconds,
+            self._stats,
         )
-        cache_bytes = _at_least(0, "cache_bytes", cache_bytes)
-        self._compiler = Compiler(build, compile_threads, cache_bytes, limits.compile_seconds, self._stats)
-        shared_mask_bytes = _at_least(0, "shared_mask_bytes", shared_mask_bytes)
-        self._shared = SharedMasks(vocabulary, shared_mask_bytes, limits.mask_seconds, self._stats)
-        self._lock = self._shared.lock
+        sharing = Sharing(vocabulary, whole_number("shared_mask_bytes", shared_mask_bytes), self._stats)
+        self._services = Services(vocabulary, compiler, sharing, self._stats, limits.mask_seconds, None)
+        self.reasoner_cls = reasoner_cls
         self._background = ThreadPoolExecutor(1, "structured-output-masks")
         kernels.warm_up()
+
+    @property
+    def reasoner_cls(self) -> Callable[..., Any] | None:
+        return self._services.reasoner_cls
+
+    @reasoner_cls.setter
+    def reasoner_cls(self, reasoner_cls: Callable[..., Any] | None) -> None:
+        if reasoner_cls is not None and not callable(reasoner_cls):
+            raise StructuredOutputError("reasoner_cls must be callable, such as reasoners.get('qwen3')")
+        self._services.reasoner_cls = reasoner_cls
 
     def __enter__(self) -> Self:
         return self
@@ -92,10 +101,13 @@ class StructuredOutputManager:
 
     def close(self) -> None:
         """Stops the threads. Requests that are still compiling fail."""
-        self._compiler.close()
+        services = self._services
+        if services.was_forked:
+            return
+        services.compiler.close()
         self._background.shutdown()
-        with self._lock:
-            self._shared.shrink(0)
+        with services.lock:
+            services.sharing.close()
             self._backends.stop_threads()
 
     def stats(self) -> Stats:
@@ -103,123 +115,136 @@ class StructuredOutputManager:
         return replace(self._stats, requests=copy(self._stats.requests))
 
     def grammar_init(self, request: Request) -> None:
-        """Starts the compile and returns, unless the manager is synchronous."""
-        state = request._state
-        if state.ready is not None or state.startup is not None:
-            return
-        self._vocabulary.check_ids(request.stop_token_ids, "stop_token_ids", self.vocab_size)
-        self._vocabulary.check_ids(request.allowed_token_ids or frozenset(), "allowed_token_ids")
-        state.startup = Startup(request, self._compiler, self._shared)
-        self._stats.requests_started += 1
+        """Starts the compile and returns, unless the manager is synchronous. It resumes a moved request."""
+        start(request, self._services)
         if self._synchronous:
             self.wait(request)
 
     def status(self, request: Request) -> Status:
         """Never waits for a compile."""
-        state = request._state
-        grammar = state.ready or state.grammar
-        if grammar is None:
-            if state.startup is not None:
-                return Status.COMPILING
-            grammar = self._grammar(request)
-        if grammar.error is not None:
+        handle = handle_of(request, self._services)
+        state = (
+            state_of(request, self._services) if handle.services is None else handle.state or handle.poll()
+        )
+        if state is None:
+            return Status.COMPILING
+        if state.record.error is not None:
             return Status.FAILED
-        return Status.FINISHED if grammar.is_terminated() else Status.READY
+        return Status.FINISHED if state.is_finished else Status.READY
 
-    def wait(self, request: Request) -> Status:
-        """Blocks until the request is no longer compiling."""
-        if (startup := request._state.startup) is not None:
-            startup.wait(request._state)
+    def wait(self, request: Request, timeout: float | None = None) -> Status:
+        """Blocks until the request is no longer compiling, or for `timeout` seconds at most."""
+        if not (timeout is None or (isinstance(timeout, Real) and timeout >= 0)):
+            raise StructuredOutputError(f"timeout must be a number of seconds or None, not {timeout!r}")
+        self._services.check_process()
+        handle = handle_of(request, self._services)
+        if (startup := handle.startup) is not None:
+            startup.wait(timeout)
+            handle.poll(blocking=True)
         return self.status(request)
+
+    async def ready(self, request: Request) -> Status:
+        """`wait` for asyncio. Cancelling it leaves the compile going."""
+        self._services.check_process()
+        if (startup := handle_of(request, self._services).startup) is not None:
+            await startup.ready()
+        return self.wait(request)
 
     def release(self, request: Request) -> None:
         """Cancels a compile that nobody else waits for, and frees the request's matcher."""
-        state = request._state
-        if state.grammar is None and (startup := state.startup) is not None:
-            startup.cancel(state)
-        if state.ready is not None:
-            state.ready.count("released")
-            state.ready.drop_matcher()
+        handle_of(request, self._services).release()
 
     def validate_tokens(self, request: Request, draft: Sequence[int]) -> list[int]:
         """The longest acceptable prefix of `draft`. Changes nothing."""
-        state = request._state
-        grammar, draft = state.ready, as_ints(draft)
-        with self._lock:
-            if grammar is not None and request._is_plain(self.reasoner_cls, len(draft)):
-                accepted = grammar.valid_prefix(draft)
-            else:
-                accepted = [draft[node] for node in self._valid_nodes(request, draft)]
-        self._stats.draft_tokens += len(draft)
-        self._stats.draft_tokens_refused += len(draft) - len(accepted)
+        state, tokens = self._state(request), as_ints(draft)
+        with self._services.lock:
+            accepted = tokens[: state.count_allowed(tokens)]
+            self._services.sharing.trim()
+        self._stats.draft_tokens += len(tokens)
+        self._stats.draft_tokens_refused += len(tokens) - len(accepted)
         return accepted
 
     def validate_tree(self, request: Request, tree: DraftTree) -> list[int]:
         """The nodes whose whole path is acceptable; `tree.keep` prunes to them. Changes nothing."""
-        nodes = self._valid_nodes(request, tree)
-        self._stats.draft_tokens += len(tree)
-        self._stats.draft_tokens_refused += len(tree) - len(nodes)
+        state, draft = self._state(request), as_draft(tree)
+        points = state.guard(lambda: walk(*state.start_walk(len(draft)), draft), on_error=None)
+        nodes = [node for node, point in enumerate(points or ()) if point is not None]
+        self._stats.draft_tokens += len(draft)
+        self._stats.draft_tokens_refused += len(draft) - len(nodes)
         return nodes
 
-    def masks(self, requests: Iterable[Request], drafts: Mapping[str, Draft] | None = None) -> Masks:
-        """One row for each request that has something to constrain, and one more for each draft token."""
-        started = perf_counter()
-        if not isinstance(requests, Iterable) or not (drafts is None or isinstance(drafts, Mapping)):
-            raise StructuredOutputError(
-                "masks takes a list of requests, and a dict from request id to drafts"
-            )
-        batch = Batch(self.reasoner_cls)
-        with self._lock:
-            batch.fill(requests, drafts or {})
+    def masks(
+        self,
+        requests: Iterable[Request],
+        drafts: Mapping[str, Draft] | None = None,
+        *,
+        last_only: bool = False,
+    ) -> Masks:
+        """One row for each request that has something to constrain, and one more for each draft token.
+
+        With `last_only`, each such request has just the row after its drafts.
+        """
+        started, services = perf_counter(), self._services
+        _check_batch(requests, drafts)
+        with services.lock:
+            rows = step_rows(services, requests, drafts or {}, last_only=last_only)
+            services.sharing.trim()
             self._stats.steps += 1
-            self._stats.rows += len(batch.packed)
+            self._stats.rows += len(rows.packed)
             self._stats.step_seconds += perf_counter() - started
-        return Masks(batch.packed, batch.rows, batch.failed, self.vocab_size)
+        return Masks(rows.packed, rows.ranges, rows.failed, self.vocab_size)
 
     def start_masks(
-        self, requests: Iterable[Request], drafts: Mapping[str, Draft] | None = None
+        self,
+        requests: Iterable[Request],
+        drafts: Mapping[str, Draft] | None = None,
+        *,
+        last_only: bool = False,
     ) -> Future[Masks]:
         """`masks` on another thread, to overlap the forward pass. Append no tokens until it is done."""
-        copied = {
-            name: draft if isinstance(draft, DraftTree) else list(draft)
-            for name, draft in (drafts or {}).items()
-        }
+        _check_batch(requests, drafts)
+        self._services.check_process()
+        copied = {name: as_draft(draft) for name, draft in (drafts or {}).items()}
         try:
-            return self._background.submit(self.masks, list(requests), copied)
+            return self._background.submit(self.masks, list(requests), copied, last_only=last_only)
         except RuntimeError:
             raise StructuredOutputError("the manager is closed") from None
 
     def advance(self, request: Request) -> bool:
         """Consumes the tokens appended since the last call. If they are refused, the request fails."""
-        state = request._state
-        grammar, tokens = state.ready or self._grammar(request), request.all_token_ids
-        with self._lock:
-            if not request._is_plain(self.reasoner_cls, 0):
-                self._with_walk(request, partial(consume, request), None)
-            else:
-                start = state.consumed if state.reasoning_end_token_index is None else state.unconsumed
-                if not grammar.accept(tokens[start:]):
-                    grammar.fail(refusal(request, grammar, start))
-            state.consumed = len(tokens)
-        return grammar.error is None
+        state = self._state(request)
+        with self._services.lock:
+            return state.advance()
+
+    def rollback(self, request: Request, n: int) -> None:
+        """Takes back the last `n` tokens of the output, and all that they led to."""
+        state = self._state(request)
+        length = len(state.tokens)
+        count = whole_number("the number of tokens to roll back", n, 0, length - state.options.prompt_length)
+        if count:
+            state.guard(lambda: state.cut_at(length - count), on_error=None)
+
+    def finish(self, request: Request) -> bool:
+        """Ends the output as a stop token would. If it is not complete, returns False and changes nothing."""
+        state = self._state(request)
+        return state.guard(lambda: state.finish(len(state.tokens)), on_error=False)
 
     def fork(self, request: Request, request_id: str) -> Request:
         """An independent request at the same position."""
-        with self._lock:
-            twin = fork(request, request_id)
-        if twin._state.ready is None:
-            self.grammar_init(twin)
-        else:
-            self._stats.requests_started += 1
+        handle, twin = handle_of(request, self._services), copy(request)
+        with self._services.lock:
+            twin.request_id, twin._handle = request_id, handle.fork()
+        self.grammar_init(twin)
         return twin
 
     def forced_tokens(self, request: Request) -> list[int]:
         """Tokens that can be appended without sampling. Never a stop token. Changes nothing."""
-        return self._with_walk(request, forced_tokens, [])
+        state = self._state(request)
+        return state.guard(lambda: forced_tokens(state), on_error=None) or []
 
     def text(self, request: Request) -> Output:
         """The reasoning without its markers, and the answer without the stop token."""
-        return split_output(request, self._grammar(request), self.reasoner_cls)
+        return split_output(self._state(request))
 
     def grammar_bitmask(
         self,
@@ -236,35 +261,23 @@ class StructuredOutputManager:
 
     def should_advance(self, request: Request) -> bool:
         """Looks for the end of the reasoning in the tokens appended since the last call."""
-        return request._has_rows and self._with_walk(request, Walk.scan, False)
+        state = self._state(request)
+        return request._has_rows and state.guard(state.read_reasoning, on_error=False)
 
     def trim_reasoning_for_advance(self, request: Request, new_token_ids: Sequence[int]) -> list[int]:
         """Drops those of the tokens just appended that are part of the reasoning."""
-        last = request._state.reasoning_end_token_index
+        last = handle_of(request, self._services).reasoning_end_token_index
         first = len(request.all_token_ids) - len(new_token_ids)
         return list(new_token_ids[0 if last is None else max(last + 1 - first, 0) :])
 
-    def _grammar(self, request: Request) -> Grammar:
-        """A free request needs no `grammar_init`."""
-        if not request._has_rows:
-            self.grammar_init(request)
-        return ready_grammar(request)
-
-    def _valid_nodes(self, request: Request, draft: Draft) -> list[int]:
-        points: list[Point | None] = self._with_walk(request, lambda walk: walk.points(draft), [])
-        return [node for node, point in enumerate(points[1:]) if point is not None]
-
-    def _with_walk(self, request: Request, use: Callable[[Walk], T], on_failure: T) -> T:
-        grammar = self._grammar(request)
-        with self._lock:
-            try:
-                return use(Walk(request, grammar, self.reasoner_cls))
-            except StructuredOutputError as error:
-                grammar.fail(error)
-                return on_failure
+    def _state(self, request: Request) -> RequestState:
+        state = request._handle.state if type(request) is Request else None
+        if state is None or state.services is not self._services:
+            return state_of(request, self._services)
+        return state
 
 
-def _at_least(least: int, name: str, value: int | None, default: int = 0) -> int:
-    if value is not None and (not isinstance(value, int) or value < least):
-        raise StructuredOutputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return default if value is None else value
+def _check_batch(requests: object, drafts: object) -> None:
+    is_list = isinstance(requests, Iterable) and not isinstance(requests, Mapping)
+    if not is_list or not (drafts is None or isinstance(drafts, Mapping)):
+        raise StructuredOutputError("masks takes a list of requests, and a dict from request id to drafts")

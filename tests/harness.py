@@ -1,4 +1,4 @@
-"""Short ways to drive a manager, and an oracle that shares nothing with it."""
+"""Short ways to drive a manager, and rows from the request's compiled grammar that bypass the step."""
 
 from pathlib import Path
 
@@ -53,9 +53,13 @@ def accepts(manager, constraint, text):
     )
 
 
+def state_of(request):
+    return request._handle.poll()
+
+
 def fresh_row(request, tokens):
     """The row after `tokens` on gpt2, from a new matcher that has never rolled back or masked."""
-    program = request.structured_output_request.grammar.replay.program
+    program = state_of(request).cursor.program
     flags = np.zeros(1571 * 32, dtype=np.uint8)
     if EOS in tokens:
         flags[EOS] = 1
@@ -63,7 +67,7 @@ def fresh_row(request, tokens):
         matcher = program.compiled.matcher()
         if tokens:
             matcher.consume(list(tokens))
-        mask = program.backend.fill([matcher])[0]
+        mask = program.backend.fill([matcher], [[]])[0]
         flags[:EOS] = np.unpackbits(mask.view(np.uint8), bitorder="little")[:EOS]
         flags[EOS] = matcher.is_complete()
     return np.packbits(flags, bitorder="little").view(np.int32)

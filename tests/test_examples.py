@@ -11,6 +11,7 @@ from tests.harness import ROOT
     ("name", "printed"),
     [
         ("scheduler_step", "weather FINISHED"),
+        ("async_overlap", "phones FINISHED"),
         ("draft_acceptance", "kept 3 of 5"),
         ("offline_grammar_test", "at most 5 (/properties/stars/maximum), not 11"),
         ("reasoning_boundary", "answer"),

@@ -113,14 +113,14 @@ class Backend(Protocol):
         raise SecondBestError where another engine may do better.
         """
 
-    def consume(self, moves: Sequence[tuple[Any, int]]) -> None:
-        """Moves each matcher past its token, which is known to be allowed."""
+    def consume(self, moves: Sequence[tuple[Any, list[int]]]) -> None:
+        """Moves each matcher past its tokens, which are known to be allowed."""
 
-    def fill(self, matchers: Sequence[Any]) -> Words:
-        """The mask of each matcher, all different objects. Their positions do not change."""
+    def fill(self, matchers: Sequence[Any], drafts: Sequence[list[int]]) -> Words:
+        """For each matcher, its mask and then the mask after each of its drafts, which are all allowed.
 
-    def fill_windows(self, matchers: Sequence[Any], drafts: Sequence[list[int]]) -> Words:
-        """For each matcher, its mask and then the mask after each of its drafts, which are all allowed."""
+        The matchers are different objects, and do not move. A mask that the engine leaves out is empty.
+        """
 
 
 def engine_width(vocabulary: Vocabulary) -> int:

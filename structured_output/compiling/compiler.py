@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import logging
 import time
-from collections import OrderedDict
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from functools import partial
-from threading import Event, RLock
+from threading import RLock
+from typing import Protocol
 from weakref import WeakSet
+
+from cachetools import LRUCache
 
 from structured_output.compiling.program import Program
 from structured_output.compiling.workers import StoppedError, Workers
@@ -18,17 +20,34 @@ from structured_output.stats import Stats
 
 logger = logging.getLogger(__name__)
 
+_ENTRY_BYTES = 4_000
+
+
+class Waiter(Protocol):
+    def on_start(self, job: Job) -> None: ...
+
+    def on_end(self, job: Job) -> None: ...
+
 
 class Job:
-    """One compile, shared by the requests that wait for it."""
+    """One compile, shared by the requests that wait for it. It goes on while one of them is left."""
 
-    def __init__(self, constraint: Constraint, deadline: float) -> None:
+    def __init__(self, constraint: Constraint | None, deadline: float) -> None:
         self.constraint, self.deadline = constraint, deadline
-        self.waiters: WeakSet[object] = WeakSet()
-        self.done = Event()
+        """No constraint if the job prepares one request."""
+        self.waiters: WeakSet[Waiter] = WeakSet()
+        self.is_done = False
         self.program: Program | None = None
-        self.problem = ""
-        self.size = 0
+        self.error: StructuredOutputError | None = None
+
+    @property
+    def key(self) -> Hashable:
+        return self.constraint or self
+
+    @property
+    def size(self) -> int:
+        source = len(self.constraint.source) if self.constraint else 0
+        return _ENTRY_BYTES + source + (self.program.compiled.size if self.program else 0)
 
 
 class Compiler:
@@ -40,38 +59,44 @@ class Compiler:
         seconds: float,
         stats: Stats,
     ) -> None:
-        self._build, self._max_bytes, self._seconds, self._stats = build, max_bytes, seconds, stats
+        self._build, self._seconds, self._stats = build, seconds, stats
         self._workers = Workers(threads)
-        self._running: dict[Constraint, Job] = {}
-        self._cache: OrderedDict[Constraint, Job] = OrderedDict()
+        self._running: dict[Hashable, Job] = {}
+        self._cache: LRUCache[Hashable, Job] = LRUCache(max_bytes, getsizeof=lambda job: job.size)
         self._lock = RLock()
 
-    def submit(self, constraint: Constraint, waiter: object) -> Job:
-        """The job goes on only while some waiter is alive and has not left."""
+    def compile(self, constraint: Constraint, waiter: Waiter) -> Job:
         with self._lock:
             if self._workers.closed:
                 raise StructuredOutputError("the manager is closed")
-            if job := self._cache.get(constraint):
-                self._cache.move_to_end(constraint)
-            elif (job := self._running.get(constraint)) and not self.poll(job):
-                job.waiters.add(waiter)
-            else:
-                job = self._running[constraint] = Job(constraint, time.monotonic() + self._seconds)
-                job.waiters.add(waiter)
-                self._workers.submit(partial(self._run, job), partial(self._is_wanted, job))
+            job = self._cache.get(constraint)
+            if job is None and (running := self._running.get(constraint)) and not self.poll(running):
+                job = running
+            if job is None:
                 self._stats.cache_misses += 1
-                return job
-            self._stats.cache_hits += 1
+                job = Job(constraint, time.monotonic() + self._seconds)
+                self._start(job, partial(self._build, constraint))
+            else:
+                self._stats.cache_hits += 1
+            self._join(job, waiter)
             return job
 
-    def poll(self, job: Job) -> bool:
-        """Whether the job has an outcome. Never blocks."""
-        if not job.done.is_set() and time.monotonic() > job.deadline:
-            problem = f"compiling took longer than the limit compile_seconds={self._seconds:g}"
-            self._stats.compile_timeouts += self._end(job, None, problem, cache=False)
-        return job.done.is_set()
+    def run(self, work: Callable[[], None], waiter: Waiter) -> None:
+        """Does `work` as a compile is done. It may be stopped and started again."""
+        with self._lock:
+            job = Job(None, time.monotonic() + self._seconds)
+            self._start(job, work)
+            self._join(job, waiter)
 
-    def leave(self, job: Job, waiter: object) -> None:
+    def poll(self, job: Job) -> bool:
+        """Whether the job has an outcome. Never waits for one."""
+        if not job.is_done and time.monotonic() > job.deadline:
+            problem = f"compiling took longer than the limit compile_seconds={self._seconds:g}"
+            if self._end(job, None, StructuredOutputError(problem, kind="limit")):
+                self._stats.compile_timeouts += 1
+        return job.is_done
+
+    def leave(self, job: Job, waiter: Waiter) -> None:
         with self._lock:
             job.waiters.discard(waiter)
             self._is_wanted(job)
@@ -79,48 +104,73 @@ class Compiler:
     def close(self) -> None:
         self._workers.close()
         with self._lock:
-            for job in list(self._running.values()):
-                self._end(job, None, "the manager was closed", cache=False)
+            while self._running:
+                job = next(iter(self._running.values()))
+                self._end(job, None, StructuredOutputError("the manager was closed"))
             self._cache.clear()
-            self._stats.cache_entries = self._stats.cache_bytes = 0
+            self._count_cache()
+
+    def _start(self, job: Job, work: Callable[[], Program | None]) -> None:
+        self._running[job.key] = job
+        self._workers.submit(partial(self._run, job, work), partial(self._is_wanted, job))
+
+    def _join(self, job: Job, waiter: Waiter) -> None:
+        waiter.on_start(job)
+        if job.is_done:
+            waiter.on_end(job)
+        else:
+            job.waiters.add(waiter)
 
     def _is_wanted(self, job: Job) -> bool:
         with self._lock:
             if not job.waiters:
-                self._end(job, None, "the compile was cancelled", cache=False)
+                self._end(job, None, StructuredOutputError("the compile was cancelled"))
             return not self.poll(job)
 
-    def _run(self, job: Job) -> None:
+    def _run(self, job: Job, work: Callable[[], Program | None]) -> None:
         if not self._is_wanted(job):
             return
         started = time.perf_counter()
-        program, problem, cache = None, "", True
+        program, error, is_lasting = None, None, True
         try:
-            program = self._build(job.constraint)
+            program = work()
         except StoppedError:
             return
-        except StructuredOutputError as error:
-            problem = str(error)
-        except BaseException as error:  # A panic in Rust is not an Exception.
+        except StructuredOutputError as refusal:
+            # A new error, since the traceback would keep all the half-written rules alive.
+            error = StructuredOutputError(
+                str(refusal), kind="limit" if refusal.kind == "limit" else "constraint"
+            )
+        except BaseException as fault:  # A panic in Rust is not an Exception.
             logger.exception("unexpected error while compiling")
-            problem, cache = f"internal error while compiling: {type(error).__name__}", False
+            problem = f"internal error while compiling: {type(fault).__name__}"
+            error, is_lasting = StructuredOutputError(problem, kind="engine"), False
         with self._lock:
-            self._stats.compiles += 1
-            self._stats.compile_seconds += time.perf_counter() - started
-            self._end(job, program, problem, cache=cache)
+            if job.constraint is not None:
+                self._stats.compiles += 1
+                self._stats.compile_seconds += time.perf_counter() - started
+            self._end(job, program, error, is_cached=is_lasting and job.constraint is not None)
 
-    def _end(self, job: Job, program: Program | None, problem: str, *, cache: bool) -> bool:
+    def _end(
+        self,
+        job: Job,
+        program: Program | None,
+        error: StructuredOutputError | None,
+        *,
+        is_cached: bool = False,
+    ) -> bool:
         with self._lock:
-            if job.done.is_set():
+            if job.is_done:
                 return False
-            del self._running[job.constraint]
-            job.program, job.problem = program, problem
-            if cache:
-                job.size = 4_000 + len(job.constraint.source) + (program.compiled.size if program else 0)
-                self._cache[job.constraint] = job
-                self._stats.cache_bytes += job.size
-                while self._stats.cache_bytes > self._max_bytes:
-                    self._stats.cache_bytes -= self._cache.popitem(last=False)[1].size
-                self._stats.cache_entries = len(self._cache)
-            job.done.set()
+            del self._running[job.key]
+            job.program, job.error, job.is_done = program, error, True
+            if is_cached and job.size <= self._cache.maxsize:
+                self._cache[job.key] = job
+                self._count_cache()
+            for waiter in list(job.waiters):
+                waiter.on_end(job)
+            job.waiters.clear()
             return True
+
+    def _count_cache(self) -> None:
+        self._stats.cache_entries, self._stats.cache_bytes = len(self._cache), int(self._cache.currsize)

@@ -5,8 +5,10 @@ from __future__ import annotations
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import index
+from typing import Any
 
 from structured_output.errors import StructuredOutputError
+from structured_output.tokens.vocabulary import as_ints
 
 
 @dataclass(frozen=True, init=False)
@@ -36,6 +38,15 @@ class DraftTree:
     def __len__(self) -> int:
         return len(self.tokens)
 
+    def chains(self) -> list[tuple[int, list[int]]]:
+        """The nodes in their order, as runs with no branch: the parent of each run, and its tokens."""
+        runs: list[tuple[int, list[int]]] = []
+        for node, (token, parent) in enumerate(zip(self.tokens, self.parents, strict=True)):
+            if not runs or parent != node - 1:
+                runs.append((parent, []))
+            runs[-1][1].append(token)
+        return runs
+
     def keep(self, nodes: Sequence[int]) -> DraftTree:
         """The tree of `nodes`, which ascend and include each one's parent."""
         renumbered = {-1: -1} | {node: new for new, node in enumerate(nodes)}
@@ -49,8 +60,13 @@ class DraftTree:
 Draft = Sequence[int] | DraftTree
 
 
-def edges(draft: Draft) -> Iterable[tuple[int, int]]:
-    """Each node's token and parent. A list is the tree with no branch."""
+def as_draft(draft: Any) -> list[int] | DraftTree:
+    """None stands for no drafts."""
     if isinstance(draft, DraftTree):
-        return zip(draft.tokens, draft.parents, strict=True)
-    return zip(draft, range(-1, len(draft)), strict=False)
+        return draft
+    return [] if draft is None else as_ints(draft)
+
+
+def parents_of(draft: Draft) -> Sequence[int]:
+    """A list is the tree with no branch."""
+    return draft.parents if isinstance(draft, DraftTree) else range(-1, len(draft) - 1)

@@ -1,85 +1,90 @@
-"""Follows one request's reasoning. It reads the token history from a cursor, so it has nothing to undo."""
+"""Speaks to a built-in reasoner by phases, and to any other through the two-method protocol."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from copy import copy
 from itertools import chain, islice
 from typing import Any, TypeVar
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
 from structured_output.errors import StructuredOutputError
-from structured_output.step.automaton import State
-from structured_output.step.request import Request
+from structured_output.step.options import Options
 
 T = TypeVar("T")
 
 
 class Gate:
-    """Speaks to a built-in reasoner by phases, and to any other through the two-method protocol."""
+    """`tokens` are the request's own list, of which the first `prompt_length` are its prompt."""
 
-    def __init__(self, reasoner: Any, request: Request, made_by: Any) -> None:
-        self.reasoner, self.made_by = reasoner, made_by
+    def __init__(self, reasoner: Any, tokens: list[int], prompt_length: int) -> None:
+        self.reasoner, self.tokens, self._prompt_length = reasoner, tokens, prompt_length
         self.markers = reasoner if isinstance(reasoner, MarkerReasoner) else None
-        state, prompt = request._state, request.prompt_token_ids
-        self.scanned = len(prompt)
-        """How many of the request's tokens `phase` has seen."""
-        self.phase: Phase | None
+        self._implicit_ends = guarded(lambda: frozenset(getattr(reasoner, "implicit_end_token_ids", ())))
+
+    def first_phase(self) -> Phase | None:
+        """Where the prompt leaves the model; None if the answer comes next."""
+        prompt = self.tokens[: self._prompt_length]
         if self.markers is not None:
-            self.phase = self.markers.first_phase(prompt)
-        elif state.reasoning_ended is None and guarded(reasoner.is_reasoning_end, prompt):
-            self.phase = None
-        else:
-            self.phase = Phase(thinking=True)
-        self.first_phase = self.phase
-        """The phase at the end of the prompt."""
-        self.rows: dict[State, bytes] = {}
-        """The row while reasoning with no marker begun, for the state that the grammar waits in."""
-        # A reasoner that is assigned in mid-output takes over where the request stands.
-        if state.gate is not None:
-            self._catch_up(request.all_token_ids, state.gate.scanned)
-        elif not state.reasoning_ended:
-            self._catch_up(request.all_token_ids, state.consumed)
+            return guarded(self.markers.first_phase, prompt)
+        return None if guarded(lambda: self.reasoner.is_reasoning_end(prompt)) else Phase(thinking=True)
 
-    def _catch_up(self, history: list[int], end: int) -> None:
-        while self.phase is not None and self.scanned < end:
-            outcome = self.step(self.phase, history, self.scanned, (history[self.scanned],))
-            self.phase = outcome if isinstance(outcome, Phase) else None
-            self.scanned += 1
-        self.scanned = end
+    def phase_after(self, length: int) -> Phase | None:
+        """For a reasoner that takes over when the request has `length` tokens."""
+        phase = self.first_phase()
+        for at in range(self._prompt_length, length):
+            outcome = phase and self.step(phase, at, (self.tokens[at],))
+            phase = outcome if isinstance(outcome, Phase) else None
+        return phase
 
-    def resume_thinking(self, request: Request) -> Phase:
-        """For a caller who says that the model is reasoning, whatever the prompt shows."""
-        self.first_phase = self._thinking_after(request, len(request.prompt_token_ids))
-        self.phase = self._thinking_after(request, self.scanned)
-        return self.phase
+    def thinking_after(self, length: int) -> Phase:
+        """For a caller who says that the model is reasoning, whatever its tokens show."""
+        return self.markers.thinking_after(self.tokens, length) if self.markers else Phase(thinking=True)
 
-    def _thinking_after(self, request: Request, end: int) -> Phase:
-        return self.markers.thinking_after(request.all_token_ids, end) if self.markers else Phase(True)
-
-    def step(
-        self, phase: Phase, history: list[int], length: int, drafted: tuple[int, ...]
-    ) -> Phase | Boundary:
-        """The phase after the last of `drafted`, which follow `history[:length]`."""
+    def step(self, phase: Phase, length: int, drafted: tuple[int, ...]) -> Phase | Boundary:
+        """The phase after the last of `drafted`, which follow the request's first `length` tokens."""
+        token = drafted[-1]
         if self.markers is not None:
-            return self.markers.step(phase, drafted[-1])
-        tokens = _Joined(history, length, drafted)
-        ended = guarded(lambda: self.reasoner.is_reasoning_end_streaming(tokens, [drafted[-1]]))
-        return Boundary() if ended else phase
+            return self.markers.step(phase, token)
+        tokens = _Joined(self.tokens, length, drafted)
+        if guarded(lambda: self.reasoner.is_reasoning_end_streaming(tokens, [token])):
+            return Boundary(takes_token=token in self._implicit_ends)
+        return phase
+
+    def implicit_ends(self, phase: Phase) -> Iterable[int]:
+        """The tokens that may start the answer with no end marker."""
+        return self.markers.patterns.implicit_end_tokens(phase.tail) if self.markers else self._implicit_ends
 
 
-def gate_for(request: Request, reasoner_cls: Any, tokenizer: Any) -> Gate | None:
-    """The gate for the reasoner that the request has now, which a caller may have just assigned."""
-    state = request._state
-    gate = state.gate
-    if gate is not None and gate.reasoner is state.reasoner:
-        if gate.made_by is None or gate.made_by is reasoner_cls:
-            return gate
-        state.reasoner = None
-    made_by = reasoner_cls if state.reasoner is None else None
-    if made_by is not None:
-        state.reasoner = guarded(made_by, tokenizer=tokenizer, **request.reasoner_kwargs)
-    state.gate = None if state.reasoner is None else guarded(Gate, state.reasoner, request, made_by)
-    return state.gate
+class Gates:
+    """Keeps the gate for a request's reasoner, which its caller or its manager may change at any time."""
+
+    def __init__(self, tokenizer: Any, options: Options, tokens: list[int]) -> None:
+        self._tokenizer, self._options, self._tokens = tokenizer, options, tokens
+        self._made_by: Any = None
+        self._made: Any = None
+        self._gate: Gate | None = None
+
+    def reasoner(self, assigned: Any) -> Any:
+        return self._made if assigned is None else assigned
+
+    def gate_for(self, assigned: Any, reasoner_cls: Any) -> Gate | None:
+        if assigned is None and self._made_by is not reasoner_cls:
+            arguments = {"tokenizer": self._tokenizer, **self._options.reasoner_kwargs}
+            self._made = None if reasoner_cls is None else guarded(reasoner_cls, **arguments)
+            self._made_by = reasoner_cls
+        reasoner = self.reasoner(assigned)
+        if reasoner is None:
+            return None
+        if self._gate is None or self._gate.reasoner is not reasoner:
+            self._gate = Gate(reasoner, self._tokens, self._options.prompt_length)
+        return self._gate
+
+    def over(self, tokens: list[int]) -> Gates:
+        """For a twin of the request."""
+        twin = copy(self)
+        twin._tokens, twin._gate = tokens, None
+        return twin
 
 
 def guarded(call: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
@@ -88,9 +93,8 @@ def guarded(call: Callable[..., T], /, *args: Any, **kwargs: Any) -> T:
     except StructuredOutputError:
         raise
     except Exception as error:
-        raise StructuredOutputError(
-            f"the reasoner raised {type(error).__name__}: {str(error)[:300]}"
-        ) from error
+        problem = f"the reasoner raised {type(error).__name__}: {str(error)[:300]}"
+        raise StructuredOutputError(problem, kind="engine") from error
 
 
 class _Joined(Sequence[int]):

@@ -1,15 +1,14 @@
-"""A request's output as text."""
+"""A request's output as text. While the request runs, what may still change is held back."""
 
 from __future__ import annotations
 
+from codecs import utf_8_decode
 from itertools import takewhile
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from reasoners.matcher import Boundary, Phase
-from reasoners.spellings import Spellings
-from structured_output.step.gate import Gate, gate_for
-from structured_output.step.grammar import Grammar
-from structured_output.step.request import Request
+from structured_output.step.gate import Gate
+from structured_output.step.state import RequestState
 
 
 class Output(NamedTuple):
@@ -17,29 +16,35 @@ class Output(NamedTuple):
     answer: str
 
 
-def split_output(request: Request, grammar: Grammar, reasoner_cls: Any) -> Output:
-    vocabulary, stops = grammar.automaton.vocabulary, grammar.automaton.stops
-    spellings, constraint = vocabulary.spellings, request.constraint
-    tokens = request.all_token_ids[len(request.prompt_token_ids) - request.answer_prefix_length :]
-    tokens = list(takewhile(lambda token: token not in stops, tokens))
-    gate = None if request.answer_prefix_length else gate_for(request, reasoner_cls, vocabulary.tokenizer)
-    reasoning, rest = _split(request, tokens, gate, spellings) if gate else (b"", spellings.text(tokens))
+def split_output(state: RequestState) -> Output:
+    options, cursor = state.options, state.cursor
+    spellings, constraint = state.services.vocabulary.spellings, options.constraint
+    tokens = list(takewhile(lambda token: token not in cursor.filter.stops, state.tokens[options.start :]))
+    gate = None if options.answer_prefix_length else state.gate()
+    reasoning, answer = _split(state, tokens, gate) if gate else (b"", spellings.text(tokens))
     # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
-    is_described = request.constrain_reasoning and gate is not None
-    answer = grammar.text() if grammar.replay and not is_described else rest.decode(errors="replace")
+    if cursor.program is not None and not (options.constrain_reasoning and gate):
+        answer = cursor.answer(state.point)
     if spellings.adds_space and (constraint is None or constraint.kind == "json"):
-        answer = answer.removeprefix(" ")
-    return Output(reasoning.decode(errors="replace").strip(), answer)
+        answer = answer.removeprefix(b" ")
+    return Output(_decoded(reasoning, state).strip(), _decoded(answer, state))
 
 
-def _split(request: Request, tokens: list[int], gate: Gate, spellings: Spellings) -> tuple[bytes, bytes]:
-    first = gate.first_phase
+def _decoded(text: bytes, state: RequestState) -> str:
+    return utf_8_decode(text, "replace", not state.is_running)[0]
+
+
+def _split(state: RequestState, tokens: list[int], gate: Gate) -> tuple[bytes, bytes]:
+    spellings, markers, first = state.services.vocabulary.spellings, gate.markers, gate.first_phase()
+    if state.record.assigned_at("reasoning_ended", False) is not None and not (first and first.thinking):
+        first = gate.thinking_after(state.options.prompt_length)
     if first is None:
         return b"", spellings.text(tokens)
-    count, boundary = _find_boundary(request, tokens, gate, first)
-    markers = gate.markers
+    count, boundary = _find_boundary(state, tokens, gate, first)
     reasoning = markers.reasoning_in(first, tokens[:count]) if markers else spellings.text(tokens[:count])
-    rest = tokens[count - boundary.takes_token :]
+    if boundary is None:
+        return reasoning, b""
+    rest = tokens[count - 1 :] if boundary.takes_token else tokens[count:]
     if not (markers and boundary.after_marker):
         return reasoning, boundary.carried + spellings.text(rest)
     opener = next((at for at, token in enumerate(rest) if spellings.text([token]).strip()), None)
@@ -48,17 +53,23 @@ def _split(request: Request, tokens: list[int], gate: Gate, spellings: Spellings
     return reasoning, (boundary.carried + spellings.text(rest)).lstrip()
 
 
-def _find_boundary(request: Request, tokens: list[int], gate: Gate, phase: Phase) -> tuple[int, Boundary]:
-    """How many of `tokens` it takes to show that the answer has begun, and how it begins."""
-    state, start = request._state, len(request.prompt_token_ids)
-    if state.reasoning_ended and gate.phase is not None and not request.constrain_reasoning:
-        # The caller ended the reasoning.
-        last = state.reasoning_end_token_index
-        return max((gate.scanned if last is None else last + 1) - start, 0), Boundary()
+def _find_boundary(
+    state: RequestState, tokens: list[int], gate: Gate, phase: Phase
+) -> tuple[int, Boundary | None]:
+    """How many of `tokens` are reasoning and its end marker, and how the answer begins, if it has."""
+    start, is_described = state.options.prompt_length, state.options.constrain_reasoning
+    ended_at = state.record.assigned_at("reasoning_ended", True)
+    if ended_at is not None and not is_described:
+        last = state.marks.reasoning_end_token_index
+        return max((ended_at if last is None else last + 1) - start, 0), Boundary()
+    settled = 0
     for at, token in enumerate(tokens):
-        outcome = gate.step(phase, request.all_token_ids, start + at, (token,))
+        outcome = gate.step(phase, start + at, (token,))
         if isinstance(outcome, Boundary):
             return at + 1, outcome
         phase = outcome
-    is_all_reasoning = phase.thinking and not request.constrain_reasoning
-    return len(tokens) if is_all_reasoning else 0, Boundary()
+        if phase.thinking and not phase.tail:
+            settled = at + 1
+    if state.is_running:
+        return settled, None
+    return (len(tokens), None) if phase.thinking and not is_described else (0, Boundary())

@@ -1,22 +1,20 @@
-"""A request, and the state that the manager keeps for it."""
+"""A request, as a scheduler sees it."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from enum import Enum
-from math import inf
-from numbers import Integral
-from typing import TYPE_CHECKING, Any, SupportsIndex
+from typing import Any, SupportsIndex
 
+from structured_output.compiling.program import Program
 from structured_output.constraints.constraint import Constraint
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.step.handle import Handle
+from structured_output.step.options import Options
+from structured_output.step.record import Record
+from structured_output.step.services import Services
+from structured_output.step.state import RequestState
 from structured_output.tokens.vocabulary import as_ints, token_ids
-
-if TYPE_CHECKING:
-    from structured_output.step.gate import Gate
-    from structured_output.step.grammar import Grammar
-    from structured_output.step.startup import Startup
-    from structured_output.step.steering import Steering
 
 
 class Status(Enum):
@@ -24,38 +22,6 @@ class Status(Enum):
     READY = "ready"
     FINISHED = "finished"
     FAILED = "failed"
-
-
-class RequestState:
-    """Users may read `grammar`, and read or assign the three reasoning attributes."""
-
-    def __init__(self, prompt_length: int) -> None:
-        self.reasoner: Any = None
-        self.reasoning_ended: bool | None = None
-        self.reasoning_end_token_index: int | None = None
-        self.startup: Startup | None = None
-        """Set from `grammar_init` until the compile's outcome is taken."""
-        self.ready: Grammar | None = None
-        self.gate: Gate | None = None
-        self.steering: Steering | None = None
-        self.consumed = prompt_length
-        """How many of the request's tokens `advance` has seen."""
-        self.plain_until: float = inf
-        """Below this many tokens, the token budget cannot change a row."""
-
-    @property
-    def unconsumed(self) -> int:
-        """The index of the first token that `advance` has yet to give to the grammar."""
-        last = self.reasoning_end_token_index
-        return self.consumed if last is None else max(self.consumed, last + 1)
-
-    @property
-    def grammar(self) -> Grammar | None:
-        """None while compiling. After a failed compile, a grammar that accepts nothing."""
-        startup = self.startup
-        if startup is not None:
-            startup.poll(self)
-        return self.ready
 
 
 class Request:
@@ -78,9 +44,9 @@ class Request:
             raise StructuredOutputError(f"expected a Constraint or None, not a {type(constraint).__name__}")
         self.request_id = request_id
         self.prompt_token_ids = _as_list(prompt_token_ids)
-        self.all_token_ids = self.prompt_token_ids[:]
         self.constraint = constraint
-        self.stop_token_ids = frozenset(token_ids(stop_token_ids or (), "stop_token_ids"))
+        stops = () if stop_token_ids is None else stop_token_ids
+        self.stop_token_ids = frozenset(token_ids(stops, "stop_token_ids"))
         self.allowed_token_ids: frozenset[int] | None = None
         if allowed_token_ids is not None:
             self.allowed_token_ids = frozenset(token_ids(allowed_token_ids, "allowed_token_ids"))
@@ -91,20 +57,30 @@ class Request:
         if finish_within_budget and max_tokens is None:
             raise StructuredOutputError("finish_within_budget needs max_tokens")
         self.finish_within_budget = finish_within_budget
+        if not (reasoner_kwargs is None or isinstance(reasoner_kwargs, Mapping)):
+            raise StructuredOutputError(f"reasoner_kwargs must be a dict, not {reasoner_kwargs!r}")
         self.reasoner_kwargs = dict(reasoner_kwargs or {})
         self.constrain_reasoning = constrain_reasoning
         self.answer_prefix_length = _count("answer_prefix_length", answer_prefix_length, 0) or 0
         if self.answer_prefix_length > len(self.prompt_token_ids):
             raise StructuredOutputError("answer_prefix_length is longer than the prompt")
-        self._state = RequestState(len(self.prompt_token_ids))
+        self._handle = Handle(self.prompt_token_ids[:], Record())
         if constrain_reasoning or answer_prefix_length:
-            self._state.reasoning_ended = True
+            self._handle.reasoning_ended = True
         self._has_rows = not (constraint is None and allowed_token_ids is None and thinking_budget is None)
 
     @property
-    def structured_output_request(self) -> RequestState | None:
+    def structured_output_request(self) -> Handle | None:
         """None if there is nothing to constrain."""
-        return self._state if self._has_rows else None
+        return self._handle if self._has_rows else None
+
+    @property
+    def all_token_ids(self) -> list[int]:
+        return self._handle.tokens
+
+    @all_token_ids.setter
+    def all_token_ids(self, tokens: list[int]) -> None:
+        self._handle.tokens[:] = tokens
 
     @property
     def output_token_ids(self) -> list[int]:
@@ -112,40 +88,79 @@ class Request:
 
     @property
     def error(self) -> StructuredOutputError | None:
-        grammar = self._state.grammar
-        return grammar.error if grammar else None
+        state = self._handle.poll()
+        return state.record.error if state else None
 
     @property
     def backend(self) -> str | None:
         """The backend that serves the constraint, once it is compiled."""
-        grammar = self._state.grammar
-        return grammar.replay.program.backend.name if grammar and grammar.replay else None
+        return program.backend.name if (program := self._program) else None
 
     @property
     def unenforced(self) -> list[str]:
         """JSON pointers of the keywords that are checked at the stop token instead of by masks."""
-        grammar = self._state.grammar
-        return list(grammar.replay.program.unenforced) if grammar and grammar.replay else []
+        return list(program.unenforced) if (program := self._program) else []
 
     @property
     def steered(self) -> bool:
         """Whether `finish_within_budget` has taken a choice away from the model."""
-        return self._state.steering is not None and self._state.steering.has_steered
+        state = self._handle.state
+        return state is not None and state.record.steered_at is not None
+
+    @property
+    def _program(self) -> Program | None:
+        state = self._handle.poll()
+        return state.cursor.program if state else None
 
     def append_output_token_ids(self, token_ids: int | Iterable[int]) -> None:
-        self.all_token_ids += token_ids if type(token_ids) is list else _as_list(token_ids)
-
-    def _is_plain(self, reasoner_cls: Any, drafts: int) -> bool:
-        """Whether the grammar alone decides the next rows, with no reasoning or budget in play."""
-        state = self._state
-        return len(self.all_token_ids) + drafts < state.plain_until and (
-            state.reasoning_ended
-            or (reasoner_cls is None and state.reasoner is None and self.thinking_budget is None)
-            or not self._has_rows
-        )
+        self._handle.tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
 
     def __repr__(self) -> str:
         return f"Request({self.request_id!r}, {self.constraint!r})"
+
+
+def handle_of(request: Request, services: Services) -> Handle:
+    if not isinstance(request, Request):
+        raise StructuredOutputError(f"expected a Request, not a {type(request).__name__}")
+    owner = request._handle.services
+    if owner is not None and owner is not services:
+        problem = "belongs to another manager; move a copy of it with pickle or copy.deepcopy"
+        raise StructuredOutputError(f"request {request.request_id!r} {problem}")
+    return request._handle
+
+
+def start(request: Request, services: Services) -> None:
+    """Does nothing to a request that has been started."""
+    with services.start_lock:
+        handle, vocabulary = handle_of(request, services), services.vocabulary
+        if handle.services is not None:
+            return
+        vocabulary.check_ids(request.stop_token_ids, "stop_token_ids", vocabulary.width)
+        vocabulary.check_ids(request.allowed_token_ids or frozenset(), "allowed_token_ids")
+        options = Options(
+            len(request.prompt_token_ids),
+            request.constraint,
+            request.stop_token_ids,
+            request.allowed_token_ids,
+            request.thinking_budget,
+            request.max_tokens if request.finish_within_budget else None,
+            request.reasoner_kwargs,
+            request.constrain_reasoning,
+            request.answer_prefix_length,
+        )
+        handle.start(services, options)
+
+
+def state_of(request: Request, services: Services) -> RequestState:
+    """Raises unless the request is past compiling. A free request needs no `grammar_init`."""
+    handle = handle_of(request, services)
+    if not request._has_rows:
+        start(request, services)
+    state = handle.poll(blocking=True)
+    if state is None:
+        problem = "is still compiling" if handle.services else "has not been passed to grammar_init"
+        raise StructuredOutputError(f"request {request.request_id!r} {problem}")
+    return state
 
 
 def _as_list(values: Any) -> list[int]:
@@ -156,6 +171,4 @@ def _as_list(values: Any) -> list[int]:
 
 
 def _count(name: str, value: int | None, least: int) -> int | None:
-    if value is not None and (not isinstance(value, Integral) or value < least):
-        raise StructuredOutputError(f"{name} must be a whole number, {least} or more, not {value!r}")
-    return value
+    return None if value is None else whole_number(name, value, least)

@@ -1,79 +1,71 @@
-"""Finds the automaton for a request, and keeps all automata within one memory bound."""
+"""Finds the table for a request, and keeps all shared tables within one memory bound."""
 
 from __future__ import annotations
 
 from collections import deque
 from functools import lru_cache, partial
-from threading import Lock, RLock
+from threading import Lock
 from weakref import WeakValueDictionary
 
 from structured_output.compiling.program import Program
 from structured_output.language.horizon import Horizon
 from structured_output.stats import Stats
-from structured_output.step.automaton import Automaton
+from structured_output.step.tables import OwnTable, SharedTable, SoloTable, Table
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import Vocabulary
 
 
-class SharedMasks:
-    def __init__(self, vocabulary: Vocabulary, max_bytes: int, mask_seconds: float, stats: Stats) -> None:
-        self.vocabulary, self.mask_seconds, self.stats = vocabulary, mask_seconds, stats
-        self.enabled = max_bytes > 0
-        self.horizon = Horizon(vocabulary.longest_run)
-        self._max_bytes = max_bytes
-        self._filter = lru_cache(maxsize=256)(partial(TokenFilter, vocabulary))
-        self._known: WeakValueDictionary[object, Automaton] = WeakValueDictionary()
-        self._charged: deque[Automaton] = deque()
-        self._known_lock = Lock()
-        self.lock = RLock()
-        """Held while any automaton or matcher is used."""
+class Sharing:
+    def __init__(self, vocabulary: Vocabulary, max_bytes: int, stats: Stats) -> None:
+        self._vocabulary, self._max_bytes, self._stats = vocabulary, max_bytes, stats
+        self.is_on = max_bytes > 0
+        self.token_filter = lru_cache(maxsize=256)(partial(TokenFilter, vocabulary))
+        self._horizon = Horizon(vocabulary.longest_run)
+        self._tables: WeakValueDictionary[object, SharedTable] = WeakValueDictionary()
+        self._tables_lock = Lock()
+        self._charged: deque[SharedTable] = deque()
 
-    def automaton(
-        self,
-        program: Program | None,
-        stops: frozenset[int],
-        allowed: frozenset[int] | None,
-    ) -> Automaton:
+    def table_for(self, program: Program, token_filter: TokenFilter) -> Table:
         """A grammar's first request goes solo: most grammars that come once never come again."""
-        token_filter = self._filter(stops, allowed, program.named if program else frozenset())
-        if program is None:
-            return Automaton(self, None, token_filter, is_shared=False)
         is_first, program.was_used = not program.was_used, True
-        can_go_solo = program.root is not None and not token_filter.named_stops
-        if self._max_bytes and not (is_first and can_go_solo and program.compiled.has_cheap_masks):
-            return self.join(program, token_filter)
-        return Automaton(self, program, token_filter, is_shared=False, follows=not can_go_solo)
+        if not self.is_on or (is_first and program.compiled.has_cheap_masks):
+            return SoloTable()
+        return self.join(program, token_filter)
 
-    def join(self, program: Program, token_filter: TokenFilter) -> Automaton:
-        if not self.enabled:
-            return Automaton(self, program, token_filter, is_shared=False)
-        with self._known_lock:
-            automaton = self._known.get((program, token_filter))
-            if automaton is None:
-                automaton = self._known[program, token_filter] = Automaton(
-                    self, program, token_filter, is_shared=True
-                )
-        automaton.recently_used = True
-        return automaton
+    def join(self, program: Program, token_filter: TokenFilter) -> SharedTable:
+        if not self.is_on:
+            return self.own_table(program)
+        with self._tables_lock:
+            table = self._tables.get((program, token_filter))
+            if table is None:
+                table = SharedTable(program, self._vocabulary, self._horizon, self._charge)
+                self._tables[program, token_filter] = table
+        table.was_joined = True
+        return table
 
-    def charge(self, automaton: Automaton, size: int) -> None:
-        if not automaton.cost:
-            self._charged.append(automaton)
-            # Keeping an automaton keeps its compiled grammar, and a few fixed rows.
-            size += 20 * self.vocabulary.words + (automaton.program.compiled.size if automaton.program else 0)
-        automaton.cost += size
-        self.stats.shared_mask_bytes += size
-        if self.stats.shared_mask_bytes > self._max_bytes:
-            self.shrink(self._max_bytes)
+    def own_table(self, program: Program) -> SharedTable:
+        return OwnTable(program, self._vocabulary, self._horizon)
 
-    def shrink(self, max_bytes: int) -> None:
-        """Empties the oldest automata, sparing once each that a new request has joined."""
-        while self.stats.shared_mask_bytes > max_bytes:
-            automaton = self._charged.popleft()
-            if automaton.recently_used:
-                automaton.recently_used = False
-                self._charged.append(automaton)
+    def trim(self) -> None:
+        """Empties the oldest tables, sparing once each that a new request has joined."""
+        while self._stats.shared_mask_bytes > self._max_bytes and self._charged:
+            table = self._charged.popleft()
+            if table.was_joined:
+                table.was_joined = False
+                self._charged.append(table)
             else:
-                self.stats.shared_mask_bytes -= automaton.cost
-                automaton.cost = 0
-                automaton.forget()
+                self._stats.shared_mask_bytes -= table.cost
+                table.cost = 0
+                table.forget()
+
+    def close(self) -> None:
+        self._max_bytes = 0
+        self.trim()
+
+    def _charge(self, table: SharedTable, size: int) -> None:
+        if not table.cost:
+            self._charged.append(table)
+            # Keeping a table keeps its compiled grammar, and a few fixed rows.
+            size += table.program.compiled.size + 20 * self._vocabulary.words
+        table.cost += size
+        self._stats.shared_mask_bytes += size

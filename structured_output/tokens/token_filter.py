@@ -17,7 +17,7 @@ class TokenFilter:
         allowed: frozenset[int] | None,
         named: frozenset[int],
     ) -> None:
-        self._vocabulary = vocabulary
+        self.vocabulary, self.nothing, self.width = vocabulary, vocabulary.nothing, vocabulary.width
         self.stops = stops
         self.stop_row = edited(vocabulary.nothing, stops)
         self.allowed_row = vocabulary.everything if allowed is None else edited(vocabulary.nothing, allowed)
@@ -31,17 +31,12 @@ class TokenFilter:
         self.named_stops = [token for token in sorted(stops & named) if allows(self.allowed_row, token)]
 
     def rows(self, masks: Words) -> list[bytes]:
-        """Turns an engine's masks into rows, and spoils them. Its own EOS bit marks a complete output."""
-        end = self._vocabulary.size
+        """Turns an engine's masks into rows, and spoils them. A row that allows nothing is `b""`."""
+        end, nothing = self.vocabulary.size, self.nothing
+        # The engine's own EOS bit marks a complete output.
         complete = np.flatnonzero(masks[:, end >> 5] & 1 << (end & 31))
-        words = masks[:, : self._vocabulary.words]
+        words = masks[:, : self.vocabulary.words]
         words &= self._text_words
         if len(complete):
             words[complete] |= self._stop_words
-        return list(map(np.ndarray.tobytes, words))
-
-    def row(self, mask: Words) -> bytes:
-        """`rows` for one mask, which is left as it is."""
-        end = self._vocabulary.size
-        words = mask[: self._vocabulary.words] & self._text_words
-        return (words | self._stop_words if int(mask[end >> 5]) >> (end & 31) & 1 else words).tobytes()
+        return [b"" if row == nothing else row for row in map(np.ndarray.tobytes, words)]

@@ -6,6 +6,7 @@ import re
 import reprlib
 from collections.abc import Iterable
 from functools import cached_property
+from hashlib import sha256
 from numbers import Integral
 from operator import index
 from typing import Any, NamedTuple
@@ -111,6 +112,11 @@ class Vocabulary:
             members = b"".join(b"\\x%02x-\\x%02x" % pair for pair in ranges)
             self._runs[ranges] = max(map(len, re.findall(b"[%s]+" % members, self._all_bytes)), default=0)
         return self._runs[ranges]
+
+    @cached_property
+    def fingerprint(self) -> bytes:
+        """Equal for tokenizers that spell every id alike."""
+        return sha256(self._all_bytes + repr(sorted(self.special)).encode()).digest()
 
     @cached_property
     def _all_bytes(self) -> bytes:

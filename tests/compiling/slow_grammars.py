@@ -10,7 +10,12 @@ import traceback
 from transformers import AutoTokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
+from structured_output.backends.guidance import backend as guidance
+from structured_output.backends.xgrammar.backend import XgrammarBackend
 from structured_output.compiling import workers
+from structured_output.compiling.program import build_program
+
+ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": XgrammarBackend._compile}
 
 
 def slow_in_python(salt=0):
@@ -34,7 +39,7 @@ def until(condition):
 
 def is_running(function):
     stacks = map(traceback.walk_stack, sys._current_frames().values())
-    return any(frame.f_code.co_name == function for stack in stacks for frame, _ in stack)
+    return any(frame.f_code is function.__code__ for stack in stacks for frame, _ in stack)
 
 
 class _Lingerer:
@@ -53,12 +58,12 @@ if __name__ == "__main__":
     closed, left_open = (StructuredOutputManager(tokenizer, backend=sys.argv[1]) for _ in range(2))
     requests = [Request("r", [0], slow_in_engine(count=count)) for count in (45_000, 20_000)]
     closed.grammar_init(requests[0])
-    until(lambda: is_running("_compile"))
+    until(lambda: is_running(ENGINE_COMPILES[sys.argv[1]]))
     closed.close()
     print(requests[0].error)
     requests.append(Request("r", [0], slow_in_python()))
     for request in requests[1:]:
         left_open.grammar_init(request)
-    until(lambda: is_running("_object"))
+    until(lambda: is_running(build_program))
     workers._EXIT_SECONDS = 0  # A fast machine could finish the compile within the wait.
     lingerer = _Lingerer()

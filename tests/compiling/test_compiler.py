@@ -19,20 +19,27 @@ class Pool:
 
     def __init__(self, max_bytes=1 << 20, seconds=600):
         self.stats, self.go, self.builds, self.running = Stats(), threading.Event(), Counter(), set()
+        self.most_running = 0
         self.compiler = Compiler(self._build, 1, max_bytes, seconds, self.stats)
 
     def submit(self, name):
-        return self.compiler.submit(Constraint(regex=name), self)
+        return self.compiler.compile(Constraint(regex=name), self)
+
+    def on_start(self, job):
+        """The pool is its own waiter, and polls."""
+
+    on_end = on_start
 
     def outcome(self, name):
         job = self.submit(name)
         until(lambda: self.compiler.poll(job))
-        return job.problem
+        return str(job.error)
 
     def _build(self, constraint):
         name = constraint.source
         self.builds[name] += 1
         self.running.add(name)
+        self.most_running = max(self.most_running, len(self.running - {"quick"}))
         try:
             if name.startswith(("native", "stuck")):
                 checkpoint(slow=name.startswith("native"))
@@ -100,7 +107,7 @@ def test_slow_jobs_hold_up_no_quick_one_and_all_end(make_pool, kind, count):
     assert not any(map(pool.compiler.poll, jobs))
     pool.go.set()
     until(lambda: all(map(pool.compiler.poll, jobs)))
-    assert {job.problem for job in jobs} == {"built"}
+    assert {str(job.error) for job in jobs} == {"built"}
 
 
 def test_a_new_job_does_not_wait_for_all_of_a_burst(make_pool):
@@ -114,16 +121,15 @@ def test_a_new_job_does_not_wait_for_all_of_a_burst(make_pool):
 
 
 def test_abandoned_native_work_is_bounded(make_pool):
-    pool, before = make_pool(), threading.active_count()
+    pool = make_pool()
     bound = workers._MAX_SLOW_OR_NATIVE + 1
     jobs = [pool.submit(f"native {i}") for i in range(100)]
     until(lambda: len(pool.running) >= bound)
     for job in jobs:
         pool.compiler.leave(job, pool)
-    time.sleep(0.05)
-    assert threading.active_count() - before <= bound
     pool.go.set()
     assert pool.outcome("quick") == "built"
+    assert pool.most_running == bound
     assert len(pool.builds) == bound + 1
 
 
@@ -137,4 +143,4 @@ def test_a_job_outlives_a_refusal_to_start_a_thread(make_pool, monkeypatch):
         job = pool.submit("first")
     assert threading.stack_size() == 0
     assert pool.outcome("second") == "built"
-    until(lambda: job.problem == "built")
+    until(lambda: str(job.error) == "built")

@@ -13,7 +13,7 @@ from structured_output import Constraint, Status, StructuredOutputManager
 from structured_output.language.positions import advance
 from structured_output.step.destinations import destinations
 from structured_output.testing import random_token
-from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start
+from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start, state_of
 from tests.random_schemas import realistic_schema
 
 
@@ -130,7 +130,7 @@ def test_tokens_followed_together_arrive_where_they_do_alone(auto):
     for written in ("", '{"', '{"ab":"x', '{"é":"a'):
         request = budgeted(auto, schema, 20)
         feed(auto, request, written)
-        vocabulary, place = auto._vocabulary, request.structured_output_request.grammar.states[-1].place
+        vocabulary, place = auto._vocabulary, state_of(request).point.state.place
         tokens = [token for token in range(0, EOS, 11) if vocabulary.texts[token]]
         positions, reached = destinations(place[0], np.array(tokens), vocabulary)
         assert [positions[at] for at in reached] == [advance(place[0], vocabulary.texts[t]) for t in tokens]
@@ -139,7 +139,7 @@ def test_tokens_followed_together_arrive_where_they_do_alone(auto):
 def test_a_left_recursive_grammar_is_expanded_once(auto):
     request = budgeted(auto, Constraint(grammar='root ::= root "+" n | n\nn ::= [0-9]+'), 20)
     assert allowed(auto, request)
-    assert request.structured_output_request.grammar.automaton._bottom.size < 100_000
+    assert state_of(request).cursor.table._bottom.size < 100_000
 
 
 def test_a_budget_does_not_force_the_shorter_answer(auto, gpt2):

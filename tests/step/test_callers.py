@@ -60,7 +60,7 @@ def test_status_does_not_wait_for_a_step(auto):
             seen.append(auto._background.submit(auto.status, waiting).result(timeout=20))
             return True
 
-    seen, running = [], start(auto, {"type": "null"})
+    seen, running = [], start(auto, {"type": "null"}, max_tokens=9, finish_within_budget=True)
     waiting = type(running)("w", [], running.constraint, max_tokens=9, finish_within_budget=True)
     auto.grammar_init(waiting)
     running.structured_output_request.reasoner = Asking()

@@ -9,7 +9,7 @@ import pytest
 from structured_output import Constraint, Limits, StructuredOutputManager
 from structured_output.backends.guidance import backend as guidance
 from structured_output.backends.interface import EngineError
-from tests.harness import EOS, feed, fresh_row, ids_in, start
+from tests.harness import EOS, feed, fresh_row, ids_in, start, state_of
 
 SCHEMA = {"anyOf": [{"type": "integer"}, {"const": "z" * 30}]}
 QUOTE, ONE, Z = 1, 16, 89
@@ -28,14 +28,14 @@ def batch(own, request):
     schema = SCHEMA | {"title": request.node.name}
     requests = [start(own, schema, str(i)) for i in range(5)] + [start(own, schema | {"default": 1}, "apart")]
     victim = requests.pop(0 if request.param == "solo" else 2)
-    assert victim.structured_output_request.grammar.is_solo() == (request.param == "solo")
+    assert state_of(victim).cursor.is_solo == (request.param == "solo")
     assert feed(own, victim, [QUOTE])
     return victim, requests
 
 
 def sabotage(monkeypatch, request, fault):
     """Calls `fault` whenever the engine is asked for a mask inside the string."""
-    engine = request.structured_output_request.grammar.replay.program.backend
+    engine = state_of(request).cursor.program.backend
 
     def wrap(fill):
         def faulty(matchers, *drafts):
@@ -45,8 +45,7 @@ def sabotage(monkeypatch, request, fault):
 
         return faulty
 
-    for name in ("fill", "fill_windows"):
-        monkeypatch.setattr(engine, name, wrap(getattr(engine, name)))
+    monkeypatch.setattr(engine, "fill", wrap(engine.fill))
 
 
 def step(manager, victim, siblings, drafts):

@@ -144,16 +144,19 @@ class GuidanceBackend:
             partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text), is_cheap
         )
 
-    def consume(self, moves: Sequence[tuple[GuidanceMatcher, int]]) -> None:
-        if len(moves) >= _MIN_CONSUME_BATCH:
+    def consume(self, moves: Sequence[tuple[GuidanceMatcher, list[int]]]) -> None:
+        if len(moves) >= _MIN_CONSUME_BATCH and all(len(tokens) == 1 for _, tokens in moves):
             self._executor.consume_token_par(
-                [(matcher.for_consuming([token]), token) for matcher, token in moves]
+                [(each.for_consuming(tokens), tokens[0]) for each, tokens in moves]
             )
         else:
-            for matcher, token in moves:
-                matcher.consume([token])
+            for matcher, tokens in moves:
+                matcher.consume(tokens)
 
-    def fill(self, matchers: Sequence[GuidanceMatcher]) -> Words:
+    def fill(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
+        return self._fill_windows(matchers, drafts) if any(drafts) else self._fill_roots(matchers)
+
+    def _fill_roots(self, matchers: Sequence[GuidanceMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.uint32)
         address, size = rows.ctypes.data, 4 * self._words
         if len(matchers) >= _MIN_BATCH:
@@ -164,11 +167,9 @@ class GuidanceBackend:
                 matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
         return rows
 
-    def fill_windows(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
-        if not any(drafts):
-            return self.fill(matchers)
+    def _fill_windows(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
         *firsts, count = accumulate((len(draft) + 1 for draft in drafts), initial=0)
-        rows = np.empty((count, self._words), dtype=np.uint32)
+        rows = np.zeros((count, self._words), dtype=np.uint32)
         buffer = rows.ctypes.data, 4 * self._words, count
         roots = [(matcher.for_masking(), first) for matcher, first in zip(matchers, firsts, strict=True)]
         windows = [(*root, draft) for root, draft in zip(roots, drafts, strict=True) if draft]

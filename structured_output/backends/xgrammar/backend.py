@@ -138,11 +138,14 @@ class XgrammarBackend:
         compiled = (self._eager if is_small else self._lazy).compile_grammar(text)
         return XgrammarGrammar(compiled, has_cheap_masks=source.is_json)
 
-    def consume(self, moves: Sequence[tuple[XgrammarMatcher, int]]) -> None:
-        for matcher, token in moves:
-            matcher.consume([token])
+    def consume(self, moves: Sequence[tuple[XgrammarMatcher, list[int]]]) -> None:
+        for matcher, tokens in moves:
+            matcher.consume(tokens)
 
-    def fill(self, matchers: Sequence[XgrammarMatcher]) -> Words:
+    def fill(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
+        return self._fill_windows(matchers, drafts) if any(drafts) else self._fill_roots(matchers)
+
+    def _fill_roots(self, matchers: Sequence[XgrammarMatcher]) -> Words:
         rows = np.empty((len(matchers), self._words), dtype=np.int32)
         try:
             if self._batch is not None and len(matchers) >= _MIN_BATCH:
@@ -154,9 +157,7 @@ class XgrammarBackend:
             raise EngineError(f"xgrammar failed: {str(error)[:120]}") from None
         return self._with_ends(rows, [matcher.native.is_completed() for matcher in matchers])
 
-    def fill_windows(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
-        if not any(drafts):
-            return self.fill(matchers)
+    def _fill_windows(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
         rows = np.empty((len(drafts) + sum(map(len, drafts)), self._words), dtype=np.int32)
         complete: list[bool] = []
         try:

@@ -1,0 +1,181 @@
+"""Takes a request from `grammar_init` to its state, and lets it move to another manager."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from copy import copy
+from functools import partial
+from typing import Any
+
+from structured_output.compiling.program import Program
+from structured_output.errors import StructuredOutputError
+from structured_output.step.bounds import bounds_of, has_bounds
+from structured_output.step.cursor import Cursor
+from structured_output.step.grammar import Grammar
+from structured_output.step.marks import Marks
+from structured_output.step.matcher import GuardedMatcher
+from structured_output.step.options import Options
+from structured_output.step.record import Assignment, Record
+from structured_output.step.services import Services
+from structured_output.step.startup import Startup
+from structured_output.step.state import SHORT_HISTORY, RequestState
+from structured_output.step.tables import SoloTable, Table
+
+
+class _Assignable:
+    """An attribute of a `Handle` that callers may set at any time."""
+
+    def __set_name__(self, owner: type, name: str) -> None:
+        self._name = name
+
+    def __get__(self, handle: Handle, owner: type) -> Any:
+        return handle.read(self._name)
+
+    def __set__(self, handle: Handle, value: Any) -> None:
+        handle.assign(self._name, value)
+
+
+class Handle:
+    """`request.structured_output_request`. Users have `grammar` and the three attributes below."""
+
+    reasoner = _Assignable()
+    reasoning_ended = _Assignable()
+    reasoning_end_token_index = _Assignable()
+
+    def __init__(self, tokens: list[int], record: Record) -> None:
+        self.tokens = tokens
+        self._record = record
+        """The state takes it over."""
+        self.services: Services | None = None
+        self._options: Options
+        self.startup: Startup | None = None
+        """Set while the request waits for the compile pool."""
+        self.state: RequestState | None = None
+        self._prepared: RequestState | None = None
+        self._grammar: Grammar | None = None
+        self._is_released = False
+
+    @property
+    def grammar(self) -> Grammar | None:
+        """None while compiling. After a failed compile, it accepts nothing."""
+        if self._grammar is None and (state := self.poll()) is not None:
+            self._grammar = Grammar(state)
+        return self._grammar
+
+    def read(self, name: str) -> Any:
+        state = self.state
+        if name == "reasoner":
+            return self._record.reasoner if state is None else state.gates.reasoner(state.record.reasoner)
+        return getattr(Marks().assigned(self._record.assignments) if state is None else state.marks, name)
+
+    def assign(self, name: str, value: Any) -> None:
+        if self.state is not None:
+            self.state.assign(name, value)
+        elif name == "reasoner":
+            self._record.reasoner = value
+        else:
+            self._record.assignments += (Assignment(self._record.read_until, name, value),)
+
+    def start(self, services: Services, options: Options) -> None:
+        self._record.arrive(services.vocabulary, services.reasoner_cls)
+        self._options = options
+        if options.constraint is not None:
+            self.startup = Startup(services, options.constraint, self._preparation)
+        self.services = services
+        services.stats.requests_started += 1
+
+    def poll(self, *, blocking: bool = False) -> RequestState | None:
+        """None while compiling. Unless `blocking`, it does not wait for a step that is under way."""
+        startup, services = self.startup, self.services
+        if self.state is not None or services is None or (startup and not startup.is_done()):
+            return self.state
+        uses_tables = startup is not None and (self._history or self._options.token_budget is not None)
+        lock = services.lock if uses_tables else services.start_lock
+        if lock.acquire(blocking or not uses_tables):
+            try:
+                self.state = self.state or self._ready_state(services, startup)
+                self.startup = self._prepared = None
+            finally:
+                lock.release()
+        return self.state
+
+    def release(self) -> None:
+        if (startup := self.startup) is not None and not startup.is_done():
+            self._is_released = True
+            startup.end(StructuredOutputError("the request was released while it was compiling"))
+        if (state := self.poll(blocking=True)) is not None:
+            state.count("released")
+            if state.cursor.matcher is not None:
+                state.cursor.matcher.release(state.services.lock)
+
+    def fork(self) -> Handle:
+        """A twin of a request that is still compiling has yet to be started."""
+        twin = Handle(self.tokens[:], copy(self._record))
+        if (state := self.poll(blocking=True)) is not None:
+            twin.services, twin.state = self.services, state.fork(twin.tokens)
+            state.services.stats.requests_started += 1
+        return twin
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        state, record = self.state, self._record
+        if state is not None:
+            record = copy(state.record)
+            record.read_until = state.read_until
+            record.had_reasoner = state.gates.reasoner(None) is not None
+        return Handle, (self.tokens, record.packed(self.services.vocabulary if self.services else None))
+
+    def _preparation(self, services: Services, program: Program) -> Callable[[], None] | None:
+        """The work before the request is ready, if that is too long for the step."""
+        needs_bounds = self._options.token_budget is not None and not has_bounds(program)
+        is_long = self._history > SHORT_HISTORY
+        return partial(self._prepare, services, program) if needs_bounds or is_long else None
+
+    @property
+    def _history(self) -> int:
+        """How many tokens must be read before the request is ready."""
+        return max(self._record.read_until, self._options.prompt_length) - self._options.start
+
+    def _prepare(self, services: Services, program: Program) -> None:
+        """Runs on the compile pool, so it touches no shared table."""
+        if self._options.token_budget is not None:
+            bounds_of(program, services.vocabulary)
+        if self._history > SHORT_HISTORY:
+            state = self._new_state(services, program)
+            state.replay(self._record.read_until)
+            self._prepared = state
+
+    def _ready_state(self, services: Services, startup: Startup | None) -> RequestState:
+        if startup is not None and (error := startup.error) is not None:
+            state = self._new_state(services, None)
+            state.marks = Marks().assigned(self._record.assignments)
+            state.count("released" if self._is_released else "failed")
+            state.fail(copy(error), at=0)
+            return state
+        program = startup.program if startup else None
+        services.stats.requests_unenforced += bool(program and program.unenforced)
+        if self._prepared is None:
+            state = self._new_state(services, program)
+            state.replay(self._record.read_until)
+            return state
+        # The caller may have assigned something meanwhile.
+        state = self._prepared
+        state.assign("reasoner", self._record.reasoner)
+        for _, name, value in self._record.assignments[len(state.record.assignments) :]:
+            state.assign(name, value)
+        return state
+
+    def _new_state(self, services: Services, program: Program | None) -> RequestState:
+        options, sharing = self._options, services.sharing
+        stops = services.vocabulary.eos | options.stop_token_ids
+        named = program.named if program else frozenset()
+        token_filter = sharing.token_filter(stops, options.allowed_token_ids, named)
+        table: Table = SoloTable()
+        matcher = None
+        if program is not None:
+            matcher = GuardedMatcher(program, token_filter, services.mask_seconds, services.stats)
+            if self._history <= SHORT_HISTORY:
+                table = sharing.table_for(program, token_filter)
+            elif options.token_budget is not None:
+                table = sharing.own_table(program)
+        cursor = Cursor(token_filter, table, matcher)
+        return RequestState(services, options, self.tokens, copy(self._record), cursor)

@@ -1,0 +1,64 @@
+"""What a manager lends to its requests."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass
+from threading import RLock
+from typing import Any, NoReturn
+from weakref import WeakSet
+
+from structured_output.compiling.compiler import Compiler
+from structured_output.errors import StructuredOutputError
+from structured_output.stats import Stats
+from structured_output.step.sharing import Sharing
+from structured_output.tokens.vocabulary import Vocabulary
+
+
+@dataclass(eq=False)
+class Services:
+    vocabulary: Vocabulary
+    compiler: Compiler
+    sharing: Sharing
+    stats: Stats
+    mask_seconds: float
+    reasoner_cls: Callable[..., Any] | None
+
+    def __post_init__(self) -> None:
+        self.lock: Any = RLock()
+        """Held while any shared table or matcher is used."""
+        self.start_lock: Any = RLock()
+        """Held briefly while a request starts, so that this need not wait for a step."""
+        _alive.add(self)
+
+    @property
+    def was_forked(self) -> bool:
+        return isinstance(self.lock, _ForkedLock)
+
+    def check_process(self) -> None:
+        if self.was_forked:
+            self.lock.acquire()
+
+
+class _ForkedLock:
+    """Takes the place of a lock in a child process, which has none of the threads that a step waits for."""
+
+    def acquire(self, blocking: bool = True) -> NoReturn:
+        raise StructuredOutputError("this manager was used before os.fork; build a new one in the child")
+
+    __enter__ = acquire
+
+    def __exit__(self, *exception: object) -> None:
+        """Never reached."""
+
+
+def _refuse_used_managers() -> None:
+    for services in _alive:
+        if services.stats.requests_started or services.stats.steps:
+            services.lock = services.start_lock = _ForkedLock()
+
+
+_alive: WeakSet[Services] = WeakSet()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_refuse_used_managers)
