@@ -20,7 +20,7 @@ ws     ::= [ \n]*
 ARITHMETIC = r"""
 root    ::= sum
 sum     ::= product (ws [+-] ws product)*
-product ::= power (ws ("*" | "/" | "mod") ws power)*
+product ::= power ((ws [*/] ws | gap "mod" gap) power)*
 power   ::= "-"? atom (ws "**" ws power)?
 atom    ::= number | name | name "(" ws sum ("," ws sum)* ws ")" | "(" ws sum ws ")"
 number  ::= [0-9]+ ("." [0-9]+)?
@@ -29,16 +29,16 @@ ws      ::= " "*
 """
 SQL = r"""
 root    ::= select ws ";"
-select  ::= "SELECT" ws "DISTINCT"? ws column (ws "," ws column)* ws "FROM" ws source clauses
+select  ::= "SELECT" gap ("DISTINCT" gap)? column (ws "," ws column)* gap "FROM" gap source clauses
 clauses ::= join* where? group? order?
-column  ::= "*" | expr (ws "AS" ws name)?
-source  ::= (name | "(" ws select ws ")") (ws name)?
-join    ::= ws ("LEFT" | "INNER")? ws "JOIN" ws source ws "ON" ws expr
-where   ::= ws "WHERE" ws expr
-group   ::= ws "GROUP BY" ws expr (ws "," ws expr)*
-order   ::= ws "ORDER BY" ws expr ws ("ASC" | "DESC")? (ws "LIMIT" ws [0-9]+)?
-expr    ::= test (ws ("AND" | "OR") ws test)*
-test    ::= ("NOT" ws)? sum (ws ("=" | "<" | ">" | "<=" | ">=" | "<>" | "LIKE" | "IN") ws sum)?
+column  ::= "*" | expr (gap "AS" gap name)?
+source  ::= (name | "(" ws select ws ")") (gap name)?
+join    ::= (gap ("LEFT" | "INNER"))? gap "JOIN" gap source gap "ON" gap expr
+where   ::= gap "WHERE" gap expr
+group   ::= gap "GROUP BY" gap expr (ws "," ws expr)*
+order   ::= gap "ORDER BY" gap expr (gap ("ASC" | "DESC"))? (gap "LIMIT" gap [0-9]+)?
+expr    ::= test (gap ("AND" | "OR") gap test)*
+test    ::= ("NOT" gap)? sum ((ws ("=" | "<" | ">" | "<=" | ">=" | "<>") ws | gap ("LIKE" | "IN") gap) sum)?
 sum     ::= value (ws [-+*/] ws value)*
 value   ::= [0-9]+ | string | name ("." name)? | name "(" ws (expr | "*") ws ")"
           | "(" ws (expr | select) ws ")"
@@ -94,6 +94,10 @@ atom: /\d+/ | /\w+/ | "(" sum ")"
 %ignore " "
 """
 
+SPACED, UNSPACED = "gap ::= [ \\n]+", "gap ::= ws"
+"""What stands beside a keyword. With no space needed, one may begin inside any name."""
+
+FORMULA = "(price * (1 + tax_rate) - discount(total, 0.15)) ** -2 / (model mod 12 + sqrt(x1))"
 QUERY = """SELECT c.name, COUNT(*) AS orders, SUM(o.total * 2) AS spent
 FROM customers c LEFT JOIN (SELECT * FROM orders WHERE status <> 'on hold, ask the owner') o
 ON o.customer = c.id
@@ -117,11 +121,10 @@ CASES = {
         '(define (rectangle-area width height)\n  (if (< width 0) (error "the width is below zero" \'width)\n'
         "    (multiply width (max height (minimum-height)))))",
     ),
-    "arithmetic": (
-        ARITHMETIC,
-        "(price * (1 + tax_rate) - discount(total, 0.15)) ** -2 / (model mod 12 + sqrt(x1))",
-    ),
-    "SQL": (SQL, QUERY),
+    "arithmetic": (ARITHMETIC + SPACED, FORMULA),
+    "arithmetic, no space needed": (ARITHMETIC + UNSPACED, FORMULA),
+    "SQL": (SQL + SPACED, QUERY),
+    "SQL, no space needed": (SQL + UNSPACED, QUERY),
     "C subset": (C_SUBSET, PROGRAM),
     "SQL, Lark": (LARK_SQL, f"-- Who spends the most?\n{QUERY}"),
     "JSON, Lark": (

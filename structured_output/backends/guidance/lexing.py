@@ -9,7 +9,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from functools import cache, lru_cache
 from itertools import product
-from math import inf
 
 from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol, innermost, outline
@@ -85,23 +84,19 @@ def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
     return (unit is not rival and _overlap(text, rival)) or _overlap(seq(text, next_char, ANYTHING), rival)
 
 
-def running_on(root: Rule, skipped: set[Term]) -> list[Term]:
-    """The endless terms that could take the first character of the next one, leaving `skipped` out.
-
-    Raises TooLargeError.
-    """
+def followers(root: Rule) -> dict[Term, set[Term]]:
+    """The terms that may come right after each term. Raises TooLargeError."""
     _, follow = _first_and_follow(root)
-    return [
-        unit
+    return {
+        unit: {after for after in units if isinstance(after, Term)}
         for unit, units in follow.items()
-        if isinstance(unit, Term) and unit.longest == inf and unit not in skipped
-        if goes_on_with(unit, _first_chars(units - skipped))
-    ]
+        if isinstance(unit, Term)
+    }
 
 
-def goes_on_with(term: Term, char: Term) -> bool:
-    """Whether `term` can take `char` at a place where it could end."""
-    return _overlap(seq(without_blank(term), char, ANYTHING), term)
+def goes_on_with(term: Term, others: set[Term]) -> bool:
+    """Whether `term` can take the first character of one of `others` at a place where it could end."""
+    return _overlap(seq(without_blank(term), _first_chars({*others}), ANYTHING), term)
 
 
 def _alike_in_first_byte(term: Term) -> Term:

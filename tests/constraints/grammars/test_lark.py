@@ -8,7 +8,7 @@ import lark
 import pytest
 
 from benchmarks.grammars import CASES as BENCHMARKS
-from structured_output import Constraint
+from structured_output import Constraint, StructuredOutputManager
 from structured_output.testing import random_outputs
 from tests.harness import EOS, accepts, start
 
@@ -43,18 +43,29 @@ def finishes(manager, request, text):
     return manager.validate_tokens(request, tokens) == tokens
 
 
+@pytest.fixture(scope="module")
+def unhurried(gpt2):
+    """Managers with no clock, since a random grammar may be very ambiguous."""
+    options = {"synchronous": True, "shared_mask_bytes": 0}
+    with (
+        StructuredOutputManager(gpt2, **options) as auto,
+        StructuredOutputManager(gpt2, backend="xgrammar", **options) as xgrammar,
+    ):
+        yield {"auto": auto, "xgrammar": xgrammar}
+
+
 @pytest.mark.parametrize("seed", range(CASES))
-def test_random_grammars_take_what_lark_takes(managers, seed):
+def test_random_grammars_take_what_lark_takes(unhurried, seed):
     rng = random.Random(seed)
     grammar = f'start: {expression(rng, 2)}\nx: "b" | {expression(rng, 2)}\nY: "a" "b"*' + SPACES * (seed % 2)
     # Only this lexer tries each length of a terminal.
-    complete = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest")
-    requests = {name: start(managers[name], Constraint(grammar=grammar)) for name in ("auto", "xgrammar")}
+    complete = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False)
+    requests = {name: start(unhurried[name], Constraint(grammar=grammar)) for name in ("auto", "xgrammar")}
     assert [request.error for request in requests.values()] == [None, None]
     for text in rng.sample(TEXTS, 120):
         expected = parses(complete, text)
-        assert finishes(managers["xgrammar"], requests["xgrammar"], text) == expected, (grammar, text)
-        if finishes(managers["auto"], requests["auto"], text) != expected:
+        assert finishes(unhurried["xgrammar"], requests["xgrammar"], text) == expected, (grammar, text)
+        if finishes(unhurried["auto"], requests["auto"], text) != expected:
             assert expected, (grammar, text)
             assert grammar.endswith(SPACES), (grammar, text)  # Its words may need a space between them.
 
@@ -85,6 +96,13 @@ def test_words_are_read_whole_as_larks_own_lexer_reads_them(auto):
     texts = [query, " select a/b - 1 from t; -- end", "SELECT 'a','b'FROM t;", "SELECT aFROM b;", "SELECT 'a"]
     assert [accepts(auto, Constraint(grammar=grammar), text) for text in texts] == [1, 1, 1, 0, 0]
     assert [parses(oracle, text) for text in texts] == [1, 1, 1, 0, 0]
+
+
+def test_many_keywords_are_read_whole_where_spaces_are_written_out(auto):
+    grammar = 'start: /[a-z]+/ (" "? ("and"i | "or"i | "like"i | "in"i) " "? start)?'
+    assert accepts(auto, Constraint(grammar=grammar), "sand AND oranges in tins")
+    assert not accepts(auto, Constraint(grammar=grammar), "aand b")
+    assert accepts(auto, Constraint(grammar='start: /[a-z]+/ ("s" | "ed" | "ing" | "er")'), "walked")
 
 
 def test_what_finishes_parses(auto):
