@@ -13,6 +13,8 @@ from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reading import read_tag
+from structured_output.constraints.tools.reading import read_tools
+from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.language import terms
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import Vocabulary
@@ -41,4 +43,7 @@ def read_constraint(
     schemas = SchemaReader(style, engine, limits, strict=constraint.strict)
     if constraint.kind == "json":
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
-    return read_tag(parse_json(text, "structural tag", limits), schemas, vocabulary)
+    tag = parse_json(text, "structural tag", limits)
+    if isinstance(tag, list) and len(tag) == len(ToolSet._fields):
+        return read_tools(ToolSet.from_json(tag), schemas, vocabulary)
+    return read_tag(tag, schemas, vocabulary)

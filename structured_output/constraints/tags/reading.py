@@ -16,8 +16,6 @@ from structured_output.constraints.tags.gemma import GemmaWriter
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS
 from structured_output.constraints.tags.reader import SchemaPart, TagReader
 from structured_output.constraints.tags.xml import XmlWriter
-from structured_output.constraints.tools.reading import read_tools
-from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
 from structured_output.language.terms import alt, literal
@@ -25,8 +23,6 @@ from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
-    if isinstance(tag, list) and len(tag) == len(ToolSet._fields):
-        return read_tools(ToolSet.from_json(tag), schemas, vocabulary)
     limits = schemas.limits
     reader = TagReader(tag, partial(_read_part, schemas), vocabulary, limits)
     "".join(reader.literals).encode()  # Raises for a lone surrogate.
