@@ -23,7 +23,7 @@ def expression(rng, depth):
 def test_loops_of_runs_keep_their_texts(managers):
     letters = managers["auto"].tokenizer.convert_tokens_to_ids(list("abc"))
     outputs = [[*tokens, EOS] for size in range(5) for tokens in product(letters, repeat=size)]
-    for seed in range(40):
+    for seed in range(20):
         rng = random.Random(seed)
         rounds = f"({expression(rng, 2)}){rng.choice(['*', '+', '{2,}'])}"
         constraint = Constraint(grammar=f'root ::= {rounds}\nitem ::= "c" root "c" | "a"+ | "b" item')

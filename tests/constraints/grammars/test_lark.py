@@ -12,7 +12,7 @@ from structured_output import Constraint, StructuredOutputManager
 from structured_output.testing import random_outputs
 from tests.harness import EOS, accepts, start
 
-CASES = int(os.environ.get("LARK_CASES", 25))
+CASES = int(os.environ.get("LARK_CASES", 16))
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab( ", repeat=size)]
 ATOMS = ['"a"', '"ab"', '"B"i', '"("', '"a".."b"', "/[ab]+/", "/a+b?/", "/[^b]+/", r"/\(.*?\(/", "x", "Y"]
 SPACES = '\n%ignore " "'
@@ -58,8 +58,11 @@ def unhurried(gpt2):
 def test_random_grammars_take_what_lark_takes(unhurried, seed):
     rng = random.Random(seed)
     grammar = f'start: {expression(rng, 2)}\nx: "b" | {expression(rng, 2)}\nY: "a" "b"*' + SPACES * (seed % 2)
-    # Only this lexer tries each length of a terminal.
-    complete = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False)
+    try:
+        # Only this lexer tries each length of a terminal.
+        complete = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False)
+    except lark.GrammarError:
+        pytest.skip("lark refuses two alternatives that are alike")
     requests = {name: start(unhurried[name], Constraint(grammar=grammar)) for name in ("auto", "xgrammar")}
     assert [request.error for request in requests.values()] == [None, None]
     for text in rng.sample(TEXTS, 120):

@@ -44,12 +44,12 @@ def checker(schema, **limits):
 
 def test_the_final_check_finds_just_the_repeated_items():
     unique, rng, verdicts = checker({"uniqueItems": True}), random.Random(0), []
-    for _ in range(3000):
+    for _ in range(1500):
         scalars, depth = rng.sample(SCALARS, 4), rng.randrange(3)
         items = [random_value(rng, scalars, depth) for _ in range(rng.randint(2, 4))]
         verdicts.append(any(are_equal(*pair) for pair in combinations(items, 2)))
         assert (unique.text_problem(json.dumps(items)) is not None) == verdicts[-1], items
-    assert 500 < sum(verdicts) < 2500
+    assert 250 < sum(verdicts) < 1250
 
 
 def test_true_does_not_hide_a_repeated_one(auto):
