@@ -94,12 +94,13 @@ def long_string_in_a_budget(watch: Watch, scale: int) -> None:
     watch.write(watch.start(constraint, **within(400 * scale)), watch.tokens('"' + "a." * 400 * scale))
 
 
-def large_enum(scale: int) -> Constraint:
-    return Constraint(json={"type": "array", "items": {"enum": [f"v{n * 7}" for n in range(2_000 * scale)]}})
+def large_enum(letter: str) -> Constraint:
+    """Each case has its own letter, so that it finds nothing cached."""
+    return Constraint(json={"type": "array", "items": {"enum": [f"{letter}{n * 7}" for n in range(20_000)]}})
 
 
 def large_enum_in_a_budget(watch: Watch, scale: int) -> None:
-    watch.write(watch.start(large_enum(10), **within(30 * scale)), watch.tokens("[" + '"v70",' * 30 * scale))
+    watch.write(watch.start(large_enum("v"), **within(30 * scale)), watch.tokens("[" + '"v70",' * 30 * scale))
 
 
 def person_in_a_budget(watch: Watch, scale: int) -> None:
@@ -131,7 +132,7 @@ def first_forced_tokens(watch: Watch, scale: int) -> None:
 
 
 def large_enum_again(watch: Watch, scale: int) -> None:
-    watch.write(watch.second(large_enum(10)), watch.tokens("[" + '"v70",' * 5 * scale))
+    watch.write(watch.second(large_enum("w")), watch.tokens("[" + '"w70",' * 5 * scale))
 
 
 CASES = [

@@ -98,12 +98,19 @@ class Spellings:
 
     def spell(self, text: bytes) -> list[int]:
         """Tokens for `text`, each as long as can be. A byte that has no token gives -1."""
-        tokens = []
-        while text:
-            token = next(iter(self.prefixes_of(text)), -1)
-            tokens.append(token)
-            text = text[len(self.tokens[token]) if token >= 0 else 1 :]
+        tokens, start, ids, reach = [], 0, self.ids, self._reach
+        while start < len(text):
+            end = min(start + reach.get(text[start : start + 3], 2), len(text))
+            while end > start + 1 and text[start:end] not in ids:
+                end -= 1
+            tokens.append(ids.get(text[start:end], -1))
+            start = end
         return tokens
+
+    @cached_property
+    def _reach(self) -> dict[bytes, int]:
+        """The length of the longest token that starts with each three bytes."""
+        return {text[:3]: len(text) for text in sorted(self.tokens, key=len) if len(text) >= 3}
 
 
 def _listing(tokenizer: Any) -> tuple[Mapping[str | bytes, int], set[int], set[int]]:

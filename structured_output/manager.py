@@ -81,6 +81,7 @@ class StructuredOutputManager:
         self._services = Services(vocabulary, compiler, sharing, self._stats, limits.mask_seconds, None)
         self.reasoner_cls = reasoner_cls
         self._background = ThreadPoolExecutor(1, "structured-output-masks")
+        vocabulary.build_tables()
         kernels.warm_up()
 
     @property

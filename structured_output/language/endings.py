@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from functools import lru_cache
 
 from structured_output.language.members import Members, length_of
 from structured_output.language.positions import Position, Stack, advance
 from structured_output.language.rules import Loop, Rule, Symbol
-from structured_output.language.search import MAX_TEXT, TooLargeError, branches, shortest_text
-from structured_output.language.terms import NOTHING, Alt, Term, Text
+from structured_output.language.search import MAX_TEXT, TooLargeError, branches, cuts_of, shortest_text
+from structured_output.language.terms import NOTHING, Alt, Ranges, Term, Text
 
 _MAX_LISTED = 32
 _FIRST_CODE_POINT = {2: 0x80, 3: 0x800, 4: 0x10000}
@@ -21,15 +22,36 @@ def endings(position: Position, pending: bytes) -> list[bytes]:
     an ending is among the endings of what it leads to. Raises TooLargeError if the search gives up.
     """
     try:
+        if not pending:
+            return list(_position_endings(position))
+        cuts, ranges = _next_characters(position)
         texts = {
-            char + text
-            for char in (_completions(position, pending) if pending else [""])
-            for stack in (advance(position, char) if char else position)
-            for text in _stack_endings(stack)
+            char.encode()[len(pending) :] + text
+            for char in _completions(ranges, pending)
+            # The first character of its class leads to the same position.
+            for text in _endings_after(position, chr(cuts[bisect_right(cuts, ord(char)) - 1]))
         }
     except RecursionError:
         raise TooLargeError from None
-    return [text.encode()[len(pending) :] for text in texts]
+    return list(texts)
+
+
+def _position_endings(position: Position) -> set[bytes]:
+    return {text.encode() for stack in position for text in _stack_endings(stack)}
+
+
+# A row holds a thousand tokens that end inside a character, and they all ask about a few positions.
+@lru_cache(maxsize=16)
+def _endings_after(position: Position, char: str) -> set[bytes]:
+    return _position_endings(advance(position, char))
+
+
+@lru_cache(maxsize=16)
+def _next_characters(position: Position) -> tuple[list[int], Ranges]:
+    """The starts of the classes that `position` tells apart, and the ranges that it allows beyond ASCII."""
+    tops = {start.top for stack in position for start in stack.starts() if isinstance(start.top, Term)}
+    ranges = {pair for top in tops for pairs in branches(top).values() for pair in pairs if pair[1] >= 0x80}
+    return cuts_of(tops), tuple(ranges)
 
 
 def _stack_endings(stack: Stack) -> list[str]:
@@ -81,7 +103,7 @@ def _shortest_options(rule: Rule) -> list[tuple[Symbol, ...]]:
     return [option for option in rule.options if length_of(option) == rule.shortest]
 
 
-def _completions(position: Position, pending: bytes) -> list[str]:
+def _completions(ranges: Ranges, pending: bytes) -> list[str]:
     """The first of each range of allowed characters whose UTF-8 starts with `pending`."""
     size = 2 if pending[0] < 0xE0 else 3 if pending[0] < 0xF0 else 4
     bits = pending[0] & (0xFF >> size + 1)
@@ -89,7 +111,5 @@ def _completions(position: Position, pending: bytes) -> list[str]:
         bits = bits << 6 | byte & 0x3F
     missing = 6 * (size - len(pending))
     first, last = max(bits << missing, _FIRST_CODE_POINT[size]), (bits + 1 << missing) - 1
-    tops = {start.top for stack in position for start in stack.starts() if isinstance(start.top, Term)}
-    ranges = (pair for top in tops for pairs in branches(top).values() for pair in pairs)
     points = {max(low, first) for low, high in ranges if low <= last and high >= first}
     return [chr(point) for point in sorted(points)[:_MAX_LISTED]]

@@ -15,6 +15,7 @@ from structured_output.pacing import TimeLimit
 
 _MAX_EXPANSION = 20_000
 _MAX_STACKS = 256
+_MAX_POSITION = 2_100  # Room for a stack for each key of the widest object.
 _DERIVE_SECONDS = 0.5
 
 
@@ -74,7 +75,8 @@ class Stack:
                     todo.append(pushed)
             elif type(top) is Loop:
                 if top.high:
-                    todo.append(rest.push(top.again).push(top.body))
+                    # A spent loop is left off, or right recursion would pile them up.
+                    todo.append((rest if top.high == 1 else rest.push(top.again)).push(top.body))
                 if not top.low:
                     todo.append(rest)
             else:
@@ -124,7 +126,7 @@ def advance(position: Position, text: str) -> Position:
                     todo.append((option.rest, at))
             else:
                 reached.add(option.rest if term is BLANK else option.rest.push(term))
-        if len(todo) > len(position) + _MAX_STACKS:
+        if len(todo) > len(position) + _MAX_STACKS or len(reached) > _MAX_POSITION:
             raise LostError
     return frozenset(reached)
 

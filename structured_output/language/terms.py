@@ -120,7 +120,9 @@ class Alt(Term):
             self.plain &= option.plain
 
     def _derive(self, char: str) -> Term:
-        return alt([option.after(char) for option in self.options])
+        # Most values of a large enum start with another character, and need no entry in any table.
+        options = [each for each in self.options if type(each) is not Text or each.text[0] == char]
+        return alt([option.after(char) for option in options])
 
 
 class Repeat(Term):

@@ -68,6 +68,8 @@ class Budget:
             return row
         if (place := state.place) is None:
             return edited(self._vocabulary.nothing, [t for t in self._stops if allows(row, t) and left == 1])
+        # Places that no token tells apart have the same costs.
+        place = state.row_key or place
         key = ("costs", place, (state.room, state.openers) if type(state) is Gap else None)
         costs = self._noted(key, lambda: self._costs(state, place, row), 8 * int(flags_of(row).sum()))
         banned = costs.tokens[costs.needs >= left]
@@ -157,7 +159,7 @@ class Budget:
             texts = endings(*place)
         except (TooLargeError, LostError):
             return 1
-        return min((len(self._vocabulary.spellings.spell(text)) + 1 for text in texts), default=inf)
+        return min((self._vocabulary.token_count(text) + 1 for text in texts), default=inf)
 
     def _noted(self, key: Hashable, compute: Callable[[], T], size: int = 1_000) -> T:
         table = self._cursor.table

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable
 from math import inf
 from typing import Protocol
 
@@ -24,7 +23,8 @@ class State:
         """None if our own rules do not follow the output, so that only the engine knows what is left."""
         self.row = row
         """None if it is not known, and empty if it allows nothing."""
-        self.row_key: Hashable = None
+        self.row_key: Place | None = None
+        """A place with the same row, which more states have in common."""
         self.next: dict[int, State] = {}
 
 

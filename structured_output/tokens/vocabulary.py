@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import reprlib
 from collections.abc import Iterable
-from functools import cached_property
+from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from numbers import Integral
 from operator import index
@@ -14,7 +14,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoners.spellings import encode, spellings_of
+from reasoners.spellings import Spellings, encode, spellings_of
 from structured_output.errors import StructuredOutputError
 
 Words = NDArray[np.uint32]
@@ -69,7 +69,15 @@ class Vocabulary:
         )
         self.everything: bytes = b"\xff" * (4 * self.words)
         self.nothing: bytes = bytes(4 * self.words)
+        self.token_count = lru_cache(maxsize=4096)(partial(_token_count, self.spellings))
+        """How many tokens spell some bytes."""
         self._runs: dict[tuple[tuple[int, int], ...], int] = {}
+
+    def build_tables(self) -> None:
+        """Builds now what a step would otherwise have to wait for."""
+        _ = self.first_bytes, self.code_points, self.indents, self.fingerprint, self._longest_text
+        self.spellings.starting_with(b"\xff")
+        self.token_count(b"tables")
 
     def check_ids(self, ids: frozenset[int], name: str, bound: int | None = None) -> None:
         if ids and max(ids) >= (bound or self.size):
@@ -194,6 +202,10 @@ def edited(row: bytes, add: Iterable[int] = (), remove: Iterable[int] = ()) -> b
     for token in remove:
         bits[token >> 3] &= ~(1 << (token & 7))
     return bytes(bits)
+
+
+def _token_count(spellings: Spellings, text: bytes) -> int:
+    return len(spellings.spell(text))
 
 
 def _decoded(text: bytes) -> str | None:
