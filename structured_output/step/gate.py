@@ -111,6 +111,9 @@ class _Joined(Sequence[int]):
 
     def __getitem__(self, key: Any) -> Any:
         at = range(len(self))[key]
+        if isinstance(at, range) and at.step == 1:
+            extra = self._extra[max(at.start - self._length, 0) : max(at.stop - self._length, 0)]
+            return [*self._history[at.start : min(at.stop, self._length)], *extra]
         if isinstance(at, range):
             return [self[each] for each in at]
         return self._history[at] if at < self._length else self._extra[at - self._length]

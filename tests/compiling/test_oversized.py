@@ -77,7 +77,7 @@ def test_a_grammar_too_costly_to_follow_is_left_to_the_engine(auto, pattern):
         for _ in range(2):
             rows(auto, request)
             feed(auto, request, "a" if pattern[0] == "a" else "c")
-        assert request.error is None or "llguidance failed" in str(request.error)
+        assert request.error is None
         assert accepts(auto, Constraint(regex="ab"), "ab")
 
 

@@ -9,7 +9,7 @@ import pytest
 from structured_output import Constraint, Limits, StructuredOutputManager
 from structured_output.backends.guidance import backend as guidance
 from structured_output.backends.interface import EngineError
-from tests.harness import EOS, feed, fresh_row, ids_in, start, state_of
+from tests.harness import EOS, accepts, feed, fresh_row, ids_in, start, state_of
 
 SCHEMA = {"anyOf": [{"type": "integer"}, {"const": "z" * 30}]}
 QUOTE, ONE, Z = 1, 16, 89
@@ -152,6 +152,9 @@ def test_a_reasoner_that_raises_fails_its_request_alone(gpt2, method):
         assert "KeyError" in str(victim.error)
 
 
-@pytest.mark.parametrize("pattern", [r"(\w{1,20} ?){1,20}", r"([a-z]+ ?)*\."])
-def test_auto_keeps_ambiguous_repeats_from_xgrammar(auto, pattern):
-    assert start(auto, Constraint(regex=pattern)).backend == "guidance"
+@pytest.mark.parametrize(("pattern", "end"), [(r"(\w{1,20} ?){1,20}", ""), (r"([a-z]+ ?)*\.", ".")])
+def test_auto_gets_through_a_text_that_a_repeat_matches_in_many_ways(auto, pattern, end):
+    """xgrammar's masks slow down along such a text, until `mask_seconds` fails the request."""
+    text = "abcdefghij" * 12
+    assert accepts(auto, Constraint(regex=pattern), text + end)
+    assert not accepts(auto, Constraint(regex=pattern), text + "  " + end)
