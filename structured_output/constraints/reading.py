@@ -43,7 +43,6 @@ def read_constraint(
     schemas = SchemaReader(style, engine, limits, strict=constraint.strict)
     if constraint.kind == "json":
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
-    tag = parse_json(text, "structural tag", limits)
-    if isinstance(tag, list) and len(tag) == len(ToolSet._fields):
-        return read_tools(ToolSet.from_json(tag), schemas, vocabulary)
-    return read_tag(tag, schemas, vocabulary)
+    if constraint.kind == "tools":
+        return read_tools(ToolSet.from_json(parse_json(text, "list of tools", limits)), schemas, vocabulary)
+    return read_tag(parse_json(text, "structural tag", limits), schemas, vocabulary)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache, partial
 from hashlib import sha256
 from numbers import Integral
@@ -69,7 +69,9 @@ class Vocabulary:
         )
         self.everything: bytes = b"\xff" * (4 * self.words)
         self.nothing: bytes = bytes(4 * self.words)
-        self.token_count = lru_cache(maxsize=4096)(partial(_token_count, self.spellings))
+        self.token_count: Callable[[bytes], int] = lru_cache(maxsize=4096)(
+            partial(_token_count, self.spellings)
+        )
         """How many tokens spell some bytes."""
         self._runs: dict[tuple[tuple[int, int], ...], int] = {}
 

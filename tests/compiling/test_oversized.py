@@ -70,14 +70,17 @@ def test_checking_an_output_cannot_take_exponential_time(auto):
     assert "could not be checked" in str(request.error)
 
 
-@pytest.mark.parametrize("pattern", ["a?" * 3000, wrapped(99, "(_b|c)*", "a")], ids=["wide", "deep"])
-def test_a_grammar_too_costly_to_follow_is_left_to_the_engine(auto, pattern):
+@pytest.mark.parametrize(
+    ("pattern", "kind"), [("a?" * 3000, "engine"), (wrapped(99, "(_b|c)*", "a"), None)], ids=["wide", "deep"]
+)
+def test_a_grammar_too_costly_to_follow_is_left_to_the_engine(auto, pattern, kind):
+    """llguidance serves the deep one, and reaches a limit of its own on the wide one."""
     for _ in range(2):
         request = start(auto, Constraint(regex=pattern))
         for _ in range(2):
             rows(auto, request)
             feed(auto, request, "a" if pattern[0] == "a" else "c")
-        assert request.error is None
+        assert getattr(request.error, "kind", None) == kind
         assert accepts(auto, Constraint(regex="ab"), "ab")
 
 

@@ -154,7 +154,7 @@ def test_a_reasoner_that_raises_fails_its_request_alone(gpt2, method):
 
 @pytest.mark.parametrize(("pattern", "end"), [(r"(\w{1,20} ?){1,20}", ""), (r"([a-z]+ ?)*\.", ".")])
 def test_auto_gets_through_a_text_that_a_repeat_matches_in_many_ways(auto, pattern, end):
-    """xgrammar's masks slow down along such a text, until `mask_seconds` fails the request."""
+    """Such repeats stall xgrammar."""
     text = "abcdefghij" * 12
     assert accepts(auto, Constraint(regex=pattern), text + end)
     assert not accepts(auto, Constraint(regex=pattern), text + "  " + end)

@@ -98,3 +98,9 @@ def test_a_sound_constraint_gets_no_warning(constraint):
 def test_lint_takes_only_a_constraint():
     with pytest.raises(StructuredOutputError, match="not a dict"):
         lint(PERSON)
+
+
+def test_the_schemas_of_tools_are_linted():
+    tool = {"name": "f", "inputSchema": {"type": "object", "properties": {"a": {"maxlength": 3}}}}
+    (warning,) = lint(Constraint.from_tools([tool], model_family="qwen3"))
+    assert "maxLength" in warning

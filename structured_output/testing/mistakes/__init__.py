@@ -9,6 +9,7 @@ from structured_output.constraints.constraint import Constraint
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
 from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.testing.mistakes.grammars import in_grammar
 from structured_output.testing.mistakes.patterns import in_regex
@@ -45,6 +46,9 @@ def _warnings(constraint: Constraint) -> Iterator[str]:
         yield from in_grammar(source)
     elif constraint.kind == "structural_tag":
         yield from _in_tag(parse_json(source, "structural tag", LIMITS), "", style)
+    elif constraint.kind == "tools":
+        for tool in ToolSet.from_json(parse_json(source, "list of tools", LIMITS)).tools:
+            yield from in_schema(parse_json(tool.schema, "schema", LIMITS), tool.pointer, style)
 
 
 def _in_tag(node: Any, pointer: str, style: Style) -> Iterator[str]:
