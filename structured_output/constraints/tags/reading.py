@@ -59,6 +59,9 @@ def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
         schemas.note(schema, value, writer.unenforced)
         return value
     writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
+    if isinstance(writer, XmlWriter) and (text := writer.bare_string()) is not None:
+        schemas.note(schema, text, writer.unenforced)
+        return text
     arguments = writer.arguments()
     schemas.note(schema, arguments.body, writer.unenforced)
     return arguments

@@ -42,6 +42,8 @@ _decoder = json.JSONDecoder(parse_constant=int)  # NaN is not JSON, and `int` re
 def readings_in(style: str, schema: Node, solver: Solver, text: str, start: int) -> Readings:
     """The likeliest comes first: `1` is a number, if the schema allows one."""
     if style in MARKUPS:
+        if all(isinstance(case, String) for case in solver.cases((schema,))):
+            return ((text[start:end], range(end, end + 1)) for end in range(start, len(text) + 1))
         return XmlReader(MARKUPS[style], solver).readings((schema,), text, start)
     return (gemma_readings if style == GEMMA else json_readings)(text, start)
 

@@ -17,7 +17,7 @@ from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter, avoiding
 from structured_output.constraints.tags.markup import Markup, pieces
-from structured_output.language.rules import Symbol
+from structured_output.language.rules import Rule, Symbol
 from structured_output.language.search import is_empty
 from structured_output.language.terms import (
     ANYTHING,
@@ -73,6 +73,14 @@ class XmlWriter(ArgumentWriter):
         labels = alt(map(literal, (self._markup.labels or {}).values()))
         opener = self._filled(self._markup.opener, _KEY, labels)
         return Arguments(body, self._space, opener if suits_lexer else None, self.engine)
+
+    def bare_string(self) -> Rule | None:
+        """If the schema allows only strings, their raw text, with no element around it."""
+        cases = self.cases((self.schema,))
+        strings = [case for case in cases if isinstance(case, String)]
+        if not cases or len(strings) < len(cases):
+            return None
+        return self.finish(Rule([(alt(map(self.raw_string, strings)),)]))
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self._element(self._markup.opener, key, slot)

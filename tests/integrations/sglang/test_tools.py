@@ -12,7 +12,7 @@ from tests.integrations.sglang.scheduler import OURS, Scheduler, needs_sglang
 pytestmark = needs_sglang
 
 # These need their own model's tokenizer or chat template, or a further package.
-LEFT_OUT = {"ergo", "response_template", "deepseekv4", "deepseekv41", "inkling", "inkling2", "kimi_k3"}
+LEFT_OUT = {"ergo", "response_template", "deepseekv4", "deepseekv41", "inkling", "inkling2"}
 PERSON = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "age": {"type": "integer", "minimum": 1}},
@@ -28,7 +28,9 @@ def byte_tokenizer():
         pre_tokenizers.ByteLevel(add_prefix_space=False),
         decoders.ByteLevel(),
     )
-    return PreTrainedTokenizerFast(tokenizer_object=model, eos_token="<|eos|>")
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=model, eos_token="<|eos|>")
+    tokenizer.add_tokens(["<|close|>"])  # Kimi K3's tag names this token.
+    return tokenizer
 
 
 def chat_request(tool_choice, strict):
