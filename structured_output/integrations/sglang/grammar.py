@@ -8,7 +8,7 @@ import torch
 from sglang.srt.constrained.base_grammar_backend import BaseGrammarObject
 from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
 
-from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
 from structured_output.masks import Masks
 from structured_output.step.request import Request, Status
@@ -43,9 +43,10 @@ class Grammar(BaseGrammarObject):
         manager, request = self.manager, self.request
         request.all_token_ids.append(token)
         if not manager.advance(request):
-            cause = str(request.error)
-            self.rollback(1)
-            raise StructuredOutputError(cause, kind="refused")
+            error = request.error
+            assert error is not None
+            manager.rollback(request, 1)
+            raise StructuredOutputError(str(error), kind=error.kind)
         self.current_token = token
         if token in manager.eos_token_ids:
             self._terminated = manager.status(request) is Status.FINISHED
@@ -58,11 +59,7 @@ class Grammar(BaseGrammarObject):
         return True
 
     def rollback(self, k: int) -> None:
-        tokens = self.request.all_token_ids
-        kept = tokens[: len(tokens) - whole_number("the number of tokens to roll back", k, most=len(tokens))]
-        self.request = self.manager.fork(self._start, self.request.request_id)
-        self.request.append_output_token_ids(kept)
-        self.manager.advance(self.request)
+        self.manager.rollback(self.request, k)
         self._terminated = self.manager.status(self.request) is Status.FINISHED
 
     def is_terminated(self) -> bool:

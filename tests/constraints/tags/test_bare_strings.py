@@ -1,4 +1,4 @@
-"""In an XML style, a schema that allows only strings stands for raw text. SGLang's Kimi K3 tag relies on it."""
+"""In an XML style, a schema that allows only strings stands for raw text, as in a tag for Kimi K3."""
 
 import pytest
 

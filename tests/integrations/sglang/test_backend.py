@@ -59,6 +59,11 @@ def test_a_bad_grammar_aborts_its_request_with_the_cause(scheduler, params, caus
     assert finishes(scheduler, "a", regex="a")
 
 
+def test_an_invalid_grammar_is_cached(scheduler):
+    assert scheduler.admit(regex="(b").to_finish is not None
+    assert ("regex", "(b") in scheduler.grammar_manager.grammar_backend.cache
+
+
 def test_a_timeout_is_not_cached(serve, monkeypatch):
     from structured_output.integrations.sglang import backend
 
