@@ -35,6 +35,8 @@ class Markup(NamedTuple):
     """Whether a newline on each side of a string is layout, and not part of the value."""
     constants: Mapping[str, str] = {}
     """Other spellings of `true`, `false` and `null`, outside nested JSON."""
+    takes_bare_strings: bool = False
+    """Whether a schema that allows only strings stands for raw text, with no element around it."""
 
     @property
     def terminator(self) -> str:
@@ -48,7 +50,11 @@ class Markup(NamedTuple):
 
 MARKUPS = {
     "qwen_xml": Markup(
-        "{space}<parameter={key}>", "</parameter>", frames_strings=True, constants=_PYTHON_CONSTANTS
+        "{space}<parameter={key}>",
+        "</parameter>",
+        frames_strings=True,
+        constants=_PYTHON_CONSTANTS,
+        takes_bare_strings=True,
     ),
     "mimo_xml": Markup("{space}<parameter={key}>", "</parameter>"),
     "minimax_xml": Markup('{space}<parameter name="{key}">', "</parameter>"),

@@ -78,7 +78,7 @@ class XmlWriter(ArgumentWriter):
         """If the schema allows only strings, their raw text, with no element around it."""
         cases = self.cases((self.schema,))
         strings = [case for case in cases if isinstance(case, String)]
-        if not cases or len(strings) < len(cases):
+        if not self._markup.takes_bare_strings or not cases or len(strings) < len(cases):
             return None
         return self.finish(Rule([(alt(map(self.raw_string, strings)),)]))
 

@@ -1,4 +1,4 @@
-"""In an XML style, a schema that allows only strings stands for raw text, as in a tag for Kimi K3."""
+"""In `qwen_xml`, a schema that allows only strings stands for raw text, as in a tag for Kimi K3."""
 
 import pytest
 
