@@ -13,8 +13,7 @@ from numpy.typing import NDArray
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.vllm.failures import stop_reason_for
 from structured_output.integrations.vllm.options import constraint_for, engine_options, options_for
-from structured_output.integrations.vllm.reasoning import ALL_ANSWER, Split
-from structured_output.integrations.vllm.session import Compiling, Session, parser_error
+from structured_output.integrations.vllm.session import Compiling, Session
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
@@ -71,7 +70,7 @@ class VllmStructuredOutputManager:
         params = request.sampling_params
         try:
             options = options_for(params, self._config, self._defaults)
-            answer = Request(
+            output = Request(
                 request.request_id,
                 (),
                 constraint_for(structured.params, options),
@@ -80,8 +79,8 @@ class VllmStructuredOutputManager:
                 max_tokens=max(min(request.max_tokens, self._max_length - request.num_prompt_tokens), 1),
                 finish_within_budget=options.get("finish_within_budget", False),
             )
-            self.manager.grammar_init(answer)
-            session = Session(self.manager, answer, self._parser(request), request)
+            self.manager.grammar_init(output)
+            session = Session(self.manager, output, self._parser_cls, request)
             structured.grammar = Compiling(self.manager, session)
         except StructuredOutputError as error:
             structured.grammar = StructuredOutputError(str(error))  # The traceback would hold the request.
@@ -93,12 +92,8 @@ class VllmStructuredOutputManager:
         """
         if not request.use_structured_output:
             return spec_tokens
-        session, drafts = _session(request), _known(spec_tokens)
-        split = session.split(request, drafts)
-        if split is None:
-            return drafts
-        accepted = self.manager.validate_tokens(session.answer, drafts[split.answer_start :])
-        return drafts[: split.answer_start + len(accepted) + 1]
+        drafts = _known(spec_tokens)
+        return drafts[: len(self.manager.validate_tokens(_session(request).output, drafts)) + 1]
 
     def grammar_bitmask(
         self,
@@ -109,30 +104,12 @@ class VllmStructuredOutputManager:
         """`num_speculative_tokens + 1` rows for each request, however many drafts it has."""
         if not structured_output_request_ids:
             return None
-        plans: list[tuple[Session, Split | None]] = []
-        answer_drafts = {}
+        outputs, padded = [], {}
         for request_id in structured_output_request_ids:
-            request = requests[request_id]
-            session = _session(request)
+            outputs.append(_session(requests[request_id]).output)
             drafts = _known(scheduled_spec_decode_tokens.get(request_id, ()))[: self._max_drafts]
-            split = session.split(request, drafts)
-            plans.append((session, split))
-            if split is not None:
-                padded = drafts + [-1] * (self._max_drafts - len(drafts))
-                answer_drafts[request_id] = padded[split.answer_start :]
-        masks = self.manager.masks([session.answer for session, split in plans if split], answer_drafts)
-        if all(split is ALL_ANSWER for _, split in plans):
-            return masks.bitmask
-
-        stride, words = self._max_drafts + 1, masks.bitmask.shape[1]
-        blocks = np.empty((len(plans), stride, words), dtype=np.int32)
-        for block, (session, split) in zip(blocks, plans, strict=True):
-            if split is not None:
-                rows = masks.rows[session.answer.request_id]
-                block[split.answer_start :] = masks.bitmask[rows.start : rows.stop]
-            if split is not ALL_ANSWER:
-                _allow_all_but(block[: split.reasoning if split else stride], session.refused_ends())
-        return blocks.reshape(-1, words)
+            padded[request_id] = drafts + [-1] * (self._max_drafts - len(drafts))
+        return self.manager.masks(outputs, padded).bitmask
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
         """The tokens are already appended to `request`. False makes vLLM end it with an error."""
@@ -148,17 +125,6 @@ class VllmStructuredOutputManager:
     def clear_backend(self) -> None:
         if self._manager is not None:
             self._manager.close()
-
-    def _parser(self, request: Any) -> Any:
-        structured = request.structured_output_request
-        if self._parser_cls is None or (structured.reasoning_ended and not request.resumable):
-            return None
-        try:
-            return self._parser_cls(
-                tokenizer=self.manager.tokenizer, **structured.reasoning_parser_kwargs or {}
-            )
-        except Exception as error:
-            raise parser_error(error) from error
 
 
 def _build_manager(vllm_config: Any, options: Mapping[str, Any]) -> StructuredOutputManager:
@@ -196,9 +162,3 @@ def _session(request: Any) -> Session:
 def _known(drafts: Sequence[int]) -> list[int]:
     """The drafts before the first -1, which is padding or an async scheduler's placeholder."""
     return list(takewhile(lambda token: token >= 0, drafts))
-
-
-def _allow_all_but(rows: NDArray[np.int32], banned: list[int]) -> None:
-    rows.fill(-1)
-    for token in banned:
-        rows.view(np.uint32)[:, token >> 5] &= ~np.uint32(1 << (token & 31))

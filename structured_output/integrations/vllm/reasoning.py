@@ -1,4 +1,4 @@
-"""Asks one of vLLM's reasoning parsers where the answer begins.
+"""Lets one of vLLM's reasoning parsers tell the manager where the answer begins.
 
 vLLM's front end splits the response with the same parser. A boundary from any other source could differ
 from it, and then the content that the client gets would not be the text that was constrained.
@@ -8,47 +8,68 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
+
+import reasoners
+from structured_output.errors import StructuredOutputError
+
+# This parser splits a response, but never reports an end. Our reasoner has the same markers.
+_SILENT_PARSERS = {"GraniteReasoningParser": "granite"}
 
 
-class Split(NamedTuple):
-    """How a step's tokens divide between reasoning and answer."""
+class ParserReasoner:
+    """The manager has only the output, so the parser is shown vLLM's own buffer, which has the prompt."""
 
-    reasoning: int
-    """How many are sampled under reasoning, the one that ends it included."""
-    answer_start: int
-    """One less if that last one, such as the start of a tool call, is also the answer's first."""
+    def __init__(self, parser: Any, request: Any) -> None:
+        from vllm.v1.token_buffer import TokenIdsView
 
+        self._parser, self._view = parser, TokenIdsView
+        self._history: Sequence[int] = request._all_token_ids
+        self.implicit_end_token_ids: frozenset[int] = parser.implicit_reasoning_end_token_ids
+        self.unseen: int = request.num_prompt_tokens
+        """How many of the request's tokens the manager was not given."""
 
-ALL_ANSWER = Split(0, 0)
+    def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
+        return False  # It is made only for a request that starts in its reasoning.
 
-
-def find_split(parser: Any, history: Sequence[int], length: int, tokens: list[int]) -> Split | None:
-    """None if the reasoning goes on after `tokens`, which follow `history[:length]`."""
-    from vllm.v1.token_buffer import TokenIdsView
-
-    if not tokens:
-        return None
-    end = parser.find_reasoning_end(tokens)
-    if end is not None:
-        return Split(end.offset + 1, end.offset + 1 - end.implicit) if end.offset < len(tokens) else None
-    appended = len(history) - length
-    for count, token in enumerate(tokens, 1):
-        so_far = TokenIdsView(history, tokens[appended:count])
-        for _ in range(appended - count):
+    def is_reasoning_end_streaming(self, input_ids: Sequence[int], delta_ids: Sequence[int]) -> bool:
+        end = self._parser.find_reasoning_end(delta_ids)
+        if end is not None:
+            return bool(end.offset < len(delta_ids))
+        known = len(self._history) - self.unseen
+        so_far = self._view(self._history, input_ids[known:])
+        for _ in range(known - len(input_ids)):
             so_far.pop()
-        if parser.is_reasoning_end_streaming(so_far, (token,)):
-            return Split(count, count)
-    return None
+        return bool(self._parser.is_reasoning_end_streaming(so_far, delta_ids))
+
+    def possible_answers(self, tokenizer: Any, output: list[int]) -> list[list[int]]:
+        """For an output whose reasoning never ended: its content as the parser sees it, and all of it."""
+        from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+
+        text = tokenizer.decode(output, skip_special_tokens=False)
+        parts = None
+        with suppress(NotImplementedError):  # Some parsers leave the split to another class.
+            parts = self._parser.extract_reasoning(text, ChatCompletionRequest(messages=[]))
+        content = parts and parts[1]
+        return [tokenizer.encode(content.strip(), add_special_tokens=False), output] if content else [output]
 
 
-def possible_answers(parser: Any, tokenizer: Any, output: list[int]) -> list[list[int]]:
-    """For an output whose reasoning never ended: its content as the parser sees it, and all of it."""
-    from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
+def reasoner_for(parser_cls: Any, tokenizer: Any, request: Any, has_ended: bool | None) -> Any:
+    """None if the answer comes first. `has_ended` is what the front end made of the prompt, if anything."""
+    if parser_cls is None or has_ended:
+        return None
+    if family := _SILENT_PARSERS.get(parser_cls.__name__):
+        return reasoners.get(family)(tokenizer=tokenizer)
+    arguments = request.structured_output_request.reasoning_parser_kwargs or {}
+    try:
+        parser = parser_cls(tokenizer=tokenizer, **arguments)
+        if has_ended is None and parser.is_reasoning_end(request.prompt_token_ids or []):
+            return None
+        return ParserReasoner(parser, request)
+    except Exception as error:
+        raise parser_error(error) from error
 
-    text = tokenizer.decode(output, skip_special_tokens=False)
-    parts = None
-    with suppress(NotImplementedError):  # Some parsers leave the split to another class.
-        parts = parser.extract_reasoning(text, ChatCompletionRequest(messages=[]))
-    content = parts and parts[1]
-    return [tokenizer.encode(content.strip(), add_special_tokens=False), output] if content else [output]
+
+def parser_error(error: Exception) -> StructuredOutputError:
+    problem = f"the reasoning parser raised {type(error).__name__}: {str(error)[:300]}"
+    return StructuredOutputError(problem, kind="engine")

@@ -20,7 +20,7 @@ from vllm.v1.core.sched.scheduler import Scheduler
 
 from structured_output import Constraint, Request, StructuredOutputManager
 from tests.integrations.vllm.conftest import MODEL
-from tests.integrations.vllm.executors import ScriptedExecutor, TransformersExecutor
+from tests.integrations.vllm.executors import ScriptedExecutor, TransformersExecutor, flags
 
 pytestmark = pytest.mark.usefixtures("plugin")
 
@@ -124,7 +124,7 @@ def test_every_row_is_exact_through_drafts_preemption_and_an_abort(start, thinke
     while engine.has_unfinished_requests():
         finished |= {int(result.request_id): result.outputs[0] for result in engine.step() if result.finished}
         if aborted is not None and aborted.num_output_tokens > 3:
-            aborted_state = weakref.ref(aborted.structured_output_request.grammar.answer)
+            aborted_state = weakref.ref(aborted.structured_output_request.grammar.output)
             engine.abort_request(["6"])
             aborted = None
 
@@ -156,7 +156,7 @@ def test_every_row_is_exact_through_drafts_preemption_and_an_abort(start, thinke
                     if token in (think_end, tool_call)
                 ]
                 if not ends:
-                    banned = np.flatnonzero(np.unpackbits(~sample.row.view(np.uint8), bitorder="little"))
+                    banned = np.flatnonzero(~flags(sample.row)[: len(tokenizer)])
                     assert banned.tolist() == ([tool_call] if "json" in constraint else [])
                     continue
                 output = output[ends[0] :]

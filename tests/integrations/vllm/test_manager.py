@@ -16,7 +16,7 @@ from vllm.v1.structured_output import StructuredOutputManager as StockManager
 from structured_output import StructuredOutputError
 from structured_output.integrations.vllm import manager as adapter
 from tests.integrations.vllm.conftest import DRAFTS
-from tests.integrations.vllm.driving import accept, is_free, rows
+from tests.integrations.vllm.driving import accept, is_free, rows, writes
 from tests.integrations.vllm.executors import flags
 
 OBJECT = {"type": "object", "properties": {"a": {"type": "integer"}}}
@@ -39,7 +39,8 @@ def test_rows_and_trimmed_drafts_equal_vllms_own(build, admit, tokenizer, parser
             assert ours.trim_spec_tokens(mine, drafts) == stock.trim_spec_tokens(theirs, drafts)
             sampled = []
             for position, token in enumerate(wanted[: len(drafts) + 1]):
-                assert np.array_equal(got[position], expected[position])
+                # vLLM leaves the ids past the tokenizer's allowed while the model reasons.
+                assert np.array_equal(*(flags(each[position])[: len(tokenizer)] for each in (got, expected)))
                 constrained += not is_free(got[position])
                 if not flags(got[position])[token]:
                     break
@@ -90,6 +91,37 @@ def test_a_stop_while_reasoning_is_no_normal_finish(build, admit, tokenizer, sta
     assert accept(manager, request, [tokenizer.eos_token_id]) == is_accepted
 
 
+@pytest.mark.parametrize(("answer", "is_accepted"), [("12", True), ("12 or so", False)])
+def test_an_answer_without_reasoning_is_checked_and_counted_once(
+    build, admit, tokenizer, answer, is_accepted
+):
+    manager = build(reasoning_parser="deepseek_r1")
+    tokens = [*tokenizer.encode(answer), tokenizer.eos_token_id]
+    assert accept(manager, admit(manager, regex=r"\d+"), tokens) == is_accepted
+    [((_, outcome), count)] = manager.manager.stats().requests.items()
+    assert (outcome, count) == ("finished" if is_accepted else "failed", 1)
+
+
+@pytest.mark.parametrize("parser", ["qwen3", "olmo3"])
+def test_the_reasoning_goes_on_after_an_ignored_stop_token(build, admit, tokenizer, parser):
+    manager = build(reasoning_parser=parser)
+    request = admit(manager, "Hi <think>", regex="a")
+    pieces = ["</think>"] if parser == "qwen3" else [" </", "think", ">"]
+    assert accept(manager, request, [tokenizer.eos_token_id, *tokenizer.encode(" so")])
+    for piece in pieces:
+        assert is_free(rows(manager, request)[0]) and accept(manager, request, tokenizer.encode(piece))
+    assert np.flatnonzero(flags(rows(manager, request)[0])).tolist() == tokenizer.encode("a")
+
+
+@pytest.mark.parametrize("thought", ["", "Here is my thought process: Hm. Here's my response:\n"])
+def test_granite_is_constrained_though_its_parser_reports_no_end(build, admit, tokenizer, thought):
+    manager = build(reasoning_parser="granite")
+    request = admit(manager, choice=["7"])
+    assert writes(manager, request, tokenizer.encode(thought))
+    assert not flags(rows(manager, request)[0])[tokenizer.encode("8")].any()
+    assert writes(manager, request, [*tokenizer.encode("7"), tokenizer.eos_token_id])
+
+
 def test_a_parser_from_a_plugin_file_that_raises_fails_its_request_alone(build, admit, tokenizer, tmp_path):
     path = tmp_path / "touchy.py"
     path.write_text(
@@ -128,10 +160,12 @@ def test_allowed_tokens_that_the_grammar_refuses_fail_the_request(build, admit, 
     assert "allowed_token_ids" in str(request.structured_output_request.grammar.error)
 
 
-def test_each_turn_of_streaming_input_gets_a_new_answer(build, admit, tokenizer):
-    manager = build()
+@pytest.mark.parametrize(("parser", "thought"), [("", ""), ("deepseek_r1", "Hm.</think>")])
+def test_each_turn_of_streaming_input_gets_a_new_answer(build, admit, tokenizer, parser, thought):
+    manager = build(reasoning_parser=parser)
     request = admit(manager, request={"resumable": True}, choice=["yes"])
     for _ in range(3):
+        assert writes(manager, request, tokenizer.encode(thought))
         assert not flags(rows(manager, request)[0])[tokenizer.eos_token_id]
         assert accept(manager, request, [*tokenizer.encode("yes"), tokenizer.eos_token_id])
         request.num_prompt_tokens += 5
