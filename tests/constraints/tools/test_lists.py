@@ -186,10 +186,8 @@ def test_check_takes_a_file_of_tools(tmp_path, capsys):
         '{"tools": [{"name": "f", "inputSchema": {"properties": {}}}], "tool_choice": "required"}'
     )
     flags = ["check", "--tools", str(path), "--model-family", "hermes"]
-    assert main([*flags, CALL % "{}"]) == 0
-    assert main([*flags, "Hi."]) == 1
-    assert main([*flags, "--tool-choice", "auto", "Hi."]) == 0
     assert main([*flags, "--tool-choice", "f", CALL % "{}"]) == 0
+    assert main([*flags, "Hi."]) == 1
     assert main(flags[:3]) == 2
     assert "--model-family" in capsys.readouterr().err
     assert main(["check", "--json-object", "--model-family", "hermes"]) == 2

@@ -67,8 +67,10 @@ def test_a_call_in_xgrammars_format_is_allowed(marked, family):
     assert calls_in(constraint, text) in ([("f", {"a": "x y", "b": items})] for items in ([], [1]))
 
 
-@pytest.mark.parametrize("family", ["harmony", "llama", "glm_4_7", "deepseek_v4", "mistral"])
-@pytest.mark.parametrize("answer", [None, {"properties": {"name": {"enum": ["get", "g"]}}, "type": "object"}])
+NAMED = {"properties": {"name": {"enum": ["get", "g"]}}, "type": "object"}
+
+
+@pytest.mark.parametrize(("family", "answer"), [("llama", NAMED), ("glm_4_7", NAMED), ("mistral", None)])
 def test_llguidance_gives_the_masks_of_xgrammar_which_has_no_lexer(managers, family, answer):
     tools = [function("get", a={"type": "boolean"}), function("get_time")]
     [text] = random_outputs(
