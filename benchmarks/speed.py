@@ -57,6 +57,11 @@ class Replayed:
         self.ready += between - began
 
     @property
+    def total(self) -> float:
+        """Ready time and every step."""
+        return self.ready + sum(self._times)
+
+    @property
     def times(self) -> list[float]:
         """Of the steps in the second half of the run."""
         return self._times[len(self._times) // 2 :]
@@ -97,7 +102,7 @@ def measure(model: str, data: Path | None, run: tuple[str, int, int], names: lis
     sides = [SIDES[name](Setting(model, tokenizer, batch, drafts)) for name in names]
     for name, side, replayed in zip(names, sides, replay(sides, documents, steps), strict=True):
         times = replayed.times
-        result[name] = statistics.mean(times), float(np.percentile(times, 99)), replayed.ready
+        result[name] = statistics.mean(times), float(np.percentile(times, 99)), replayed.ready, replayed.total
         if name == "ours" and isinstance(side, Ours):
             result["asked"] = 1 - side.manager.stats().shared_mask_hit_rate
     return result
@@ -114,11 +119,12 @@ def report(
         cells = [f"{result[name][0] * 1e3:.2f} ({result[name][1] * 1e3:.1f})" for name in names]
         rows.append([kind, batch, drafts, *cells, f"{result['floor'] * 1e3:.3f}", f"{result['asked']:.1%}"])
         if (kind, drafts) == ("cold", 0):
-            ready.append([f"{result[name][2]:.2f}" for name in names])
+            ready.append(["ready", *(f"{result[name][2]:.2f}" for name in names)])
+            ready.append(["ready and all steps", *(f"{result[name][3]:.2f}" for name in names)])
     header = ["Traffic", "Batch", "Drafts", *names, "copy floor", "rows from the engine"]
     print_table(f"{title}: mean (p99) step time in ms", header, rows)
     if ready:
-        print_table(f"{title}: total ready time on cold traffic in s", names, ready)
+        print_table(f"{title}: total time on cold traffic in s", ["", *names], ready)
 
 
 def save_large_vocabulary(folder: str) -> None:

@@ -213,8 +213,10 @@ class StructuredOutputManager:
 
     def advance(self, request: Request) -> bool:
         """Consumes the tokens appended since the last call. If they are refused, the request fails."""
-        state = self._state(request)
-        with self._services.lock:
+        services, state = self._services, request._handle.state if type(request) is Request else None
+        if state is None or state.services is not services:
+            state = state_of(request, services)
+        with services.lock:
             return state.advance()
 
     def rollback(self, request: Request, n: int) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from structured_output.errors import StructuredOutputError
@@ -21,7 +22,8 @@ class Rows(NamedTuple):
     failed: list[str]
 
 
-class _Walked(NamedTuple):
+@dataclass(slots=True)
+class _Walked:
     state: RequestState
     walker: Walker
     root: Point
@@ -63,7 +65,8 @@ def step_rows(
     fetch_rows((each.state.cursor, each.points) for each in walked.values())
 
     for request_id, each in walked.items():
-        packed[ranges[request_id].start : ranges[request_id].stop] = _read_rows(each)
+        span = ranges[request_id]
+        packed[span.start : span.stop] = _read_rows(each)
     return Rows(packed, ranges, [name for name, each in walked.items() if each.state.record.error])
 
 
@@ -84,14 +87,14 @@ def _walk(state: RequestState, draft: Draft, *, last_only: bool) -> _Walked:
 
 def _read_rows(walked: _Walked) -> list[bytes]:
     """An empty row fails the request if it is the row of its present point, and not yet after a draft."""
-    state, walker, root, points = walked
+    state, points = walked.state, walked.points
     nothing, stop_row = state.cursor.filter.nothing, state.cursor.filter.stop_row
     try:
-        rows = list(map(walker.row, points))
+        rows = list(map(walked.walker.row, points))
         if nothing not in rows:
             return rows
-        if rows[0] == nothing and points[0] is root:
-            raise faults.dead_end(root, state.budget, state.options)
+        if rows[0] == nothing and points[0] is walked.root:
+            raise faults.dead_end(walked.root, state.budget, state.options)
     except StructuredOutputError as error:
         state.fail(error)
         return [stop_row] * len(points)

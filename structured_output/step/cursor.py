@@ -61,7 +61,7 @@ class Cursor:
         return count
 
     def row(self, point: Point) -> bytes:
-        return self._row(point.state, point) or self.filter.nothing
+        return point.state.row or self._row(point.state, point) or self.filter.nothing
 
     def known_rows(self, state: State, draft: list[int]) -> list[bytes] | None:
         """A fast case: the rows of a chain of drafts, if the table has them all and none is empty."""
@@ -77,6 +77,13 @@ class Cursor:
                 return None
             rows.append(row)
         return rows
+
+    def known_next(self, state: State, token: int) -> State | None:
+        """A fast case: the state after a token of text that the row of a solo request allows."""
+        row = state.row
+        if row and self.is_solo and self.program and token not in self.filter.stops and allows(row, token):
+            return self.table.link(state, token)
+        return None
 
     def answer(self, point: Point) -> bytes:
         """Without the stop token."""
@@ -150,7 +157,7 @@ class Cursor:
 def fetch_rows(wanted: Iterable[tuple[Cursor, list[Point]]]) -> None:
     """Has the engines' batch calls compute the rows that no table knows, so that `Cursor.row` finds them."""
     asked: set[Hashable] = set()
-    queues: list[list[tuple[Cursor, Window]]] = []
+    queues: list[list[Window]] = []
     for cursor, points in wanted:
         if cursor.matcher is None:
             continue
@@ -165,15 +172,15 @@ def fetch_rows(wanted: Iterable[tuple[Cursor, list[Point]]]) -> None:
                 if windows and point.parent is windows[-1].points[-1] and point.depth > point.parent.depth:
                     windows[-1].points.append(point)
                 else:
-                    windows.append(Window(cursor.matcher, [point]))
-        queues.append([(cursor, window) for window in windows])
+                    windows.append(Window(cursor.matcher, cursor.table, [point]))
+        queues.append(windows)
 
     # A matcher can be in one place at a time, so each round takes one window from each request.
     for turn in zip_longest(*queues):
-        jobs = list(filter(None, turn))
-        for (cursor, window), rows in zip(jobs, rows_together([window for _, window in jobs]), strict=True):
+        windows = list(filter(None, turn))
+        for window, rows in zip(windows, rows_together(windows), strict=True):
             for point, row in zip(window.points, rows, strict=False):
-                cursor.table.remember(point.state, row)
+                window.table.remember(point.state, row)
 
 
 def up_to_stop(points: list[Point]) -> list[Point]:

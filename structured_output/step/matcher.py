@@ -6,14 +6,17 @@ from collections import defaultdict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from copy import copy
+from dataclasses import dataclass
+from operator import attrgetter
 from time import perf_counter, thread_time
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 from structured_output.backends.interface import DeadEndError, EngineError, Matcher
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
 from structured_output.step.points import NOWHERE, SKIPPED, Point
+from structured_output.step.tables import Table
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import allows, edited
 
@@ -21,6 +24,7 @@ T = TypeVar("T")
 
 _MAX_SLOW_MASKS = 3
 _MAX_LAG = 2048
+_token_of = attrgetter("token")
 
 
 class GuardedMatcher:
@@ -127,8 +131,10 @@ class GuardedMatcher:
         return row
 
 
-class Window(NamedTuple):
+@dataclass(slots=True)
+class Window:
     matcher: GuardedMatcher
+    table: Table
     points: list[Point]
     """Each follows the one before it by one token that the engine sees."""
 
@@ -139,7 +145,8 @@ def rows_together(windows: list[Window]) -> list[list[bytes]]:
     A window gets no rows if anything is amiss. `row_alone` then shows whose fault it was.
     """
     groups: defaultdict[object, list[int]] = defaultdict(list)
-    for index, (matcher, _) in enumerate(windows):
+    for index, window in enumerate(windows):
+        matcher = window.matcher
         if not matcher.goes_alone:
             groups[matcher.program.backend, matcher.filter].append(index)
     found: list[list[bytes]] = [[]] * len(windows)
@@ -156,19 +163,19 @@ def _fill(windows: list[Window]) -> list[list[bytes]]:
     first = windows[0].matcher
     backend, started = first.program.backend, perf_counter()
     moves = []
-    for matcher, points in windows:
-        missing = matcher._set_out_for(points[0])
-        if missing:
-            moves.append((matcher._engine, missing))
+    for window in windows:
+        if missing := window.matcher._set_out_for(window.points[0]):
+            moves.append((window.matcher._engine, missing))
     backend.consume(moves)
     engines = [window.matcher._engine for window in windows]
-    drafts = [[point.token for point in window.points[1:]] for window in windows]
+    drafts = [list(map(_token_of, window.points[1:])) for window in windows]
     rows = first.filter.rows(backend.fill(engines, drafts))
     first._stats.engine_rows += len(rows)
     was_slow = perf_counter() - started > first._mask_seconds
 
     found, end = [], 0
-    for matcher, points in windows:
+    for window in windows:
+        matcher, points = window.matcher, window.points
         start, end = end, end + len(points)
         own = rows[start:end]
         if matcher._engine.is_sound() and all(own):
@@ -182,6 +189,8 @@ def _fill(windows: list[Window]) -> list[list[bytes]]:
 
 def _route(start: Point, end: Point) -> tuple[int, list[int]]:
     """How many tokens an engine must take back to get from `start` to `end`, and which it must then take."""
+    if end.parent is start and end.token != SKIPPED and end.depth > start.depth:
+        return 0, [end.token]
     back: list[int] = []
     forward: list[int] = []
     while start is not end and (start.depth or end.depth):

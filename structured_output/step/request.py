@@ -113,7 +113,10 @@ class Request:
         return state.cursor.program if state else None
 
     def append_output_token_ids(self, token_ids: int | Iterable[int]) -> None:
-        self._handle.tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
+        if type(token_ids) is list and len(token_ids) == 1 and type(token_ids[0]) is int:
+            self._handle.tokens += token_ids
+        else:
+            self._handle.tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
 
     def __repr__(self) -> str:
         return f"Request({self.request_id!r}, {self.constraint!r})"

@@ -108,8 +108,11 @@ class RequestState:
 
     def start_walk(self, drafts: int) -> tuple[Walker, Point]:
         """The walker for so many tokens more, and the point to start from."""
+        reach = len(self.tokens) + drafts
+        if reach < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
+            return self.cursor, self.point
         try:
-            walker = self._walker(len(self.tokens) + drafts)
+            walker = self._walker(reach)
         except BaseException as error:
             self.fail(error)
             walker = self.cursor
@@ -198,16 +201,17 @@ class RequestState:
         """Reads the tokens that were appended since the last call."""
         point, tokens = self.point, self.tokens
         if len(tokens) < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
-            # A fast case: some request has gone this way before.
+            # A fast case: the table knows that the tokens are allowed.
+            cursor = self.cursor
             for token in tokens[point.length :]:
-                state = point.state.next.get(token)
+                state = point.state.next.get(token) or cursor.known_next(point.state, token)
                 if state is None:
                     break
                 point = Point(state, point, token, point.depth + 1, point.length + 1)
             else:
                 self.point = point
-                if self.cursor.is_solo:
-                    self.cursor.table.stand_at(point.state)
+                if cursor.is_solo:
+                    cursor.table.stand_at(point.state)
                 return True
         try:
             self._read(len(tokens))
