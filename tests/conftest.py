@@ -1,6 +1,9 @@
+import importlib.util
+import os
 from importlib.resources import files
 
 import pytest
+import torch
 from hypothesis import HealthCheck, settings
 from transformers import AutoTokenizer, LlamaTokenizer
 
@@ -10,6 +13,20 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+# vLLM reads these when any test first imports it.
+if importlib.util.find_spec("vllm"):
+    os.environ.update(
+        VLLM_TARGET_DEVICE="cpu",
+        CUDA_VISIBLE_DEVICES="",
+        VLLM_ENABLE_V1_MULTIPROCESSING="0",
+        VLLM_NO_USAGE_STATS="1",
+        DO_NOT_TRACK="1",
+        VLLM_HOST_IP="127.0.0.1",
+        VLLM_LOOPBACK_IP="127.0.0.1",
+        OMP_NUM_THREADS="1",
+    )
+    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")

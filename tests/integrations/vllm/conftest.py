@@ -1,26 +1,10 @@
-import importlib.util
-import os
 from copy import copy
 
 import pytest
-import torch
 from transformers import AutoConfig, AutoTokenizer
 
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DRAFTS = 3
-
-if importlib.util.find_spec("vllm"):
-    os.environ.update(
-        VLLM_TARGET_DEVICE="cpu",
-        CUDA_VISIBLE_DEVICES="",
-        VLLM_ENABLE_V1_MULTIPROCESSING="0",
-        VLLM_NO_USAGE_STATS="1",
-        DO_NOT_TRACK="1",
-        VLLM_HOST_IP="127.0.0.1",
-        VLLM_LOOPBACK_IP="127.0.0.1",
-        OMP_NUM_THREADS="1",
-    )
-    torch.set_num_threads(1)
 
 
 @pytest.fixture(scope="session")
