@@ -40,7 +40,7 @@ def _position_endings(position: Position) -> set[bytes]:
     return {text.encode() for stack in position for text in _stack_endings(stack)}
 
 
-# A row holds a thousand tokens that end inside a character, and they all ask about a few positions.
+# A row holds many tokens that end inside a character, and they all ask about a few positions.
 @lru_cache(maxsize=16)
 def _endings_after(position: Position, char: str) -> set[bytes]:
     return _position_endings(advance(position, char))
@@ -103,13 +103,18 @@ def _shortest_options(rule: Rule) -> list[tuple[Symbol, ...]]:
     return [option for option in rule.options if length_of(option) == rule.shortest]
 
 
-def _completions(ranges: Ranges, pending: bytes) -> list[str]:
-    """The first of each range of allowed characters whose UTF-8 starts with `pending`."""
+def span_of(pending: bytes) -> tuple[int, int]:
+    """The first and last code points whose UTF-8 starts with `pending`."""
     size = 2 if pending[0] < 0xE0 else 3 if pending[0] < 0xF0 else 4
     bits = pending[0] & (0xFF >> size + 1)
     for byte in pending[1:]:
         bits = bits << 6 | byte & 0x3F
     missing = 6 * (size - len(pending))
-    first, last = max(bits << missing, _FIRST_CODE_POINT[size]), (bits + 1 << missing) - 1
+    return max(bits << missing, _FIRST_CODE_POINT[size]), (bits + 1 << missing) - 1
+
+
+def _completions(ranges: Ranges, pending: bytes) -> list[str]:
+    """The first of each range of allowed characters whose UTF-8 starts with `pending`."""
+    first, last = span_of(pending)
     points = {max(low, first) for low, high in ranges if low <= last and high >= first}
     return [chr(point) for point in sorted(points)[:_MAX_LISTED]]

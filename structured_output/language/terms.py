@@ -7,8 +7,10 @@ take the same course in every process.
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
+from os.path import commonprefix
 from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
@@ -23,6 +25,8 @@ _TABLE_SIZE = 100_000
 _MAX_LENGTH = 2**60
 _MAX_FLAT = 16
 _MAX_JOINED = 10_000
+_MAX_WORDS = 256
+_MAX_WORD_DEPTH = 12
 
 
 class Term:
@@ -245,8 +249,34 @@ def alt(terms: Iterable[Term]) -> Term:
             options[term] = None
     if len(options) < 2:
         return next(iter(options), NOTHING)
+    if len(options) > _MAX_WORDS:
+        words = [option.text for option in options if type(option) is Text]
+        if len(words) > _MAX_WORDS:
+            others = [option for option in options if type(option) is not Text]
+            return _choice([*others, *_by_beginning(words, _MAX_WORD_DEPTH)])
     key = frozenset(options)
     return _interned.get(key) or _intern(key, Alt(tuple(options)))
+
+
+def _by_beginning(words: list[str], depth: int) -> list[Term]:
+    """Many words that begin alike become one option, or a derivative would have to copy them all."""
+    groups: defaultdict[str, list[str]] = defaultdict(list)
+    for word in words:
+        groups[word[:1]].append(word)
+    options: list[Term] = []
+    for group in groups.values():
+        if len(group) <= _MAX_WORDS or not depth:
+            options += map(literal, group)
+        else:
+            beginning = commonprefix(group)  # noqa: RUF071  These are not paths.
+            rests = [word.removeprefix(beginning) for word in group]
+            options.append(seq(literal(beginning), _choice(_by_beginning(rests, depth - 1))))
+    return options
+
+
+def _choice(options: list[Term]) -> Term:
+    key = frozenset(options)
+    return options[0] if len(key) == 1 else _interned.get(key) or _intern(key, Alt(tuple(options)))
 
 
 def repeat(item: Term, low: int = 0, high: float = inf) -> Term:

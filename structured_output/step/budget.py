@@ -20,11 +20,11 @@ from structured_output.language.positions import LostError
 from structured_output.language.search import TooLargeError
 from structured_output.step.bounds import JUMP_MARGIN, bounds_of
 from structured_output.step.cursor import Cursor, Ended
-from structured_output.step.destinations import destinations
 from structured_output.step.gap import Gap
 from structured_output.step.options import Options
 from structured_output.step.points import Point, State
 from structured_output.step.tables import SharedTable
+from structured_output.tokens.alike import stand_ins
 from structured_output.tokens.places import Place, place_after
 from structured_output.tokens.vocabulary import allows, edited, flags_of, tokens_of
 
@@ -126,24 +126,20 @@ class Budget:
         return length + (self._limit - length - 2 * shortest - jump) // (jump + 1)
 
     def _costs(self, state: State, place: Place, row: bytes) -> _Costs:
-        tokens, offsets = tokens_of(row), self._vocabulary.code_points[1]
-        needs = np.full(len(tokens), np.nan, dtype=np.float32)
+        tokens = like = tokens_of(row)
         if len(tokens) > _FEW_TOKENS and not place[1]:
-            is_text = (offsets[tokens] < offsets[tokens + 1]) & ~np.isin(tokens, list(self._stops))
-            positions, reached = destinations(place[0], tokens[is_text], self._vocabulary)
-            each = np.full(len(positions), np.nan, dtype=np.float32)
-            for number in np.flatnonzero(np.bincount(reached)).tolist():
-                if position := positions[number]:
-                    each[number] = self._need((position, b""))
-            needs[is_text] = each[reached]
-        rest = np.isnan(needs)
-        needs[rest] = [self._need_after(state, place, token) for token in tokens[rest].tolist()]
-        return _Costs(tokens.astype(np.int32), needs)
+            like = stand_ins(place[0], self._vocabulary.trie)[tokens]
+        needs = np.zeros(8 * len(row), dtype=np.float32)
+        asked = np.flatnonzero(np.bincount(like))
+        needs[asked] = [self._need_after(state, place, token) for token in asked.tolist()]
+        needs[tokens] = needs[like]
+        needs[list(self._stops)] = 0
+        return _Costs(tokens.astype(np.int32), needs[tokens])
 
     def _need_after(self, state: State, place: Place, token: int) -> float:
-        if token in self._stops:
-            return 0
         vocabulary = self._vocabulary
+        if token >= vocabulary.size:  # A stop token may have no text.
+            return 0
         after = place_after(place, token, vocabulary)
         if type(state) is Gap and after is not None and not after[0]:
             rest = vocabulary.spellings.ids.get(vocabulary.tokens[token].lstrip())

@@ -16,6 +16,7 @@ from numpy.typing import NDArray
 
 from reasoners.spellings import Spellings, encode, spellings_of
 from structured_output.errors import StructuredOutputError
+from structured_output.tokens.trie import Trie
 
 Words = NDArray[np.uint32]
 _WHITESPACE = b" \n\r\t"
@@ -77,7 +78,7 @@ class Vocabulary:
 
     def build_tables(self) -> None:
         """Builds now what a step would otherwise have to wait for."""
-        _ = self.first_bytes, self.code_points, self.indents, self.fingerprint, self._longest_text
+        _ = self.first_bytes, self.trie, self.indents, self.fingerprint, self._longest_text
         self.spellings.starting_with(b"\xff")
         self.token_count(b"tables")
 
@@ -141,11 +142,8 @@ class Vocabulary:
         return np.frombuffer(b"".join(text[:1] or b"\0" for text in self.tokens), dtype=np.uint8)
 
     @cached_property
-    def code_points(self) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
-        """All of `texts` in a row, and the offsets at which each starts and the last ends."""
-        texts = [text or "" for text in self.texts]
-        points = np.frombuffer("".join(texts).encode("utf-32-le"), dtype="<u4")
-        return points.astype(np.intp), np.cumsum([0, *map(len, texts)], dtype=np.intp)
+    def trie(self) -> Trie:
+        return Trie(self.tokens + [b""] * (self.width - self.size), self.special)
 
     @cached_property
     def is_word(self) -> NDArray[np.bool_]:

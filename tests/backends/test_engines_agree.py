@@ -89,3 +89,10 @@ def test_no_engine_takes_a_surrogate(manager):
     tokens = manager._vocabulary.tokens
     assert feed(manager, request, [tokens.index(b'"'), tokens.index(b"\xed")])
     assert {tokens[token][0] for token in allowed(manager, request)} == set(range(0x80, 0xA0))
+
+
+def test_many_words_that_begin_alike_keep_their_language(manager):
+    words = ["", "é", *(f"id{n}" for n in range(700)), *("a" * n for n in range(1, 300))]
+    constraint = Constraint(choice=words)
+    for text in ["", "é", "id0", "id69", "id699", "id700", "id", "id01", "a", "a" * 299, "a" * 300, "aid1"]:
+        assert accepts(manager, constraint, text) == (text in words)

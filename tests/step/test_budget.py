@@ -5,14 +5,14 @@ import random
 import re
 
 import jsonschema
-import numpy as np
 import pytest
 
 import reasoners
 from structured_output import Constraint, Status, StructuredOutputManager
-from structured_output.language.positions import advance
-from structured_output.step.destinations import destinations
+from structured_output.language.endings import endings
 from structured_output.testing import random_token
+from structured_output.tokens.alike import stand_ins
+from structured_output.tokens.places import place_after
 from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start, state_of
 from tests.random_schemas import realistic_schema
 
@@ -125,15 +125,21 @@ def test_tokens_that_open_many_levels_leave_room_to_close_them(auto, gpt2, level
     assert auto.status(request) is Status.FINISHED
 
 
-def test_tokens_followed_together_arrive_where_they_do_alone(auto):
-    schema = {"properties": {"ab": {"type": "string", "maxLength": 6}, "é": {"pattern": "^[a-m]+x"}}}
-    for written in ("", '{"', '{"ab":"x', '{"é":"a'):
-        request = budgeted(auto, schema, 20)
-        feed(auto, request, written)
-        vocabulary, place = auto._vocabulary, state_of(request).point.state.place
-        tokens = [token for token in range(0, EOS, 11) if vocabulary.texts[token]]
-        positions, reached = destinations(place[0], np.array(tokens), vocabulary)
-        assert [positions[at] for at in reached] == [advance(place[0], vocabulary.texts[t]) for t in tokens]
+@pytest.mark.parametrize("written", ["", '{"', '{"ab":"x', '{"é":"a', '{"kana":"'])
+def test_a_token_has_the_endings_of_its_stand_in(auto, written):
+    properties = {"ab": {"maxLength": 6}, "é": {"pattern": "^[a-m]+x"}, "kana": {"pattern": "^[ぁ-ん€]+$"}}
+    request = budgeted(auto, {"properties": properties}, 20)
+    feed(auto, request, written)
+    vocabulary, place = auto._vocabulary, state_of(request).point.state.place
+
+    def endings_after(token):
+        after = place_after(place, token, vocabulary)
+        return after and set(endings(*after))
+
+    like = stand_ins(place[0], vocabulary.trie).tolist()
+    tokens = [token for token in range(EOS) if token % 29 == 0 or not vocabulary.texts[token]]
+    assert [endings_after(like[token]) for token in tokens] == [endings_after(token) for token in tokens]
+    assert len({like[token] for token in allowed(auto, request)}) < 300
 
 
 def test_a_left_recursive_grammar_is_expanded_once(auto):
