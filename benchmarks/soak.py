@@ -1,4 +1,4 @@
-"""Many requests, with aborts and bad grammars: outputs stay valid, and threads and memory stay level."""
+"""Many requests, some long, aborted or bad: outputs stay valid, and threads and memory stay level."""
 
 from __future__ import annotations
 
@@ -20,7 +20,8 @@ from structured_output import Constraint, Request, Status, StructuredOutputManag
 
 BATCH = 64
 BAD_SHARE = ABORT_SHARE = 0.05
-MAX_TOKENS = 400
+LONG_SHARE = 0.02
+MAX_TOKENS = 10_000
 OUTCOMES = ["valid", "refused", "aborted", "wrong"]
 
 
@@ -35,6 +36,12 @@ def make_schema(serial: int) -> dict[str, Any]:
     ]
     array = {"type": "array", "items": rng.choice(leaves), "maxItems": 2}
     properties = {f"k{serial}": rng.choice([*leaves, array]), "b": {"anyOf": rng.sample(leaves, 2)}}
+    if rng.random() < LONG_SHARE:  # An engine's memory grows as a counted string is written.
+        properties[f"k{serial}"] = {
+            "type": "string",
+            "minLength": 1_000,
+            "maxLength": rng.randint(1_500, 2_500),
+        }
     return {
         "type": "object",
         "properties": properties,

@@ -5,7 +5,7 @@ An engine sees no real stop token. It is given one more id, past the vocabulary,
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from structured_output.errors import StructuredOutputError
@@ -89,10 +89,15 @@ class Matcher(Protocol):
 
 
 class Compiled(Protocol):
-    size: int
-    """An estimate in bytes."""
     has_cheap_masks: bool
     """False if some masks cost so much that even one request gains by sharing them with itself."""
+
+    @property
+    def size(self) -> int:
+        """An estimate in bytes."""
+
+    def watch_size(self, on_growth: Callable[[], None]) -> None:
+        """`on_growth` is called from a step, when use has made the grammar notably larger."""
 
     def matcher(self, *, isolated: bool = False) -> Matcher:
         """A matcher at the start. An isolated one shares nothing that another could have broken."""

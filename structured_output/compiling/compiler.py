@@ -164,13 +164,24 @@ class Compiler:
                 return False
             del self._running[job.key]
             job.program, job.error, job.is_done = program, error, True
-            if is_cached and job.size <= self._cache.maxsize:
-                self._cache[job.key] = job
-                self._count_cache()
+            if is_cached:
+                self._store(job)
             for waiter in list(job.waiters):
                 waiter.on_end(job)
             job.waiters.clear()
             return True
+
+    def _store(self, job: Job) -> None:
+        if job.size <= self._cache.maxsize:
+            self._cache[job.key] = job
+            if job.program is not None:
+                job.program.compiled.watch_size(partial(self._weigh_again, job.key))
+        self._count_cache()
+
+    def _weigh_again(self, key: Hashable) -> None:
+        with self._lock:
+            if (job := self._cache.pop(key, None)) is not None:
+                self._store(job)
 
     def _count_cache(self) -> None:
         self._stats.cache_entries, self._stats.cache_bytes = len(self._cache), int(self._cache.currsize)

@@ -55,7 +55,7 @@ class Sharing:
                 self._charged.append(table)
             else:
                 self._stats.shared_mask_bytes -= table.cost
-                table.cost = 0
+                table.cost = table.grammar_cost = 0
                 table.forget()
 
     def close(self) -> None:
@@ -65,7 +65,10 @@ class Sharing:
     def _charge(self, table: SharedTable, size: int) -> None:
         if not table.cost:
             self._charged.append(table)
-            # Keeping a table keeps its compiled grammar, and a few fixed rows.
-            size += table.program.compiled.size + 20 * self._vocabulary.words
+            size += 20 * self._vocabulary.words  # A few fixed rows.
+        # Keeping a table keeps its compiled grammar, which may have grown.
+        growth = table.program.compiled.size - table.grammar_cost
+        table.grammar_cost += growth
+        size += growth
         table.cost += size
         self._stats.shared_mask_bytes += size

@@ -86,6 +86,8 @@ class SharedTable:
     ) -> None:
         self.program, self._vocabulary, self._horizon, self._charge = program, vocabulary, horizon, charge
         self.cost, self.was_joined = 0, True
+        self.grammar_cost = 0
+        """The part of `cost` that is the compiled grammar's."""
         self._used: set[State] = set()
         self.forget()
 

@@ -10,6 +10,7 @@ import llguidance
 import numpy as np
 from llguidance import LLExecutor, LLMatcher, LLTokenizer
 
+from structured_output.backends.guidance.footprint import Footprint
 from structured_output.backends.guidance.source import GuidanceAbilities, lark_for
 from structured_output.backends.interface import (
     DeadEndError,
@@ -39,11 +40,11 @@ _MIN_CONSUME_BATCH = 16
 
 
 class GuidanceMatcher:
-    __slots__ = ("_masked_depth", "_start", "_tokens", "native")
+    __slots__ = ("_footprint", "_masked_depth", "_start", "_tokens", "native")
 
-    def __init__(self, native: LLMatcher, start: LLMatcher) -> None:
+    def __init__(self, native: LLMatcher, start: LLMatcher, footprint: Footprint) -> None:
         self.native = native
-        self._start = start
+        self._start, self._footprint = start, footprint
         self._tokens: list[int] = []
         self._masked_depth = 0
 
@@ -72,7 +73,7 @@ class GuidanceMatcher:
         return not self.native.is_error()
 
     def copy(self) -> GuidanceMatcher:
-        twin = GuidanceMatcher(self.native.deep_copy(), self._start)
+        twin = GuidanceMatcher(self.native.deep_copy(), self._start, self._footprint)
         twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
         return twin
 
@@ -81,6 +82,8 @@ class GuidanceMatcher:
             # A rolled-back mask stays cached under a key that another path can reach. Replace it.
             self.for_masking().compute_bitmask()
         self._tokens += tokens
+        if self._footprint.room:
+            self._footprint.grow(len(tokens))
         return self.native
 
     def for_masking(self) -> LLMatcher:
@@ -96,16 +99,23 @@ class GuidanceMatcher:
 
 
 class GuidanceGrammar:
-    def __init__(self, build: Callable[[], LLMatcher], size: int, has_cheap_masks: bool) -> None:
-        self._build, self.size, self.has_cheap_masks = build, size, has_cheap_masks
+    def __init__(self, build: Callable[[], LLMatcher], footprint: Footprint, has_cheap_masks: bool) -> None:
+        self._build, self._footprint, self.has_cheap_masks = build, footprint, has_cheap_masks
         self._start = build()
+
+    @property
+    def size(self) -> int:
+        return self._footprint.size
+
+    def watch_size(self, on_growth: Callable[[], None]) -> None:
+        self._footprint.on_growth = on_growth
 
     def matcher(self, *, isolated: bool = False) -> GuidanceMatcher:
         if not isolated:
-            return GuidanceMatcher(self._start.deep_copy(), self._start)
+            return GuidanceMatcher(self._start.deep_copy(), self._start, self._footprint)
         # Copies share one lexer, and a limit reached in it breaks them all, later copies too.
         self._start, own = self._build(), self._build()
-        return GuidanceMatcher(own.deep_copy(), own)
+        return GuidanceMatcher(own.deep_copy(), own, self._footprint)
 
 
 class GuidanceBackend:
@@ -133,7 +143,7 @@ class GuidanceBackend:
         return GuidanceAbilities()
 
     def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
-        text = lark_for(source, last_resort=last_resort)
+        text, terms = lark_for(source, last_resort=last_resort)
         # Free text and broad regexes cost a pass over the vocabulary; JSON strings do not.
         is_cheap = isinstance(source, Rules) and source.is_json
         # A Lark grammar has a syntax of its own for special tokens.
@@ -141,7 +151,7 @@ class GuidanceBackend:
         tokenizer = self._spelling_tokenizer if is_spelled else self._tokenizer
         checkpoint(slow=len(text) > _SLOW_SOURCE)
         return GuidanceGrammar(
-            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), 100_000 + 100 * len(text), is_cheap
+            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), Footprint(text, terms), is_cheap
         )
 
     def consume(self, moves: Sequence[tuple[GuidanceMatcher, list[int]]]) -> None:

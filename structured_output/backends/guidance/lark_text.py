@@ -6,6 +6,7 @@ import json
 import re
 from functools import lru_cache
 from math import inf
+from typing import NamedTuple
 
 from structured_output.backends.guidance.members import MemberRules
 from structured_output.language import terms
@@ -19,7 +20,13 @@ _MAX_GROUPS = 40
 _UNSAFE = re.compile(r"[^A-Za-z0-9_]")
 
 
-def write_lark(root: Rule) -> str:
+class LarkText(NamedTuple):
+    text: str
+    terms: list[Term] | None = None
+    """What its lexer reads; None if we did not write the text."""
+
+
+def write_lark(root: Rule) -> LarkText:
     return _Writer().write(root)
 
 
@@ -30,7 +37,7 @@ class _Writer:
         self._rules: list[Rule | Members] = []
         self._lines: list[str] = []
 
-    def write(self, root: Rule) -> str:
+    def write(self, root: Rule) -> LarkText:
         self._lines.append(f"start:{self._symbol(root)}")
         for rule in self._rules:
             checkpoint()
@@ -38,7 +45,7 @@ class _Writer:
                 self._lines += MemberRules(rule.layout, self._names[rule], self._sequence).lines()
             else:
                 self._lines.append(f"{self._names[rule]}:{'|'.join(map(self._sequence, rule.options))}")
-        return "\n".join(self._lines)
+        return LarkText("\n".join(self._lines), [each for each in self._names if isinstance(each, Term)])
 
     def _sequence(self, symbols: tuple[Symbol, ...]) -> str:
         names = self._names

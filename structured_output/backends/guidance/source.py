@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 
 from structured_output.backends.guidance.by_character import by_character
-from structured_output.backends.guidance.lark_text import write_lark
+from structured_output.backends.guidance.lark_text import LarkText, write_lark
 from structured_output.backends.guidance.lexing import suits_greedy_lexer
 from structured_output.backends.guidance.members import fit_members
 from structured_output.backends.interface import Fitted, Lark, NativeTag, Source
@@ -31,11 +31,11 @@ class GuidanceAbilities:
         return fit_members(layout)
 
 
-def lark_for(source: Source, *, last_resort: bool) -> str:
+def lark_for(source: Source, *, last_resort: bool) -> LarkText:
     if isinstance(source, NativeTag):
         raise UnsupportedError("this structural tag has token formats or Lark, which only xgrammar reads")
     if isinstance(source, Lark):
-        return source.text
+        return LarkText(source.text)
     if suits_greedy_lexer(source.root):
         return write_lark(source.root)
     if not last_resort:

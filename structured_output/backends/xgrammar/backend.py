@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import takewhile
 from typing import Any
@@ -67,6 +67,9 @@ class XgrammarGrammar:
     def __init__(self, native: Any, *, has_cheap_masks: bool = False) -> None:
         self._native, self.has_cheap_masks = native, has_cheap_masks
         self.size: int = 100_000 + native.memory_size_bytes
+
+    def watch_size(self, on_growth: Callable[[], None]) -> None:
+        """It does not grow."""
 
     def matcher(self, *, isolated: bool = False) -> XgrammarMatcher:
         return XgrammarMatcher(xgrammar.GrammarMatcher(self._native))

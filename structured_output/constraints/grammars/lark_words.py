@@ -37,7 +37,7 @@ def for_lexer(grammar: LarkGrammar, limits: Limits) -> str | None:
         return None
     # Where spaces are written out, one may be missing at some place, so the lexer is only a last resort.
     if any(term.matches(" ") for term in ignored) or any(map(_has_many_keywords, words, words.values())):
-        return write_lark(root)
+        return write_lark(root).text
     return None
 
 
