@@ -118,7 +118,7 @@ class Backend(Protocol):
         raise SecondBestError where another engine may do better.
         """
 
-    def consume(self, moves: Sequence[tuple[Any, list[int]]]) -> None:
+    def consume(self, matchers: Sequence[Any], tokens: Sequence[list[int]]) -> None:
         """Moves each matcher past its tokens, which are known to be allowed."""
 
     def fill(self, matchers: Sequence[Any], drafts: Sequence[list[int]]) -> Words:

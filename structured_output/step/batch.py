@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from structured_output.errors import StructuredOutputError
 from structured_output.step import faults
-from structured_output.step.cursor import fetch_rows
+from structured_output.step.cursor import fetch_rows, fetch_solo_rows
 from structured_output.step.drafts import Draft, as_draft, parents_of
 from structured_output.step.points import Point, Walker, walk
 from structured_output.step.request import Request, state_of
@@ -37,6 +37,7 @@ def step_rows(
     packed: list[bytes] = []
     ranges: dict[str, range] = {}
     walked: dict[str, _Walked] = {}
+    unknown: dict[str, RequestState] = {}
     reasoner_cls = services.reasoner_cls
     for request in requests:
         if type(request) is not Request and not isinstance(request, Request):
@@ -49,12 +50,19 @@ def step_rows(
         request_id, start = request.request_id, len(packed)
         if request_id in ranges:
             raise StructuredOutputError(f"two requests in one batch have the id {request_id!r}")
-        draft = as_draft(drafts.get(request_id)) if drafts else []
-        rows = None
+        is_plain = state.reasoner_cls is reasoner_cls and len(state.tokens) < state.plain_until
+        if is_plain and not (drafts and request_id in drafts):
+            # A fast case: the one row is that of the request's own point, so there is nothing to walk.
+            if not (row := state.point.state.row):
+                unknown[request_id] = state
+            packed.append(row or b"")
+            ranges[request_id] = range(start, start + 1)
+            continue
+        draft, rows = as_draft(drafts.get(request_id)), None
         if type(draft) is not list:
             if last_only:
                 raise StructuredOutputError("last_only takes a list of drafts, since a tree has no last row")
-        elif len(state.tokens) + len(draft) < state.plain_until and state.reasoner_cls is reasoner_cls:
+        elif is_plain and len(state.tokens) + len(draft) < state.plain_until:
             rows = state.cursor.known_rows(state.point.state, draft)
         if rows is None:
             walked[request_id] = _walk(state, draft, last_only=last_only)
@@ -62,12 +70,20 @@ def step_rows(
         packed += rows[-1:] if last_only else rows
         ranges[request_id] = range(start, len(packed))
 
+    if not (unknown or walked):
+        return Rows(packed, ranges, [])
+    fetch_solo_rows([each.cursor for each in unknown.values()], [each.point for each in unknown.values()])
+    for request_id, state in unknown.items():
+        if row := state.point.state.row:
+            packed[ranges[request_id].start] = row
+        else:
+            walked[request_id] = _walk(state, [], last_only=last_only)
     fetch_rows((each.state.cursor, each.points) for each in walked.values())
-
     for request_id, each in walked.items():
         span = ranges[request_id]
         packed[span.start : span.stop] = _read_rows(each)
-    return Rows(packed, ranges, [name for name, each in walked.items() if each.state.record.error])
+    failed = [request_id for request_id, each in walked.items() if each.state.record.error]
+    return Rows(packed, ranges, sorted(failed, key=lambda request_id: ranges[request_id].start))
 
 
 def _walk(state: RequestState, draft: Draft, *, last_only: bool) -> _Walked:

@@ -7,7 +7,7 @@ from itertools import zip_longest
 
 from structured_output.errors import StructuredOutputError
 from structured_output.step.gap import Gap
-from structured_output.step.matcher import GuardedMatcher, Window, rows_together
+from structured_output.step.matcher import GuardedMatcher, Window, rows_together, single_rows
 from structured_output.step.points import NOWHERE, SKIPPED, Point, State
 from structured_output.step.tables import SoloTable, Table
 from structured_output.tokens.token_filter import TokenFilter
@@ -55,8 +55,12 @@ class Cursor:
         if self._asks_ahead and tokens:
             tokens = tokens[: self._ask_ahead(point, tokens)]
         for token in tokens:
-            if (following := state.next.get(token)) is None:
-                return len(self.follow(point, tokens))
+            following = state.next.get(token)
+            if following is None:
+                if state.row and not allows(state.row, token):
+                    break
+                if (following := self.known_next(state, token)) is None:
+                    return len(self.follow(point, tokens))
             state, count = following, count + 1
         return count
 
@@ -79,9 +83,9 @@ class Cursor:
         return rows
 
     def known_next(self, state: State, token: int) -> State | None:
-        """A fast case: the state after a token of text that the row of a solo request allows."""
+        """A fast case: the state after a token of text that a known row allows."""
         row = state.row
-        if row and self.is_solo and self.program and token not in self.filter.stops and allows(row, token):
+        if row and self.program and token not in self.filter.stops and allows(row, token):
             return self.table.link(state, token)
         return None
 
@@ -181,6 +185,17 @@ def fetch_rows(wanted: Iterable[tuple[Cursor, list[Point]]]) -> None:
         for window, rows in zip(windows, rows_together(windows), strict=True):
             for point, row in zip(window.points, rows, strict=False):
                 window.table.remember(point.state, row)
+
+
+def fetch_solo_rows(cursors: list[Cursor], points: list[Point]) -> None:
+    """A fast case of `fetch_rows`, for solo requests with one point each. It may leave some out."""
+    matchers = [
+        cursor.matcher if cursor.is_solo and type(point.state) is State else None
+        for cursor, point in zip(cursors, points, strict=True)
+    ]
+    for cursor, point, row in zip(cursors, points, single_rows(matchers, points), strict=True):
+        if row:
+            cursor.table.remember(point.state, row)
 
 
 def up_to_stop(points: list[Point]) -> list[Point]:

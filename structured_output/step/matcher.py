@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from copy import copy
 from dataclasses import dataclass
 from operator import attrgetter
@@ -159,32 +159,59 @@ def rows_together(windows: list[Window]) -> list[list[bytes]]:
     return found
 
 
-def _fill(windows: list[Window]) -> list[list[bytes]]:
-    first = windows[0].matcher
-    backend, started = first.program.backend, perf_counter()
-    moves = []
-    for window in windows:
-        if missing := window.matcher._set_out_for(window.points[0]):
-            moves.append((window.matcher._engine, missing))
-    backend.consume(moves)
-    engines = [window.matcher._engine for window in windows]
-    drafts = [list(map(_token_of, window.points[1:])) for window in windows]
-    rows = first.filter.rows(backend.fill(engines, drafts))
-    first._stats.engine_rows += len(rows)
-    was_slow = perf_counter() - started > first._mask_seconds
+def single_rows(matchers: list[GuardedMatcher | None], points: list[Point]) -> list[bytes]:
+    """A fast case of `rows_together`: one row for each matcher that can go with the first, or else b""."""
+    found = [b""] * len(points)
+    if (first := next(filter(None, matchers), None)) is None:
+        return found
+    backend, token_filter = first.program.backend, first.filter
+    chosen = {
+        index: matcher
+        for index, matcher in enumerate(matchers)
+        if matcher
+        and matcher.filter is token_filter
+        and matcher.program.backend is backend
+        and not matcher.goes_alone
+    }
+    if chosen:
+        with suppress(EngineError):
+            rows = _ask([*chosen.values()], [points[index] for index in chosen], [[]] * len(chosen))
+            for (index, matcher), row in zip(chosen.items(), rows, strict=True):
+                if row and (row != token_filter.end_row or matcher._engine.is_sound()):
+                    matcher._at, found[index] = points[index], row
+    return found
 
+
+def _fill(windows: list[Window]) -> list[list[bytes]]:
+    drafts = [list(map(_token_of, window.points[1:])) for window in windows]
+    rows = _ask([window.matcher for window in windows], [window.points[0] for window in windows], drafts)
     found, end = [], 0
     for window in windows:
         matcher, points = window.matcher, window.points
         start, end = end, end + len(points)
         own = rows[start:end]
-        if matcher._engine.is_sound() and all(own):
+        # A broken matcher's masks look like an end.
+        if all(own) and (matcher.filter.end_row not in own or matcher._engine.is_sound()):
             matcher._at = points[0]
             found.append(own)
         else:
             found.append([])
-        matcher.goes_alone = was_slow
     return found
+
+
+def _ask(matchers: list[GuardedMatcher], points: list[Point], drafts: list[list[int]]) -> list[bytes]:
+    """The batch calls of one engine. The caller sets `_at` again for each matcher whose rows are sound."""
+    first = matchers[0]
+    backend, started = first.program.backend, perf_counter()
+    missing = list(map(GuardedMatcher._set_out_for, matchers, points))
+    engines = [matcher._engine for matcher in matchers]
+    backend.consume(engines, missing)
+    rows = first.filter.rows(backend.fill(engines, drafts))
+    first._stats.engine_rows += len(rows)
+    if perf_counter() - started > first._mask_seconds:
+        for matcher in matchers:
+            matcher.goes_alone = True
+    return rows
 
 
 def _route(start: Point, end: Point) -> tuple[int, list[int]]:

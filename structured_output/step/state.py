@@ -202,16 +202,19 @@ class RequestState:
         point, tokens = self.point, self.tokens
         if len(tokens) < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
             # A fast case: the table knows that the tokens are allowed.
-            cursor = self.cursor
+            has_news = self.cursor.is_solo
             for token in tokens[point.length :]:
-                state = point.state.next.get(token) or cursor.known_next(point.state, token)
+                state = point.state.next.get(token)
                 if state is None:
-                    break
+                    state, has_news = self.cursor.known_next(point.state, token), True
+                    if state is None:
+                        break
                 point = Point(state, point, token, point.depth + 1, point.length + 1)
             else:
                 self.point = point
-                if cursor.is_solo:
-                    cursor.table.stand_at(point.state)
+                if has_news:
+                    self.cursor.table.stand_at(point.state)
+                    self.services.sharing.trim()
                 return True
         try:
             self._read(len(tokens))

@@ -154,14 +154,15 @@ class GuidanceBackend:
             partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), Footprint(text, terms), is_cheap
         )
 
-    def consume(self, moves: Sequence[tuple[GuidanceMatcher, list[int]]]) -> None:
-        if len(moves) >= _MIN_CONSUME_BATCH and all(len(tokens) == 1 for _, tokens in moves):
-            self._executor.consume_token_par(
-                [(each.for_consuming(tokens), tokens[0]) for each, tokens in moves]
-            )
-        else:
-            for matcher, tokens in moves:
-                matcher.consume(tokens)
+    def consume(self, matchers: Sequence[GuidanceMatcher], tokens: Sequence[list[int]]) -> None:
+        singles = []
+        for matcher, own in zip(matchers, tokens, strict=True):
+            if len(own) == 1 and len(matchers) >= _MIN_CONSUME_BATCH:
+                singles.append((matcher.for_consuming(own), own[0]))
+            elif own:
+                matcher.consume(own)
+        if singles:
+            self._executor.consume_token_par(singles)
 
     def fill(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
         return self._fill_windows(matchers, drafts) if any(drafts) else self._fill_roots(matchers)

@@ -141,9 +141,9 @@ class XgrammarBackend:
         compiled = (self._eager if is_small else self._lazy).compile_grammar(text)
         return XgrammarGrammar(compiled, has_cheap_masks=source.is_json)
 
-    def consume(self, moves: Sequence[tuple[XgrammarMatcher, list[int]]]) -> None:
-        for matcher, tokens in moves:
-            matcher.consume(tokens)
+    def consume(self, matchers: Sequence[XgrammarMatcher], tokens: Sequence[list[int]]) -> None:
+        for matcher, own in zip(matchers, tokens, strict=True):
+            matcher.consume(own)
 
     def fill(self, matchers: Sequence[XgrammarMatcher], drafts: Sequence[list[int]]) -> Words:
         return self._fill_windows(matchers, drafts) if any(drafts) else self._fill_roots(matchers)
