@@ -3,6 +3,8 @@
 A job starts on one of a few quick workers. If it runs long it keeps its thread, a new quick worker
 takes its place, and it takes turns with the other slow jobs. If there are too many of those, the one
 that has been slow for longest is stopped, and starts again when another ends.
+
+While other threads are busy, a job that is not done at once leaves them two thirds of the interpreter.
 """
 
 from __future__ import annotations
@@ -13,6 +15,7 @@ import threading
 import time
 from collections import deque
 from collections.abc import Callable
+from math import inf
 from typing import NamedTuple, NoReturn
 from weakref import WeakSet
 
@@ -26,7 +29,9 @@ _STACK_BYTES = 256 << 20
 _MAX_SLOW = 16
 _MAX_SLOW_OR_NATIVE = 32
 _SLOW_SECONDS = 0.02
+_LONG_SECONDS = 0.003
 _SLICE_SECONDS = 0.002
+_GIVE_WAY_SECONDS = 0.004
 _TURN_SECONDS = 0.2
 _IDLE_SECONDS = 10.0
 _EXIT_SECONDS = 1.0
@@ -162,7 +167,8 @@ class _Run:
         self._workers, self._task, self.is_slow = workers, task, is_slow
         # CPU time, so that a quick job on a busy machine is not taken for a slow one.
         self._slow_after = time.thread_time() + _SLOW_SECONDS
-        self._resumed = time.monotonic()
+        self._long_after = time.thread_time() + _LONG_SECONDS
+        self._resumed, self._others_before, self._paused_for = time.monotonic(), 0.0, inf
         self._has_turn = self.must_yield = False
 
     def perform(self) -> None:
@@ -185,18 +191,32 @@ class _Run:
                 self.must_yield = True
         if self.must_yield:
             self._workers.postpone(self._task)
+        is_crowded = not slow and self._others_were_busy()
         if self.is_slow and not slow:
             time.sleep(0)  # Lets another job take the turn.
             # Its holder may be inside an engine.
             self._has_turn = self._workers.turn.acquire(timeout=_TURN_SECONDS)
-        # Without a pause, the step would wait 5 ms for the interpreter after every engine call.
-        time.sleep(_SLICE_SECONDS / 2 if self._has_turn else 0)
+        # Without a pause, the step would wait 5 ms for the interpreter after every native call.
+        self._pause(_GIVE_WAY_SECONDS if is_crowded and time.thread_time() > self._long_after else 0)
+
+    def _pause(self, seconds: float) -> None:
+        self._others_before, began = _others_time(), time.monotonic()
+        time.sleep(seconds)
         self._resumed = time.monotonic()
+        self._paused_for = self._resumed - began
+
+    def _others_were_busy(self) -> bool:
+        """Whether other threads, such as the one that launches the model, made use of the last pause."""
+        return _others_time() - self._others_before > self._paused_for / 2
 
     def _end_turn(self) -> None:
         if self._has_turn:
             self._has_turn = False
             self._workers.turn.release()
+
+
+def _others_time() -> float:
+    return time.process_time() - time.thread_time()
 
 
 @atexit.register

@@ -23,6 +23,8 @@ class TokenFilter:
         self.allowed_row = vocabulary.everything if allowed is None else edited(vocabulary.nothing, allowed)
         permitted = vocabulary.unpack(self.allowed_row)
         self._stop_words = vocabulary.unpack(self.stop_row) & permitted
+        self.end_row = self._stop_words.tobytes()
+        """The row of an output that is complete and cannot go on."""
         self._text_words = (
             vocabulary.unpack(edited(vocabulary.text_words.tobytes(), named, stops)) & permitted
         )
