@@ -31,8 +31,9 @@ test-sglang: .venv-sglang/installed
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.reasoning
-	$(BIN)/python -m benchmarks.isolation
-	$(BIN)/python -m benchmarks.stalls $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.isolation $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.forward_pass $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.grammars
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.forced
 	$(if $(DATA),$(BIN)/python -m benchmarks.tools $(DATA_OPTION))

@@ -23,7 +23,7 @@ def follow(
     manager: StructuredOutputManager, document: traffic.Document, budget: int, rng: random.Random
 ) -> Request:
     """A model that follows the document while it may, and then picks at random."""
-    request = started(manager, Constraint(json=document.schema), max_tokens=budget, finish_within_budget=True)
+    request = started(manager, Constraint(json=document.source), max_tokens=budget, finish_within_budget=True)
     wanted = document.tokens[::-1]
     while manager.status(request) is Status.READY:
         row = manager.masks([request]).bitmask[0].tobytes()
@@ -41,7 +41,7 @@ def outcomes(tokenizer: Any, documents: list[traffic.Document]) -> list[tuple[st
         for document in documents:
             request = follow(manager, document, int(0.9 * len(document.tokens)), rng)
             finished = manager.status(request) is Status.FINISHED
-            valid = finished and is_valid(json.loads(document.schema), manager.text(request).answer)
+            valid = finished and is_valid(json.loads(document.source), manager.text(request).answer)
             tally["90% of the length: finish valid"] += valid
             tally["90% of the length: finish invalid"] += finished and not valid
             tally["90% of the length: fail before the first token"] += not request.output_token_ids

@@ -81,7 +81,7 @@ def generate(loaded: Any, prompts: list[list[int]], pickers: list[tuple[int, Pic
     row_of, cache = {at: prompt for at, (prompt, _) in enumerate(pickers)}, None
     for _ in range(MAX_TOKENS):
         positions = (visible.cumsum(1) - 1).clamp(min=0)[:, -inputs.shape[1] :]
-        result = loaded.model(inputs, visible, positions, past_key_values=cache, logits_to_keep=1)
+        result = loaded.model(inputs, visible, positions, cache=cache, logits_to_keep=1)
         next_rows: dict[tuple[int, int], int] = {}
         for at, row in list(row_of.items()):
             outputs[at].append(token := pickers[at][1](result.logits[row].clone()))
@@ -92,7 +92,7 @@ def generate(loaded: Any, prompts: list[list[int]], pickers: list[tuple[int, Pic
         if not next_rows:
             break
         parents, tokens = torch.tensor(list(next_rows)).T
-        cache = result.past_key_values
+        cache = result.cache
         cache.batch_select_indices(parents)
         inputs, visible = tokens[:, None], torch.nn.functional.pad(visible[parents], (0, 1), value=1)
     return outputs

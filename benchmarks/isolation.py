@@ -1,8 +1,7 @@
-"""How long an ordinary request takes to become ready while slow grammars compile."""
+"""What one request can cost the others: its dearest step, and their wait while it compiles."""
 
 from __future__ import annotations
 
-import argparse
 import gc
 import time
 from collections.abc import Callable
@@ -10,7 +9,8 @@ from itertools import count
 
 import numpy as np
 
-from benchmarks.common import gpt2, print_table, started
+from benchmarks import stalls
+from benchmarks.common import gpt2, parser, print_table, started
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 _serials = count()
@@ -68,18 +68,28 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
     return [f"{figure:.1f}" for each in times.values() for figure in np.percentile(each, [50, 95, 100])]
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--samples", type=int, default=100, help="ordinary requests for each row")
-    parser.add_argument("--backends", nargs="+", default=["auto", "xgrammar"])
-    options, tokenizer = parser.parse_args(), gpt2()
+def report_compiles(backends: list[str], samples: int) -> None:
+    tokenizer = gpt2()
     rows = []
     for load in LOADS:
-        for backend in options.backends:
+        for backend in backends:
             with StructuredOutputManager(tokenizer, backend=backend) as manager:
-                rows.append([load, backend, *measure(manager, load, options.samples)])
+                rows.append([load, backend, *measure(manager, load, samples)])
     figures = [f"{name}, {figure}" for name in ("new", "cached") for figure in ("median", "p95", "worst")]
     print_table("Milliseconds from grammar_init to ready", ["slow compiles", "backend", *figures], rows)
+
+
+def main() -> None:
+    arguments = parser(__doc__)
+    arguments.add_argument("--only", choices=["compiles", "steps"])
+    arguments.add_argument("--samples", type=int, default=100, help="ordinary requests beside slow compiles")
+    arguments.add_argument("--backends", nargs="+", default=["auto", "xgrammar"], help="for the compiles")
+    arguments.add_argument("--schemas", type=int, default=200, help="how many to run at a 90%% budget")
+    options = arguments.parse_args()
+    if options.only != "compiles":
+        stalls.report(options.data, options.schemas)
+    if options.only != "steps":
+        report_compiles(options.backends, options.samples)
 
 
 if __name__ == "__main__":

@@ -27,8 +27,8 @@ class Sglang:
         self._scheduler = Scheduler(tokenizer, backend)
         self._requests: dict[int, Any] = {}
 
-    def start(self, request: int, schema: str) -> None:
-        self._requests[request] = self._scheduler.admit(json_schema=schema)
+    def start(self, request: int, document: traffic.Document) -> None:
+        self._requests[request] = self._scheduler.admit(json_schema=document.source)
 
     def step(self, moves: list[traffic.Move]) -> bool:
         from sglang.srt.sampling.host_verify_tree import HostVerifyTree

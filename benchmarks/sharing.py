@@ -54,7 +54,7 @@ def main() -> None:
     if args.data:
         schemas = [json.dumps(case["schema"]) for case in read_lines(args.data / "maskbench.jsonl.gz")]
     else:
-        schemas = [document.schema for document in traffic.load("cold", None, tokenizer)]
+        schemas = [document.source for document in traffic.load("cold", None, tokenizer)]
     with (
         StructuredOutputManager(tokenizer) as on,
         StructuredOutputManager(tokenizer, shared_mask_bytes=0) as off,

@@ -9,8 +9,9 @@ from typing import Any, NamedTuple, Protocol
 import numpy as np
 
 from benchmarks.common import started
-from benchmarks.traffic import Move
+from benchmarks.traffic import Document, Move
 from structured_output import Constraint, StructuredOutputManager
+from structured_output.integrations.vllm import VllmStructuredOutputManager
 
 HAS_VLLM = find_spec("vllm") is not None
 
@@ -24,7 +25,7 @@ class Setting(NamedTuple):
 
 
 class Side(Protocol):
-    def start(self, request: int, schema: str) -> None:
+    def start(self, request: int, document: Document) -> None:
         """Returns when the request is ready."""
 
     def step(self, moves: list[Move]) -> bool:
@@ -39,10 +40,9 @@ class Ours:
         self.manager = StructuredOutputManager(setting.tokenizer, backend=backend)
         self._requests: dict[int, Any] = {}
 
-    def start(self, request: int, schema: str) -> None:
-        self._requests[request] = started(
-            self.manager, Constraint(json=schema), str(request), **self._options
-        )
+    def start(self, request: int, document: Document) -> None:
+        constraint = Constraint(**{document.kind: document.source})
+        self._requests[request] = started(self.manager, constraint, str(request), **self._options)
 
     def step(self, moves: list[Move]) -> bool:
         manager, requests = self.manager, [self._requests[move.request] for move in moves]
@@ -70,6 +70,8 @@ def import_vllm() -> None:
 
 
 class Vllm:
+    """vLLM's own manager, or with the backend "auto" this one through its adapter."""
+
     def __init__(self, setting: Setting, backend: str) -> None:
         from vllm import config
         from vllm.v1.structured_output import StructuredOutputManager as VllmManager
@@ -84,7 +86,8 @@ class Vllm:
         drafts = setting.drafts and config.SpeculativeConfig(
             method="ngram", num_speculative_tokens=setting.drafts
         )
-        self._manager = VllmManager(
+        manager_cls = VllmStructuredOutputManager if backend == "auto" else VllmManager
+        self._manager = manager_cls(
             config.VllmConfig(
                 model_config=model, scheduler_config=scheduler, speculative_config=drafts or None
             )
@@ -92,11 +95,13 @@ class Vllm:
         self._backend, self._eos = backend, setting.tokenizer.eos_token_id
         self._requests: dict[str, Any] = {}
 
-    def start(self, request: int, schema: str) -> None:
+    def start(self, request: int, document: Document) -> None:
         from vllm.sampling_params import SamplingParams, StructuredOutputsParams
         from vllm.v1.request import Request
 
-        params = SamplingParams(structured_outputs=StructuredOutputsParams(json=schema))
+        params = SamplingParams(
+            structured_outputs=StructuredOutputsParams(**{document.kind: document.source})
+        )
         params.structured_outputs._backend = self._backend
         params.update_from_generation_config({}, self._eos)
         made = self._requests[str(request)] = Request(str(request), [0], params, None)
@@ -146,8 +151,8 @@ class Bare:
             self._accept = lambda matcher, token: matcher.try_consume_tokens([token]) == 1
             self._fill = llguidance.numpy.fill_next_token_bitmask
 
-    def start(self, request: int, schema: str) -> None:
-        self._matchers[request] = self._compile(schema)
+    def start(self, request: int, document: Document) -> None:
+        self._matchers[request] = self._compile(document.source)
 
     def step(self, moves: list[Move]) -> bool:
         accepted = True

@@ -24,12 +24,14 @@ GPT2 = "openai-community/gpt2"
 PEER = "vLLM" if HAS_VLLM else "bare"
 SIDES: dict[str, Callable[[Setting], Side]] = {
     "ours": lambda setting: Ours(setting, "auto"),
+    **({"ours, in vLLM": lambda setting: Vllm(setting, "auto")} if HAS_VLLM else {}),
     "ours, xgrammar": lambda setting: Ours(setting, "xgrammar"),
     f"{PEER}, guidance": lambda setting: (Vllm if HAS_VLLM else Bare)(setting, "guidance"),
     f"{PEER}, xgrammar": lambda setting: (Vllm if HAS_VLLM else Bare)(setting, "xgrammar"),
 }
 TURNS = 16
 MAIN_RUNS = [("hot", 64, 0), ("hot", 64, 4), ("cold", 64, 0), ("cold", 64, 4)]
+TOOL_RUNS = [("tools", 64, 0), ("tools", 64, 4)]
 BATCH_RUNS = [("hot", 8, 0), ("hot", 8, 4), ("hot", 512, 0), ("hot", 512, 4)]
 
 
@@ -41,7 +43,8 @@ class Replayed:
         self._running: set[int] = set()
         self._times: list[float] = []
         self.ready = 0.0
-        side.start(-1, '{"type": "null"}')  # Some sides build their token tables for the first request.
+        # Some sides build their token tables for the first request.
+        side.start(-1, traffic.Document('{"type": "null"}', []))
 
     def step(self, moves: list[traffic.Move]) -> None:
         present = {move.request for move in moves}
@@ -49,7 +52,7 @@ class Replayed:
             self._side.finish(request)
         began = time.perf_counter()
         for request in sorted(present - self._running):
-            self._side.start(request, self._documents[request].schema)
+            self._side.start(request, self._documents[request])
         self._running, between = present, time.perf_counter()
         if not self._side.step(moves):
             raise RuntimeError("a token of a valid output was refused")
@@ -146,7 +149,9 @@ def main() -> None:
     report("gpt2", GPT2, args.data, MAIN_RUNS, list(SIDES))
     if args.quick:
         return
-    default_and_peers = [name for name in SIDES if name != "ours, xgrammar"]
+    default_and_peers = [name for name in SIDES if not name.startswith("ours, ")]
+    if HAS_VLLM and args.data:
+        report("Tool calls", GPT2, args.data, TOOL_RUNS, default_and_peers)
     report("Other batch sizes", GPT2, args.data, BATCH_RUNS, default_and_peers)
     if find_spec("mistral_common"):
         with tempfile.TemporaryDirectory() as folder:

@@ -7,6 +7,7 @@ import json
 import random
 import tempfile
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from pathlib import Path
 from time import thread_time
 from typing import Any, TypeVar
@@ -15,9 +16,9 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from benchmarks import traffic
-from benchmarks.common import parser, print_table
+from benchmarks.common import print_table, read_lines
 from benchmarks.speed import save_large_vocabulary
-from structured_output import Constraint, Request, Status, StructuredOutputManager
+from structured_output import Constraint, Request, Status, StructuredOutputError, StructuredOutputManager
 from structured_output.tokens.vocabulary import allows, tokens_of
 
 T = TypeVar("T")
@@ -149,36 +150,51 @@ CASES = [
 ]
 
 
+def corpus_documents(data: Path | None, tokenizer: Any, count: int) -> list[traffic.Document]:
+    """Schemas drawn from MaskBench, each with a valid output that is long enough to shorten."""
+    if data is None:
+        return traffic.load("cold", None, tokenizer)[:count]
+    documents = []
+    for line in read_lines(data / "maskbench.jsonl.gz"):
+        valid = [json.dumps(test["data"], ensure_ascii=False) for test in line["tests"] if test["valid"]]
+        tokens = tokenizer.encode(valid[0], add_special_tokens=False) if valid else []
+        if len(tokens) >= 20:
+            documents.append(traffic.Document(json.dumps(line["schema"]), tokens))
+    return random.Random(0).sample(documents, count)
+
+
 def corpus_steps(manager: StructuredOutputManager, documents: list[traffic.Document]) -> Iterator[float]:
     for document in documents:
         watch, budget = Watch(manager), within(len(document.tokens) * 9 // 10)
-        watch.write(watch.start(Constraint(json=document.schema), **budget), document.tokens)
+        # The steps of a request that fails its final check, or whose budget is too small, count too.
+        with suppress(StructuredOutputError):
+            watch.write(watch.start(Constraint(json=document.source), **budget), document.tokens)
         yield 1000 * watch.dearest
 
 
-def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--scale", type=int, default=1, help="how many times longer the outputs are")
-    arguments.add_argument("--schemas", type=int, default=192, help="how many cold schemas get a 90%% budget")
-    arguments.add_argument("--only", default="", help="a part of the names of the cases to run")
-    options, rows = arguments.parse_args(), []
+def dearest(manager: StructuredOutputManager, case: Callable[[Watch, int], None], scale: int) -> str:
+    watch = Watch(manager)
+    case(watch, scale)
+    return f"{1000 * watch.dearest:.0f}"
+
+
+def report(data: Path | None, schemas: int) -> None:
     with tempfile.TemporaryDirectory() as folder:
         save_large_vocabulary(folder)
         tokenizer = AutoTokenizer.from_pretrained(folder, model_max_length=10**9)
+    documents = corpus_documents(data, tokenizer, schemas)
+    columns = []
+    for scale in (1, 10):
+        with StructuredOutputManager(tokenizer) as manager:
+            gc.freeze()  # As a server does after start-up; see docs/operations.md.
+            columns.append([dearest(manager, case, scale) for case in CASES])
+    names = [case.__name__.replace("_", " ") for case in CASES]
+    print_table(
+        "The dearest step in ms", ["input", "as it is", "ten times"], zip(names, *columns, strict=True)
+    )
     with StructuredOutputManager(tokenizer) as manager:
-        gc.freeze()  # As a server does after start-up; see docs/operations.md.
-        for case in (case for case in CASES if options.only in case.__name__):
-            watch = Watch(manager)
-            case(watch, options.scale)
-            rows.append([case.__name__.replace("_", " "), f"{1000 * watch.dearest:.0f}"])
-        if options.schemas:
-            steps = list(
-                corpus_steps(manager, traffic.load("cold", options.data, tokenizer)[: options.schemas])
-            )
-            figures = " / ".join(f"{each:.0f}" for each in np.percentile(steps, [50, 90, 100]))
-            rows.append([f"{len(steps)} schemas at a 90% budget: median / p90 / worst", figures])
-    print_table("The dearest step in ms", ["input", "ms"], rows)
-
-
-if __name__ == "__main__":
-    main()
+        gc.freeze()
+        steps = np.array(list(corpus_steps(manager, documents)))
+    figures = [*(f"{each:.0f}" for each in np.percentile(steps, [50, 90, 100])), (steps > 50).sum()]
+    header = ["median", "p90", "worst", "schemas over 50"]
+    print_table(f"The dearest step in ms of each of {len(steps)} schemas, at a 90% budget", header, [figures])

@@ -4,18 +4,24 @@ from __future__ import annotations
 
 import json
 import random
+import re
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from jsonschema import Draft202012Validator
+
 from benchmarks.common import read_lines
+from benchmarks.tools import valid_arguments
 
 DRAFT_ACCURACY = 0.7
 
 
 class Document(NamedTuple):
-    schema: str
+    source: str
     tokens: list[int]
     """The output, with its stop token."""
+    kind: str = "json"
+    """Or "structural_tag"."""
 
 
 class Move(NamedTuple):
@@ -25,12 +31,19 @@ class Move(NamedTuple):
 
 
 def load(kind: str, data: Path | None, tokenizer: Any) -> list[Document]:
-    """ "hot" has a few schemas, taken in turn; "cold" has a new one for each request."""
-    groups = read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer)
+    """ "hot" has a few schemas, taken in turn; "cold" has a new one for each request.
+
+    "tools" is like "hot", with lists of tools in the place of schemas.
+    """
+    if kind == "tools" and data:
+        groups = _tool_calls(json.loads((data / "mcp-tools" / "github.json").read_text()))
+    else:
+        groups = read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer)
+    keyword, stop = "structural_tag" if kind == "tools" else "json", tokenizer.eos_token_id
     turns = zip(*(group["outputs"] for group in groups), strict=False)
     schemas = [json.dumps(group["schema"]) for group in groups]
     return [
-        Document(schema, [*tokenizer.encode(text, add_special_tokens=False), tokenizer.eos_token_id])
+        Document(schema, [*tokenizer.encode(text, add_special_tokens=False), stop], keyword)
         for turn in turns
         for schema, text in zip(schemas, turn, strict=True)
     ]
@@ -61,6 +74,31 @@ def _move(request: int, tokens: list[int], at: int, drafts: int, rng: random.Ran
         right += 1
     draft = tokens[at : at + right] + [rng.choice(tokens[:-1]) for _ in range(drafts - right)]
     return Move(request, draft, tokens[at : at + right + 1])
+
+
+def _tool_calls(tools: list[Any]) -> list[dict[str, Any]]:
+    """Eight lists of 14 tools, as tags that all sides read. A reply is a sentence and a call."""
+    rng = random.Random(0)
+    words = re.findall(r"[A-Za-z]+", " ".join(tool["description"] for tool in tools))
+
+    def reply(tool: dict[str, Any]) -> str:
+        arguments, validator = valid_arguments(tool["inputSchema"]), Draft202012Validator(tool["inputSchema"])
+        for name in list(arguments):
+            varied = {**arguments, name: " ".join(rng.sample(words, rng.randint(1, 4)))}
+            arguments = varied if validator.is_valid(varied) else arguments
+        return (
+            f"{' '.join(rng.sample(words, 8))}.\n<function={tool['name']}>{json.dumps(arguments)}</function>"
+        )
+
+    def tag(listed: list[Any]) -> dict[str, Any]:
+        calls = [
+            {"begin": f"<function={tool['name']}>", "schema": tool["inputSchema"], "end": "</function>"}
+            for tool in listed
+        ]
+        return {"type": "structural_tag", "structures": calls, "triggers": ["<function="]}
+
+    lists = [tools[start : start + 14] for start in range(0, 8 * 14, 14)]
+    return [{"schema": tag(each), "outputs": [reply(rng.choice(each)) for _ in range(128)]} for each in lists]
 
 
 def _invented(kind: str, tokenizer: Any) -> list[dict[str, Any]]:
