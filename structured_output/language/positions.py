@@ -17,6 +17,7 @@ _MAX_EXPANSION = 20_000
 _MAX_STACKS = 256
 _MAX_POSITION = 2_100  # Room for a stack for each key of the widest object.
 _DERIVE_SECONDS = 0.5
+_FEW_STARTS = 4
 
 
 class LostError(Exception):
@@ -26,7 +27,7 @@ class LostError(Exception):
 class Stack:
     """An immutable stack of symbols. Equal stacks on one `Bottom` are the same object."""
 
-    __slots__ = ("_above", "_starts", "bottom", "rest", "shortest", "top")
+    __slots__ = ("_above", "_by_char", "_starts", "bottom", "rest", "shortest", "top")
 
     def __init__(self, top: Symbol, rest: Stack) -> None:
         self.top, self.rest = top, rest
@@ -34,6 +35,7 @@ class Stack:
         self.shortest: float = top.shortest + rest.shortest
         self._above: dict[Symbol, Stack] = {}
         self._starts: list[Stack] | None = None
+        self._by_char: dict[str, list[Stack]] | None = None
 
     def push(self, symbol: Symbol) -> Stack:
         stack = self._above.get(symbol)
@@ -48,6 +50,18 @@ class Stack:
             self._starts = self._expand()
             self.bottom.size += len(self._starts) >> 5
         return self._starts
+
+    def starts_with(self, char: str) -> list[Stack]:
+        """Those of `starts` that may take `char`. Most keys of a wide object are then never tried."""
+        starts = self._starts or self.starts()
+        if len(starts) <= _FEW_STARTS:
+            return starts
+        if self._by_char is None:
+            self._by_char = {}
+        if char not in self._by_char:
+            self._by_char[char] = [start for start in starts if _may_take(start.top, char)]
+            self.bottom.size += 1 + (len(self._by_char[char]) >> 5)
+        return self._by_char[char]
 
     def _expand(self) -> list[Stack]:
         found: list[Stack] = []
@@ -106,8 +120,9 @@ def advance(position: Position, text: str) -> Position:
     reached = set()
     end = len(text)
     todo = [(stack, 0) for stack in position]
+    queued = set()
     for stack, start in todo:
-        for option in stack._starts or stack.starts():
+        for option in stack.starts_with(text[start]):
             term: Term = option.top  # type: ignore[assignment]
             at = start
             while at < end:
@@ -122,13 +137,18 @@ def advance(position: Position, text: str) -> Position:
                     if term is NOTHING:
                         break
                     at += 1
-                if at < end and term.nullable and (option.rest, at) not in todo:
+                if at < end and term.nullable and (option.rest, at) not in queued:
+                    queued.add((option.rest, at))
                     todo.append((option.rest, at))
             else:
                 reached.add(option.rest if term is BLANK else option.rest.push(term))
         if len(todo) > len(position) + _MAX_STACKS or len(reached) > _MAX_POSITION:
             raise LostError
     return frozenset(reached)
+
+
+def _may_take(top: Symbol, char: str) -> bool:
+    return type(top) is not Text or top.text[0] == char
 
 
 def _derived(term: Term, char: str) -> Term:
