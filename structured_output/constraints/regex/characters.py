@@ -5,6 +5,7 @@ from __future__ import annotations
 from bisect import bisect_left
 from functools import cache, lru_cache
 
+import numpy as np
 import regex
 
 from structured_output.language.terms import Ranges, complement
@@ -21,7 +22,7 @@ HIGH_SURROGATES, LOW_SURROGATES = range(0xD800, 0xDC00), range(0xDC00, 0xE000)
 
 @cache
 def every_char() -> str:
-    return "".join(map(chr, range(0x110000)))
+    return np.arange(0x110000, dtype="<u4").tobytes().decode("utf-32-le", "surrogatepass")
 
 
 @lru_cache(maxsize=256)
