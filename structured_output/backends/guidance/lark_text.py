@@ -4,11 +4,13 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Mapping
 from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
 from structured_output.backends.guidance.members import MemberRules
+from structured_output.backends.guidance.tail_calls import Options
 from structured_output.language import terms
 from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol
@@ -26,12 +28,14 @@ class LarkText(NamedTuple):
     """What its lexer reads; None if we did not write the text."""
 
 
-def write_lark(root: Rule) -> LarkText:
-    return _Writer().write(root)
+def write_lark(root: Rule, replaced: Mapping[Rule, Options] | None = None) -> LarkText:
+    """`replaced` has other options, with the same texts, for some of the rules."""
+    return _Writer(replaced or {}).write(root)
 
 
 class _Writer:
-    def __init__(self) -> None:
+    def __init__(self, replaced: Mapping[Rule, Options]) -> None:
+        self._replaced = replaced
         self._names: dict[Symbol, str] = {}
         self._terminals: dict[Term, str] = {}
         self._rules: list[Rule | Members] = []
@@ -44,7 +48,8 @@ class _Writer:
             if isinstance(rule, Members):
                 self._lines += MemberRules(rule.layout, self._names[rule], self._sequence).lines()
             else:
-                self._lines.append(f"{self._names[rule]}:{'|'.join(map(self._sequence, rule.options))}")
+                options = self._replaced.get(rule, rule.options)
+                self._lines.append(f"{self._names[rule]}:{'|'.join(map(self._sequence, options))}")
         return LarkText("\n".join(self._lines), [each for each in self._names if isinstance(each, Term)])
 
     def _sequence(self, symbols: tuple[Symbol, ...]) -> str:

@@ -8,6 +8,7 @@ from structured_output.backends.guidance.by_character import by_character
 from structured_output.backends.guidance.lark_text import LarkText, write_lark
 from structured_output.backends.guidance.lexing import suits_greedy_lexer
 from structured_output.backends.guidance.members import fit_members
+from structured_output.backends.guidance.tail_calls import loops_for_tail_calls
 from structured_output.backends.interface import Fitted, Lark, NativeTag, Source
 from structured_output.errors import SecondBestError, UnsupportedError
 from structured_output.language.members import Layout
@@ -37,13 +38,14 @@ def lark_for(source: Source, *, last_resort: bool) -> LarkText:
     if isinstance(source, Lark):
         return LarkText(source.text)
     if suits_greedy_lexer(source.root):
-        return write_lark(source.root)
+        return write_lark(source.root, loops_for_tail_calls(source.root))
     if not last_resort:
         raise SecondBestError("llguidance would have to read this grammar one character at a time")
     try:
-        return write_lark(by_character(source.root))
+        root = by_character(source.root)
     except TooLargeError:
         raise UnsupportedError("llguidance's lexer cannot read this grammar exactly") from None
+    return write_lark(root, loops_for_tail_calls(root))
 
 
 @lru_cache(maxsize=64)
