@@ -192,9 +192,21 @@ def report(data: Path | None, schemas: int) -> None:
     print_table(
         "The dearest step in ms", ["input", "as it is", "ten times"], zip(names, *columns, strict=True)
     )
+    print_table(
+        f"The dearest step in ms of each of {len(documents)} schemas, at a 90% budget",
+        ["garbage collector", "median", "p90", "worst", "schemas over 50"],
+        [corpus_row(tokenizer, documents, collects=collects) for collects in (True, False)],
+    )
+
+
+def corpus_row(tokenizer: Any, documents: list[traffic.Document], *, collects: bool) -> list[object]:
+    """A full collection walks all the cached tables, in whichever step sets it off."""
     with StructuredOutputManager(tokenizer) as manager:
+        gc.collect()
         gc.freeze()
+        if not collects:
+            gc.disable()
         steps = np.array(list(corpus_steps(manager, documents)))
-    figures = [*(f"{each:.0f}" for each in np.percentile(steps, [50, 90, 100])), (steps > 50).sum()]
-    header = ["median", "p90", "worst", "schemas over 50"]
-    print_table(f"The dearest step in ms of each of {len(steps)} schemas, at a 90% budget", header, [figures])
+        gc.enable()
+    figures = [f"{each:.0f}" for each in np.percentile(steps, [50, 90, 100])]
+    return ["on" if collects else "off", *figures, (steps > 50).sum()]
