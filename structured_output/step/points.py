@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import gc
 from math import inf
 from typing import Protocol
 
 from reasoners.matcher import Phase
+from structured_output.step.collector import hide
 from structured_output.step.drafts import Draft, DraftTree
 from structured_output.tokens.places import Place
 
@@ -51,6 +53,16 @@ class Point:
     def then(self, state: State, length: int, phase: Phase | None = None, token: int = SKIPPED) -> Point:
         """A later point that adds nothing to the answer."""
         return Point(state, self, token, self.depth, length, phase)
+
+    def kept(self) -> Point:
+        """The same point, for a request to stand at."""
+        point = self
+        while point is not NOWHERE and gc.is_tracked(point):
+            hide(point)
+            if point.phase is not None:
+                hide(point.phase)
+            point = point.parent
+        return self
 
     def before_token(self) -> Point:
         """The point whose row held the last token."""

@@ -18,6 +18,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.pacing import checkpoint
 from structured_output.step import faults
 from structured_output.step.budget import Budget
+from structured_output.step.collector import hide
 from structured_output.step.cursor import Cursor, Ended, up_to_stop
 from structured_output.step.gate import Gate, Gates
 from structured_output.step.marks import Marks
@@ -185,7 +186,7 @@ class RequestState:
         if cursor.is_solo and cursor.program is not None:
             table = self.services.sharing.join(cursor.program, cursor.filter)
             self._use(Cursor(cursor.filter, table, cursor.matcher))
-            self.point = self.cursor.retrace(self.point)
+            self.point = self.cursor.retrace(self.point).kept()
 
     def _use(self, cursor: Cursor) -> None:
         self.cursor = cursor
@@ -210,6 +211,7 @@ class RequestState:
                     if state is None:
                         break
                 point = Point(state, point, token, point.depth + 1, point.length + 1)
+                hide(point)
             else:
                 self.point = point
                 if has_news:
@@ -298,7 +300,7 @@ class RequestState:
                 point = point.parent if point.length > point.parent.length else self.point
         if self._reasoning is not None and not self.marks.reasoning_ended:
             self.marks = self.marks.after_move(self.point, point)
-        self.point = point
+        self.point = point.kept()
         self.cursor.table.stand_at(point.state)
 
     def _note_steering(self, points: list[Point]) -> None:

@@ -14,6 +14,7 @@ from typing import Any, Protocol, TypeVar
 from structured_output.compiling.program import Program
 from structured_output.language.horizon import Horizon
 from structured_output.language.positions import Bottom, is_alive
+from structured_output.step.collector import hide
 from structured_output.step.points import State
 from structured_output.tokens.places import Place, place_after
 from structured_output.tokens.vocabulary import Vocabulary
@@ -56,6 +57,7 @@ class SoloTable:
 
     def link(self, state: State, token: int) -> State:
         following = state.next[token] = State()
+        hide(following)
         self._used.append(state)
         return following
 
