@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import time
 from collections.abc import Iterator
@@ -151,6 +152,8 @@ def main() -> None:
     github = lists["github"]
     with StructuredOutputManager(gpt2()) as manager:
         slowest_step(manager, TIMED[0], lists["kubernetes"])  # Builds what depends on the tokenizer alone.
+        gc.collect()
+        gc.freeze()  # As a server does after start-up; see docs/operations.md.
         if args.only != "calls":
             print_table(
                 "Time until a list is ready, in CPU time",
