@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import argparse
+import gc
 import gzip
 import json
 from collections.abc import Iterable, Sequence
@@ -36,6 +37,12 @@ def started(
     manager.grammar_init(request)
     manager.wait(request)
     return request
+
+
+def freeze_heap() -> None:
+    """Keeps what is loaded out of later collections, as a server does after start-up (docs/operations.md)."""
+    gc.collect()
+    gc.freeze()
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

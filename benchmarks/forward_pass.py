@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import random
 import time
@@ -17,7 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks import traffic
-from benchmarks.common import gpt2, parser, print_table, read_lines
+from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_lines
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 TORCH_CALLS = 600
@@ -113,8 +112,7 @@ def main() -> None:
     schemas, table = load_schemas(options.data, tokenizer), llguidance.hf.from_tokenizer(tokenizer)
     passes = len(schemas) // max(sum(options.rates), 5) // TURNS
     with StructuredOutputManager(tokenizer) as manager, ThreadPoolExecutor(2) as pool:
-        gc.collect()
-        gc.freeze()  # As a server does after start-up; see docs/operations.md.
+        freeze_heap()
         one_pass, ours, bare = (
             calibrated_pass(),
             partial(start_ours, manager),

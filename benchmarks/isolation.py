@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import time
 from collections.abc import Callable
 from itertools import count
@@ -10,7 +9,7 @@ from itertools import count
 import numpy as np
 
 from benchmarks import stalls
-from benchmarks.common import gpt2, parser, print_table, started
+from benchmarks.common import freeze_heap, gpt2, parser, print_table, started
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 _serials = count()
@@ -50,8 +49,7 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
     slow: dict[int, Request] = {}
     cached = ordinary(-1)
     started(manager, cached)
-    gc.collect()
-    gc.freeze()  # As a server does after start-up; see docs/operations.md.
+    freeze_heap()
     times: dict[str, list[float]] = {"new": [], "cached": []}
     for _ in range(samples):
         for index, make in enumerate(makers):

@@ -17,6 +17,7 @@ import torch
 import xgrammar
 from transformers import AutoTokenizer
 
+from benchmarks.common import print_table
 from structured_output import Masks, kernels
 from structured_output.sampling import keep_top, sampling_masks, top_logprobs
 
@@ -114,12 +115,6 @@ def race(calls: list[Callable], source: torch.Tensor, repeats: int) -> list[floa
         if not torch.equal(actual, expected):
             raise RuntimeError(f"the kernels disagree in {source.dtype}")
     return median_us([*calls, lambda logits: logits.fill_(-torch.inf)], source, repeats)
-
-
-def print_table(title: str, header: list[str], lines: list[list[object]]) -> None:
-    print(f"\n{title}\n")
-    for cells in [header, ["---"] * len(header), *lines]:
-        print(f"| {' | '.join(map(str, cells))} |")
 
 
 def cpu_line(step: Step, dtype: str, repeats: int) -> list[object]:

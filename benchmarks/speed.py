@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import multiprocessing
 import statistics
 import tempfile
@@ -17,7 +16,7 @@ import numpy as np
 from transformers import AutoConfig, AutoTokenizer
 
 from benchmarks import traffic
-from benchmarks.common import parser, print_table
+from benchmarks.common import freeze_heap, parser, print_table
 from benchmarks.sides import HAS_VLLM, Bare, Ours, Setting, Side, Vllm, import_vllm
 
 GPT2 = "openai-community/gpt2"
@@ -75,8 +74,7 @@ def replay(
 ) -> list[Replayed]:
     """The sides take turns, so that a machine whose speed drifts treats them alike."""
     runs = [Replayed(side, documents) for side in sides]
-    gc.collect()
-    gc.freeze()  # As vLLM's engine does after start-up.
+    freeze_heap()
     size = len(steps) // TURNS + 1
     for first in range(0, len(steps), size):
         for run in runs:

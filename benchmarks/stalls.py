@@ -16,7 +16,7 @@ import numpy as np
 from transformers import AutoTokenizer
 
 from benchmarks import traffic
-from benchmarks.common import print_table, read_lines
+from benchmarks.common import freeze_heap, print_table, read_lines
 from benchmarks.speed import save_large_vocabulary
 from structured_output import Constraint, Request, Status, StructuredOutputError, StructuredOutputManager
 from structured_output.tokens.vocabulary import allows, tokens_of
@@ -186,7 +186,7 @@ def report(data: Path | None, schemas: int) -> None:
     columns = []
     for scale in (1, 10):
         with StructuredOutputManager(tokenizer) as manager:
-            gc.freeze()  # As a server does after start-up; see docs/operations.md.
+            freeze_heap()
             columns.append([dearest(manager, case, scale) for case in CASES])
     names = [case.__name__.replace("_", " ") for case in CASES]
     print_table(
@@ -202,8 +202,7 @@ def report(data: Path | None, schemas: int) -> None:
 def corpus_row(tokenizer: Any, documents: list[traffic.Document], *, collects: bool) -> list[object]:
     """A full collection walks all the cached tables, in whichever step sets it off."""
     with StructuredOutputManager(tokenizer) as manager:
-        gc.collect()
-        gc.freeze()
+        freeze_heap()
         if not collects:
             gc.disable()
         steps = np.array(list(corpus_steps(manager, documents)))

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import gc
 import json
 import time
 from collections.abc import Iterator
@@ -11,7 +10,7 @@ from typing import Any
 
 import jsonschema
 
-from benchmarks.common import gpt2, parser, print_table, started
+from benchmarks.common import freeze_heap, gpt2, parser, print_table, started
 from structured_output import Constraint, StructuredOutputManager
 from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, Markup
 from structured_output.constraints.tools.families import FAMILIES
@@ -152,8 +151,7 @@ def main() -> None:
     github = lists["github"]
     with StructuredOutputManager(gpt2()) as manager:
         slowest_step(manager, TIMED[0], lists["kubernetes"])  # Builds what depends on the tokenizer alone.
-        gc.collect()
-        gc.freeze()  # As a server does after start-up; see docs/operations.md.
+        freeze_heap()
         if args.only != "calls":
             print_table(
                 "Time until a list is ready, in CPU time",
