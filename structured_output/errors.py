@@ -21,13 +21,9 @@ class StructuredOutputError(ValueError):
 
 
 class UnsupportedError(StructuredOutputError):
-    """One engine cannot serve a constraint exactly; the other may."""
+    """One backend cannot serve a constraint exactly; another may."""
 
     kind = "constraint"
-
-
-class SecondBestError(UnsupportedError):
-    """One engine can serve a constraint, but slowly or with fewer key orders, so the other is asked first."""
 
 
 def whole_number(name: str, value: Any, least: int = 0, most: int | None = None) -> int:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from dataclasses import dataclass
 
 from structured_output.errors import StructuredOutputError
@@ -25,6 +26,8 @@ class Limits:
     """A count in a regex or grammar, or a least length in a schema."""
     max_rules: int = 50_000
     """Rules in the grammar that a constraint becomes."""
+    max_work: int = 50_000_000
+    """Steps that the core may take for one token or one mask. A pass over 131,072 tokens takes 700,000."""
     compile_seconds: float = 30.0
     """Time from `grammar_init` to ready."""
     mask_seconds: float = 0.5
@@ -40,3 +43,8 @@ class Limits:
         limit = getattr(self, name)
         if amount > limit:
             raise StructuredOutputError(f"{what} is past the limit {name}={limit}", kind="limit")
+
+
+def as_count(limit: float) -> int:
+    """A limit as the core takes it. The limit may be infinite."""
+    return int(min(limit, sys.maxsize))

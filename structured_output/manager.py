@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from copy import copy
 from dataclasses import replace
-from functools import partial
 from math import inf
 from numbers import Real
 from time import perf_counter
@@ -17,23 +16,26 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structured_output import kernels
+from structured_output._core import Core
 from structured_output.backends import NAMES, Backends
 from structured_output.compiling.compiler import Compiler
-from structured_output.compiling.program import build_program
+from structured_output.compiling.program import Builder
+from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.limits import Limits
-from structured_output.masks import Masks
+from structured_output.limits import Limits, as_count
+from structured_output.masks import Masks, packed_rows
 from structured_output.stats import Stats
-from structured_output.step.batch import step_rows
-from structured_output.step.drafts import Draft, DraftTree, as_draft
+from structured_output.step.batch import step_masks
+from structured_output.step.drafts import Draft, DraftTree, as_draft, visit_tree
 from structured_output.step.forced import forced_tokens
 from structured_output.step.output import Output, split_output
-from structured_output.step.points import walk
 from structured_output.step.request import Request, Status, handle_of, start, state_of
 from structured_output.step.services import Services
-from structured_output.step.sharing import Sharing
 from structured_output.step.state import RequestState
 from structured_output.tokens.vocabulary import Vocabulary, as_ints
+
+_TOOLS_SHARE = 8
+"""One part in so many of `cache_bytes` is for the rules of single tools."""
 
 
 class StructuredOutputManager:
@@ -55,12 +57,15 @@ class StructuredOutputManager:
         limits: Limits | None = None,
     ) -> None:
         if backend not in ("auto", *NAMES):
-            raise StructuredOutputError(f"unknown backend {backend!r}; use auto, {' or '.join(NAMES)}")
+            raise StructuredOutputError(
+                f"unknown backend {backend!r}; use auto, native, guidance or xgrammar"
+            )
         if not (limits is None or isinstance(limits, Limits)):
             raise StructuredOutputError(f"limits must be a Limits, not a {type(limits).__name__}")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         compile_threads = min(cores, 4) if compile_threads is None else compile_threads
-        mask_threads = min(cores, 8) if mask_threads is None else mask_threads
+        if mask_threads is not None:
+            whole_number("mask_threads", mask_threads, 1)
         limits = limits or Limits()
         if synchronous:
             # Ranks that must agree cannot let a clock decide.
@@ -68,17 +73,22 @@ class StructuredOutputManager:
         self._vocabulary = vocabulary = Vocabulary(tokenizer, vocab_size, eos_token_ids)
         self.tokenizer, self.vocab_size, self.eos_token_ids = tokenizer, vocabulary.width, vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
-        self._backends = backends = Backends(vocabulary, whole_number("mask_threads", mask_threads, 1))
-        backends.get(NAMES[0] if backend == "auto" else backend)
+        mask_bytes, max_work = whole_number("shared_mask_bytes", shared_mask_bytes), limits.max_work
+        self._core = Core(
+            vocabulary.tokens, vocabulary.words, as_count(mask_bytes), as_count(max_work), limits.mask_seconds
+        )
+        backends = Backends(vocabulary, self._core, limits.mask_seconds, self._stats)
+        backends.get("native" if backend == "auto" else backend)
+        cache_bytes = whole_number("cache_bytes", cache_bytes)
+        self._kept_tools = KeptTools(cache_bytes // _TOOLS_SHARE)
         compiler = Compiler(
-            partial(build_program, backend=backend, backends=backends, vocabulary=vocabulary, limits=limits),
+            Builder(backend, backends, vocabulary, limits, self._kept_tools).build,
             whole_number("compile_threads", compile_threads, 1),
-            whole_number("cache_bytes", cache_bytes),
+            cache_bytes - cache_bytes // _TOOLS_SHARE,
             limits.compile_seconds,
             self._stats,
         )
-        sharing = Sharing(vocabulary, whole_number("shared_mask_bytes", shared_mask_bytes), self._stats)
-        self._services = Services(vocabulary, compiler, sharing, self._stats, limits.mask_seconds, None)
+        self._services = Services(vocabulary, compiler, self._stats, None)
         self.reasoner_cls = reasoner_cls
         self._background = ThreadPoolExecutor(1, "structured-output-masks")
         vocabulary.build_tables()
@@ -92,7 +102,11 @@ class StructuredOutputManager:
     def reasoner_cls(self, reasoner_cls: Callable[..., Any] | None) -> None:
         if reasoner_cls is not None and not callable(reasoner_cls):
             raise StructuredOutputError("reasoner_cls must be callable, such as reasoners.get('qwen3')")
-        self._services.reasoner_cls = reasoner_cls
+        services = self._services
+        with services.lock, services.start_lock:
+            services.reasoner_cls = reasoner_cls
+            for state in services.states:
+                state.reconsider()
 
     def __enter__(self) -> Self:
         return self
@@ -107,13 +121,20 @@ class StructuredOutputManager:
             return
         services.compiler.close()
         self._background.shutdown()
-        with services.lock:
-            services.sharing.close()
-            self._backends.stop_threads()
+        self._kept_tools.clear()
+        self._core.close()
 
     def stats(self) -> Stats:
         """A snapshot."""
-        return replace(self._stats, requests=copy(self._stats.requests))
+        stats, core = self._stats, self._core
+        core.trim()
+        return replace(
+            stats,
+            requests=copy(stats.requests),
+            engine_rows=stats.engine_rows + core.rows_built,
+            cache_bytes=stats.cache_bytes + self._kept_tools.size,
+            shared_mask_bytes=core.cached_bytes,
+        )
 
     def grammar_init(self, request: Request) -> None:
         """Starts the compile and returns, unless the manager is synchronous. It resumes a moved request."""
@@ -141,7 +162,7 @@ class StructuredOutputManager:
         handle = handle_of(request, self._services)
         if (startup := handle.startup) is not None:
             startup.wait(timeout)
-            handle.poll(blocking=True)
+            handle.poll()
         return self.status(request)
 
     async def ready(self, request: Request) -> Status:
@@ -160,7 +181,6 @@ class StructuredOutputManager:
         state, tokens = self._state(request), as_ints(draft)
         with self._services.lock:
             accepted = tokens[: state.count_allowed(tokens)]
-            self._services.sharing.trim()
         self._stats.draft_tokens += len(tokens)
         self._stats.draft_tokens_refused += len(tokens) - len(accepted)
         return accepted
@@ -168,8 +188,11 @@ class StructuredOutputManager:
     def validate_tree(self, request: Request, tree: DraftTree) -> list[int]:
         """The nodes whose whole path is acceptable; `tree.keep` prunes to them. Changes nothing."""
         state, draft = self._state(request), as_draft(tree)
-        points = state.guard(lambda: walk(*state.start_walk(len(draft)), draft), on_error=None)
-        nodes = [node for node, point in enumerate(points or ()) if point is not None]
+        if not isinstance(draft, DraftTree):
+            return list(range(len(self.validate_tokens(request, draft))))
+        nodes = (
+            state.guard(lambda: sorted(visit_tree(state.walker(), draft, lambda: None)), on_error=None) or []
+        )
         self._stats.draft_tokens += len(draft)
         self._stats.draft_tokens_refused += len(draft) - len(nodes)
         return nodes
@@ -188,12 +211,12 @@ class StructuredOutputManager:
         started, services = perf_counter(), self._services
         _check_batch(requests, drafts)
         with services.lock:
-            rows = step_rows(services, requests, drafts or {}, last_only=last_only)
-            services.sharing.trim()
+            masks = step_masks(services, requests, drafts or {}, last_only=last_only)
+            self._core.trim()
             self._stats.steps += 1
-            self._stats.rows += len(rows.packed)
+            self._stats.rows += len(packed_rows(masks))
             self._stats.step_seconds += perf_counter() - started
-        return Masks(rows.packed, rows.ranges, rows.failed, self.vocab_size)
+        return masks
 
     def start_masks(
         self,
@@ -225,7 +248,9 @@ class StructuredOutputManager:
         length = len(state.tokens)
         count = whole_number("the number of tokens to roll back", n, 0, length - state.options.prompt_length)
         if count:
-            state.guard(lambda: state.cut_at(length - count), on_error=None)
+            with self._services.lock:
+                state.tokens.cut(length - count)
+                state.guard(lambda: state.go_back(length - count), on_error=None)
 
     def finish(self, request: Request) -> bool:
         """Ends the output as a stop token would. If it is not complete, returns False and changes nothing."""
@@ -247,7 +272,9 @@ class StructuredOutputManager:
 
     def text(self, request: Request) -> Output:
         """The reasoning without its markers, and the answer without the stop token."""
-        return split_output(self._state(request))
+        state = self._state(request)
+        with self._services.lock:
+            return split_output(state)
 
     def grammar_bitmask(
         self,

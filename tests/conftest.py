@@ -52,12 +52,12 @@ def sentencepiece(tmp_path_factory):
 def managers(gpt2):
     """One manager for each backend, on gpt2. Tests must not change them."""
     built = {name: StructuredOutputManager(gpt2, backend=name) for name in ("auto", "guidance", "xgrammar")}
-    yield built
+    yield built | {"native": built["auto"]}
     for each in built.values():
         each.close()
 
 
-@pytest.fixture(params=["guidance", "xgrammar"], scope="session")
+@pytest.fixture(params=["native", "guidance", "xgrammar"], scope="session")
 def backend(request):
     return request.param
 

@@ -1,5 +1,6 @@
 """Short ways to drive a manager, and rows from the request's compiled grammar that bypass the step."""
 
+from itertools import takewhile
 from pathlib import Path
 
 import numpy as np
@@ -59,15 +60,9 @@ def state_of(request):
 
 def fresh_row(request, tokens):
     """The row after `tokens` on gpt2, from a new matcher that has never rolled back or masked."""
-    program = state_of(request).cursor.program
-    flags = np.zeros(1571 * 32, dtype=np.uint8)
-    if EOS in tokens:
-        flags[EOS] = 1
-    else:
-        matcher = program.compiled.matcher()
-        if tokens:
-            matcher.consume(list(tokens))
-        mask = program.backend.fill([matcher], [[]])[0]
-        flags[:EOS] = np.unpackbits(mask.view(np.uint8), bitorder="little")[:EOS]
-        flags[EOS] = matcher.is_complete()
-    return np.packbits(flags, bitorder="little").view(np.int32)
+    state = state_of(request)
+    matcher = state.program.compiled.matcher(state.filter, has_budget=False)
+    text = list(takewhile(lambda token: token != EOS, tokens))
+    assert matcher.accept(text) == len(text)
+    row = state.filter.stop_row if EOS in tokens else matcher.row() or state.filter.nothing
+    return np.frombuffer(row, dtype=np.int32)

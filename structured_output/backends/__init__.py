@@ -1,39 +1,41 @@
-"""The engines, each behind the interface in `interface.py`. Importing this loads none of them."""
+"""The core and the two engines, each behind the interface in `interface.py`."""
 
 from __future__ import annotations
 
 from threading import Lock
 
-from structured_output.backends.interface import Backend
+from structured_output._core import Core
+from structured_output.backends.engine import EngineBackend
+from structured_output.backends.interface import Backend, Engine
+from structured_output.backends.native import NativeBackend
+from structured_output.stats import Stats
 from structured_output.tokens.vocabulary import Vocabulary
 
-NAMES = ("guidance", "xgrammar")
-"""In the order in which `auto` tries them."""
+NAMES = ("native", "guidance", "xgrammar")
 
 
 class Backends:
     """Loads each engine when it is first needed."""
 
-    def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
-        self._vocabulary, self._threads = vocabulary, threads
-        self._loaded: dict[str, Backend] = {}
+    def __init__(self, vocabulary: Vocabulary, core: Core, mask_seconds: float, stats: Stats) -> None:
+        self._vocabulary, self._core, self._mask_seconds, self._stats = vocabulary, core, mask_seconds, stats
+        self._loaded: dict[str, Backend] = {"native": NativeBackend(core)}
         self._lock = Lock()
 
     def get(self, name: str) -> Backend:
         if name not in self._loaded:
             with self._lock:
-                self._loaded[name] = self._loaded.get(name) or self._load(name)
+                if name not in self._loaded:
+                    self._loaded[name] = EngineBackend(
+                        self._load(name), self._core, self._mask_seconds, self._stats
+                    )
         return self._loaded[name]
 
-    def stop_threads(self) -> None:
-        for backend in list(self._loaded.values()):
-            backend.stop_threads()
-
-    def _load(self, name: str) -> Backend:
+    def _load(self, name: str) -> Engine:
         if name == "guidance":
-            from structured_output.backends.guidance.backend import GuidanceBackend
+            from structured_output.backends.guidance.backend import Guidance
 
-            return GuidanceBackend(self._vocabulary, self._threads)
-        from structured_output.backends.xgrammar.backend import XgrammarBackend
+            return Guidance(self._vocabulary)
+        from structured_output.backends.xgrammar.backend import Xgrammar
 
-        return XgrammarBackend(self._vocabulary, self._threads)
+        return Xgrammar(self._vocabulary)

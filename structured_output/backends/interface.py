@@ -1,17 +1,16 @@
-"""What an engine must do. Stop tokens, range checks and special tokens are handled above it.
-
-An engine sees no real stop token. It is given one more id, past the vocabulary, as its own EOS.
-"""
+"""What a backend must do, and what an engine must do to be made into one."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
+from structured_output.backends.matcher import Matcher
 from structured_output.errors import StructuredOutputError
 from structured_output.language.members import Layout
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import Term
+from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import Vocabulary, Words
 
 
@@ -55,77 +54,69 @@ class Abilities(Protocol):
         """A symbol for the members, with as much of their freedom as the engine can track."""
 
 
+class Sized(Protocol):
+    @property
+    def size(self) -> int:
+        """In bytes. For an engine it is an estimate."""
+
+    def watch_size(self, on_growth: Callable[[], None]) -> None:
+        """`on_growth` is called from a step, when use has made the grammar notably larger."""
+
+
+class Compiled(Sized, Protocol):
+    def matcher(self, token_filter: TokenFilter, *, has_budget: bool) -> Matcher: ...
+
+
+class Backend(Protocol):
+    @property
+    def abilities(self) -> Abilities: ...
+
+    def compile(self, source: Source, *, spells_special: bool) -> Compiled:
+        """With `spells_special`, a special token matches its own spelling.
+
+        Raises UnsupportedError if it cannot be exact.
+        """
+
+
 class EngineError(StructuredOutputError):
-    """A matcher broke, and cannot be used again."""
+    """A parser broke, and cannot be used again."""
 
     kind = "engine"
 
 
 class DeadEndError(EngineError):
-    """A matcher broke because no token can come next."""
+    """A parser broke because no token can come next."""
 
 
-class Matcher(Protocol):
+class Parser(Protocol):
+    """An engine's own position in its grammar."""
+
     def consume(self, tokens: list[int]) -> None:
         """Moves past tokens that are known to be allowed."""
 
     def rollback(self, count: int) -> None:
         """Moves back. Later masks are as if the tokens had never been consumed."""
 
-    def count_allowed(self, tokens: list[int]) -> int:
-        """How many of `tokens` could be consumed. Changes nothing."""
+    def allows(self, token: int) -> bool: ...
 
-    def is_complete(self) -> bool:
-        """Changes nothing."""
+    def mask(self) -> Words: ...
 
-    def is_sound(self) -> bool:
-        """False once the matcher is broken: its masks then look like a normal end."""
+    def is_complete(self) -> bool: ...
 
-    def error(self) -> EngineError:
-        """What broke it."""
-
-    def copy(self) -> Matcher:
-        """An independent matcher at the same position."""
+    def copy(self) -> Parser: ...
 
 
-class Compiled(Protocol):
-    has_cheap_masks: bool
-    """False if some masks cost so much that even one request gains by sharing them with itself."""
+class EngineGrammar(Sized, Protocol):
+    def parser(self, *, isolated: bool) -> Parser:
+        """A parser at the start. An isolated one shares nothing that another could have broken."""
 
+
+class Engine(Protocol):
     @property
-    def size(self) -> int:
-        """An estimate in bytes."""
+    def abilities(self) -> Abilities: ...
 
-    def watch_size(self, on_growth: Callable[[], None]) -> None:
-        """`on_growth` is called from a step, when use has made the grammar notably larger."""
-
-    def matcher(self, *, isolated: bool = False) -> Matcher:
-        """A matcher at the start. An isolated one shares nothing that another could have broken."""
-
-
-class Backend(Protocol):
-    name: str
-
-    def stop_threads(self) -> None:
-        """They start again if they are needed."""
-
-    def abilities(self, *, last_resort: bool) -> Abilities: ...
-
-    def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> Compiled:
-        """With `spells_special`, a special token matches its own spelling.
-
-        Raises UnsupportedError if it cannot be exact. Unless it is the `last_resort`, this and the abilities
-        raise SecondBestError where another engine may do better.
-        """
-
-    def consume(self, matchers: Sequence[Any], tokens: Sequence[list[int]]) -> None:
-        """Moves each matcher past its tokens, which are known to be allowed."""
-
-    def fill(self, matchers: Sequence[Any], drafts: Sequence[list[int]]) -> Words:
-        """For each matcher, its mask and then the mask after each of its drafts, which are all allowed.
-
-        The matchers are different objects, and do not move. A mask that the engine leaves out is empty.
-        """
+    def compile(self, source: Source, *, spells_special: bool) -> EngineGrammar:
+        """As `Backend.compile`."""
 
 
 def engine_width(vocabulary: Vocabulary) -> int:

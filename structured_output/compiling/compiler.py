@@ -21,6 +21,7 @@ from structured_output.stats import Stats
 logger = logging.getLogger(__name__)
 
 _ENTRY_BYTES = 4_000
+_CHECK_BYTES_PER_CHAR = 30  # A final check holds its schemas as Python objects.
 
 
 class Waiter(Protocol):
@@ -29,8 +30,14 @@ class Waiter(Protocol):
     def on_end(self, job: Job) -> None: ...
 
 
+_NOBODY: WeakSet[Waiter] = WeakSet()
+"""For jobs that have ended, so that a cached one gives the garbage collector little to walk."""
+
+
 class Job:
     """One compile, shared by the requests that wait for it. It goes on while one of them is left."""
+
+    __slots__ = ("constraint", "deadline", "error", "is_done", "program", "waiters")
 
     def __init__(self, constraint: Constraint | None, deadline: float) -> None:
         self.constraint, self.deadline = constraint, deadline
@@ -47,7 +54,10 @@ class Job:
     @property
     def size(self) -> int:
         source = len(self.constraint.source) if self.constraint else 0
-        return _ENTRY_BYTES + source + (self.program.compiled.size if self.program else 0)
+        if self.program is None:
+            return _ENTRY_BYTES + source
+        check = _CHECK_BYTES_PER_CHAR * source if self.program.check else 0
+        return _ENTRY_BYTES + source + check + self.program.compiled.size
 
 
 class Compiler:
@@ -168,7 +178,7 @@ class Compiler:
                 self._store(job)
             for waiter in list(job.waiters):
                 waiter.on_end(job)
-            job.waiters.clear()
+            job.waiters = _NOBODY
             return True
 
     def _store(self, job: Job) -> None:

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from typing import Any
 
+from structured_output._core import START, Grammar, Recogniser
 from structured_output.constraints.grammars.gbnf import is_gbnf, read_gbnf
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
@@ -17,8 +18,7 @@ from structured_output.constraints.tags.readings import valid_json
 from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
-from structured_output.language.positions import Bottom, LostError, advance, is_complete
-from structured_output.language.rules import Rule
+from structured_output.language.freezing import as_bytes, freeze
 from structured_output.limits import Limits
 
 _LIMITS = Limits()
@@ -45,7 +45,7 @@ def _parser(kind: str, source: str) -> Callable[[str], Any]:
         return partial(_text, read_regex(source, _LIMITS).matches, "does not match the regex in full")
     if kind == "grammar" and is_gbnf(source):
         root = settled(read_gbnf(source, _LIMITS), "grammar", _LIMITS)
-        return partial(_text, partial(_may_fit, root), "is not a whole text of the grammar")
+        return partial(_text, partial(_fits, freeze(root)), "is not a whole text of the grammar")
     return str  # Lark and tags may speak of tokens, which only a manager can judge.
 
 
@@ -55,12 +55,6 @@ def _text(fits: Callable[[str], bool], problem: str, text: str) -> str:
     return text
 
 
-def _may_fit(root: Rule, text: str) -> bool:
-    """True also if the grammar is left-recursive or too ambiguous to follow."""
-    position = frozenset([Bottom().push(root)])
-    try:
-        for char in text:
-            position = advance(position, char)
-        return is_complete(position)
-    except LostError:
-        return True
+def _fits(grammar: Grammar, text: str) -> bool:
+    rules = Recogniser(grammar, _LIMITS.max_work)
+    return rules.is_complete(rules.after(START, as_bytes(text)))

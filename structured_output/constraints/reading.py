@@ -13,6 +13,7 @@ from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reading import read_tag
+from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.constraints.tools.reading import read_tools
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.language import terms
@@ -21,7 +22,11 @@ from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_constraint(
-    constraint: Constraint, engine: Abilities, vocabulary: Vocabulary, limits: Limits
+    constraint: Constraint,
+    engine: Abilities,
+    vocabulary: Vocabulary,
+    limits: Limits,
+    kept_tools: KeptTools | None = None,
 ) -> Reading:
     text = constraint.source
     if constraint.kind == "regex":
@@ -44,5 +49,6 @@ def read_constraint(
     if constraint.kind == "json":
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
     if constraint.kind == "tools":
-        return read_tools(ToolSet.from_json(parse_json(text, "list of tools", limits)), schemas, vocabulary)
+        tool_set = ToolSet.from_json(parse_json(text, "list of tools", limits))
+        return read_tools(tool_set, schemas, vocabulary, kept_tools)
     return read_tag(parse_json(text, "structural tag", limits), schemas, vocabulary)

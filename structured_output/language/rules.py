@@ -7,6 +7,7 @@ from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import inf
 
+from structured_output._core import Grammar
 from structured_output.language import terms
 from structured_output.language.members import Members, length_of
 from structured_output.language.terms import Term
@@ -42,6 +43,26 @@ class Loop:
         """What is left after one round."""
         endless = self.low == 0 and self.high == inf
         return self if endless else Loop(self.body, max(self.low - 1, 0), self.high - 1)
+
+
+class Mark(Rule):
+    """Matches the empty text. `Recogniser.open_marks` tells which are still ahead."""
+
+    __slots__ = ("label",)
+
+    def __init__(self, label: int) -> None:
+        super().__init__([()])
+        self.label, self.shortest = label, 0
+
+
+class Frozen(Rule):
+    """A rule that is frozen already. Only the core can read it, and `settle` leaves it alone."""
+
+    __slots__ = ("grammar",)
+
+    def __init__(self, grammar: Grammar, shortest: float) -> None:
+        super().__init__()
+        self.grammar, self.shortest = grammar, shortest
 
 
 Symbol = Term | Rule | Loop | Members

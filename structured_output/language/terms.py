@@ -30,7 +30,10 @@ _MAX_WORD_DEPTH = 12
 
 
 class Term:
-    """A set of texts. `shortest` and `longest` bound their lengths, exactly so if `plain`."""
+    """A set of texts. `shortest` and `longest` bound their lengths, exactly so if `plain`.
+
+    `shortest` is 0 exactly if the empty text is among them. So it is for rules, and the core counts on that.
+    """
 
     __slots__ = ("__weakref__", "longest", "next", "nullable", "plain", "shortest")
 
@@ -154,7 +157,7 @@ class Both(Term):
 
     def __init__(self, include: tuple[Term, ...], exclude: Term) -> None:
         nullable = all(term.nullable for term in include) and not exclude.nullable
-        shortest = max(term.shortest for term in include)
+        shortest = max(0 if nullable else 1, *(term.shortest for term in include))
         super().__init__(nullable, shortest, min(term.longest for term in include), plain=False)
         self.include, self.exclude = include, exclude
 

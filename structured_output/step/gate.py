@@ -63,7 +63,7 @@ class Gates:
         self._tokenizer, self._options, self._tokens = tokenizer, options, tokens
         self._made_by: Any = None
         self._made: Any = None
-        self._gate: Gate | None = None
+        self.latest: Gate | None = None
 
     def reasoner(self, assigned: Any) -> Any:
         return self._made if assigned is None else assigned
@@ -76,14 +76,16 @@ class Gates:
         reasoner = self.reasoner(assigned)
         if reasoner is None:
             return None
-        if self._gate is None or self._gate.reasoner is not reasoner:
-            self._gate = Gate(reasoner, self._tokens, self._options.prompt_length)
-        return self._gate
+        if self.latest is None or self.latest.reasoner is not reasoner:
+            self.latest = Gate(reasoner, self._tokens, self._options.prompt_length)
+        return self.latest
 
     def over(self, tokens: list[int]) -> Gates:
         """For a twin of the request."""
         twin = copy(self)
-        twin._tokens, twin._gate = tokens, None
+        twin._tokens, twin.latest = tokens, copy(self.latest)
+        if twin.latest is not None:
+            twin.latest.tokens = tokens
         return twin
 
 

@@ -21,13 +21,19 @@ class Grammar:
     def validate_tokens(self, tokens: Sequence[int]) -> list[int]:
         """The longest prefix of `tokens` that the grammar allows. Changes nothing."""
         state, ids = self._state, as_ints(tokens)
-        return ids[: state.guard(lambda: len(state.cursor.follow(state.root(), ids)), on_error=0)]
+
+        def count() -> int:
+            return (state.guide.answer if state.is_running else state.walker()).count_allowed(ids)
+
+        return ids[: state.guard(count, on_error=0)]
 
     def rollback(self, num_tokens: int) -> None:
         """Takes back accepted tokens, the stop token included. A failed grammar stays failed."""
         state = self._state
-        count = whole_number("the number of tokens to roll back", num_tokens, 0, state.point.depth)
-        state.guard(lambda: state.take_back(count), on_error=None)
+        with state.services.lock:
+            depth = state.guide.answer.depth + state.drift.cut_early + (state.record.finished_at is not None)
+            count = whole_number("the number of tokens to roll back", num_tokens, 0, depth)
+            state.guard(lambda: state.take_back(count), on_error=None)
 
     def is_terminated(self) -> bool:
         return self._state.is_finished

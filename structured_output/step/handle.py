@@ -9,17 +9,14 @@ from typing import Any
 
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
-from structured_output.step.bounds import bounds_of, has_bounds
-from structured_output.step.cursor import Cursor
 from structured_output.step.grammar import Grammar
+from structured_output.step.history import History
 from structured_output.step.marks import Marks
-from structured_output.step.matcher import GuardedMatcher
 from structured_output.step.options import Options
 from structured_output.step.record import Assignment, Record
 from structured_output.step.services import Services
 from structured_output.step.startup import Startup
 from structured_output.step.state import SHORT_HISTORY, RequestState
-from structured_output.step.tables import SoloTable, Table
 
 
 class _Assignable:
@@ -43,7 +40,7 @@ class Handle:
     reasoning_end_token_index = _Assignable()
 
     def __init__(self, tokens: list[int], record: Record) -> None:
-        self.tokens = tokens
+        self.tokens = History(tokens, self._on_cut)
         self._record = record
         """The state takes it over."""
         self.services: Services | None = None
@@ -70,7 +67,8 @@ class Handle:
 
     def assign(self, name: str, value: Any) -> None:
         if self.state is not None:
-            self.state.assign(name, value)
+            with self.state.services.lock:
+                self.state.assign(name, value)
         elif name == "reasoner":
             self._record.reasoner = value
         else:
@@ -84,35 +82,33 @@ class Handle:
         self.services = services
         services.stats.requests_started += 1
 
-    def poll(self, *, blocking: bool = False) -> RequestState | None:
-        """None while compiling. Unless `blocking`, it does not wait for a step that is under way."""
+    def poll(self) -> RequestState | None:
+        """None while compiling. It does not wait for a step that is under way."""
         startup, services = self.startup, self.services
         if self.state is not None or services is None or (startup and not startup.is_done()):
             return self.state
-        uses_tables = startup is not None and (self._history or self._options.token_budget is not None)
-        lock = services.lock if uses_tables else services.start_lock
-        if lock.acquire(blocking or not uses_tables):
-            try:
-                self.state = self.state or self._ready_state(services, startup)
+        with services.start_lock:
+            if self.state is None:
+                self._adopt(self._ready_state(services, startup))
                 self.startup = self._prepared = None
-            finally:
-                lock.release()
         return self.state
 
     def release(self) -> None:
         if (startup := self.startup) is not None and not startup.is_done():
             self._is_released = True
             startup.end(StructuredOutputError("the request was released while it was compiling"))
-        if (state := self.poll(blocking=True)) is not None:
-            state.count("released")
-            if state.cursor.matcher is not None:
-                state.cursor.matcher.release(state.services.lock)
+        if (state := self.poll()) is not None:
+            with state.services.lock:
+                state.count("released")
+                state.guide.answer.matcher.release()
 
     def fork(self) -> Handle:
         """A twin of a request that is still compiling has yet to be started."""
-        twin = Handle(self.tokens[:], copy(self._record))
-        if (state := self.poll(blocking=True)) is not None:
-            twin.services, twin.state = self.services, state.fork(twin.tokens)
+        twin = Handle(self.tokens, copy(self._record))
+        if (state := self.poll()) is not None:
+            twin.services = self.services
+            with state.services.start_lock:
+                twin._adopt(state.fork(twin.tokens))
             state.services.stats.requests_started += 1
         return twin
 
@@ -122,13 +118,26 @@ class Handle:
             record = copy(state.record)
             record.read_until = state.read_until
             record.had_reasoner = state.gates.reasoner(None) is not None
-        return Handle, (self.tokens, record.packed(self.services.vocabulary if self.services else None))
+        return Handle, (self.tokens[:], record.packed(self.services.vocabulary if self.services else None))
+
+    def _adopt(self, state: RequestState) -> None:
+        state.services.states.add(state)
+        self.state = state
+
+    def _on_cut(self, kept: int, length: int) -> None:
+        """The caller is about to edit `all_token_ids`, which takes back all but the first `kept`."""
+        state = self.state
+        if state is None:
+            self._record = self._record.cut_at(kept)
+            self._record.read_until = min(self._record.read_until, kept)
+            return
+        if length < state.options.prompt_length:
+            raise StructuredOutputError("all_token_ids cannot become shorter than the prompt")
+        state.guard(lambda: state.follow_cut(max(kept, state.options.prompt_length)), on_error=None)
 
     def _preparation(self, services: Services, program: Program) -> Callable[[], None] | None:
         """The work before the request is ready, if that is too long for the step."""
-        needs_bounds = self._options.token_budget is not None and not has_bounds(program)
-        is_long = self._history > SHORT_HISTORY
-        return partial(self._prepare, services, program) if needs_bounds or is_long else None
+        return partial(self._prepare, services, program) if self._history > SHORT_HISTORY else None
 
     @property
     def _history(self) -> int:
@@ -136,13 +145,10 @@ class Handle:
         return max(self._record.read_until, self._options.prompt_length) - self._options.start
 
     def _prepare(self, services: Services, program: Program) -> None:
-        """Runs on the compile pool, so it touches no shared table."""
-        if self._options.token_budget is not None:
-            bounds_of(program, services.vocabulary)
-        if self._history > SHORT_HISTORY:
-            state = self._new_state(services, program)
-            state.replay(self._record.read_until)
-            self._prepared = state
+        """Runs on the compile pool."""
+        state = self._new_state(services, program)
+        state.replay(self._record.read_until)
+        self._prepared = state
 
     def _ready_state(self, services: Services, startup: Startup | None) -> RequestState:
         if startup is not None and (error := startup.error) is not None:
@@ -157,25 +163,14 @@ class Handle:
             state = self._new_state(services, program)
             state.replay(self._record.read_until)
             return state
-        # The caller may have assigned something meanwhile.
+        # The caller may have cut its tokens or assigned something meanwhile.
         state = self._prepared
+        if state.read > (read_until := max(self._record.read_until, self._options.prompt_length)):
+            state.go_back(read_until)
         state.assign("reasoner", self._record.reasoner)
         for _, name, value in self._record.assignments[len(state.record.assignments) :]:
             state.assign(name, value)
         return state
 
     def _new_state(self, services: Services, program: Program | None) -> RequestState:
-        options, sharing = self._options, services.sharing
-        stops = services.vocabulary.eos | options.stop_token_ids
-        named = program.named if program else frozenset()
-        token_filter = sharing.token_filter(stops, options.allowed_token_ids, named)
-        table: Table = SoloTable()
-        matcher = None
-        if program is not None:
-            matcher = GuardedMatcher(program, token_filter, services.mask_seconds, services.stats)
-            if self._history <= SHORT_HISTORY:
-                table = sharing.table_for(program, token_filter)
-            elif options.token_budget is not None:
-                table = sharing.own_table(program)
-        cursor = Cursor(token_filter, table, matcher)
-        return RequestState(services, options, self.tokens, copy(self._record), cursor)
+        return RequestState(services, self._options, self.tokens, copy(self._record), program)

@@ -5,8 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from structured_output.step.cursor import Ended
-from structured_output.step.points import Point
+from structured_output.step.guide import Guide
 from structured_output.step.record import Assignment
 
 
@@ -17,13 +16,11 @@ class Marks(NamedTuple):
     def assigned(self, assignments: Iterable[Assignment]) -> Marks:
         return self._replace(**{each.name: each.value for each in assignments})
 
-    def after_move(self, start: Point, end: Point) -> Marks:
-        """For a request whose reasoning was not known to have ended at `start`."""
-        if end.phase is not None:
-            return self._replace(reasoning_ended=False) if end.phase.thinking else self
-        if start.phase is None:
-            return self._replace(reasoning_ended=True)
-        first = end
-        while first.parent.phase is None:
-            first = first.parent
-        return self if type(first.state) is Ended else Marks(True, first.length - 1)
+    def following(self, guide: Guide) -> Marks:
+        """With what the tokens that `guide` has read show."""
+        if self.reasoning_ended or guide.reasoning is None or guide.ended_early:
+            return self
+        if guide.phase is not None:
+            return Marks(False, self.reasoning_end_token_index) if guide.phase.thinking else self
+        last = self.reasoning_end_token_index if guide.answer_start is None else guide.answer_start - 1
+        return Marks(True, last)

@@ -17,14 +17,14 @@ class Output(NamedTuple):
 
 
 def split_output(state: RequestState) -> Output:
-    options, cursor = state.options, state.cursor
+    options = state.options
     spellings, constraint = state.services.vocabulary.spellings, options.constraint
-    tokens = list(takewhile(lambda token: token not in cursor.filter.stops, state.tokens[options.start :]))
+    tokens = list(takewhile(lambda token: token not in state.filter.stops, state.tokens[options.start :]))
     gate = None if options.answer_prefix_length else state.gate()
     reasoning, answer = _split(state, tokens, gate) if gate else (b"", spellings.text(tokens))
     # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
-    if cursor.program is not None and not (options.constrain_reasoning and gate):
-        answer = cursor.answer(state.point)
+    if state.program is not None and not (options.constrain_reasoning and gate):
+        answer = spellings.text(state.guide.answer.matcher.tokens(0))
     if spellings.adds_space and (constraint is None or constraint.kind == "json"):
         answer = answer.removeprefix(b" ")
     return Output(_decoded(reasoning, state).strip(), _decoded(answer, state))

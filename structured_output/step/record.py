@@ -35,7 +35,6 @@ class Record:
     assignments: tuple[Assignment, ...] = ()
     finished_at: int | None = None
     """Set by `manager.finish`, which appends no token."""
-    steered_at: int | None = None
     failed_at: int = 0
     error: StructuredOutputError | None = None
     # These are set for a move.
@@ -48,8 +47,6 @@ class Record:
         kept = replace(self, assignments=tuple(each for each in self.assignments if each.length <= length))
         if self.finished_at is not None and self.finished_at > length:
             kept.finished_at = None
-        if self.steered_at is not None and self.steered_at > length:
-            kept.steered_at = None
         if self.failed_at > length:
             kept.failed_at, kept.error = 0, None
         return kept

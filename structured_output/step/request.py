@@ -64,7 +64,7 @@ class Request:
         self.answer_prefix_length = _count("answer_prefix_length", answer_prefix_length, 0) or 0
         if self.answer_prefix_length > len(self.prompt_token_ids):
             raise StructuredOutputError("answer_prefix_length is longer than the prompt")
-        self._handle = Handle(self.prompt_token_ids[:], Record())
+        self._handle = Handle(self.prompt_token_ids, Record())
         if constrain_reasoning or answer_prefix_length:
             self._handle.reasoning_ended = True
         self._has_rows = not (constraint is None and allowed_token_ids is None and thinking_budget is None)
@@ -94,7 +94,7 @@ class Request:
     @property
     def backend(self) -> str | None:
         """The backend that serves the constraint, once it is compiled."""
-        return program.backend.name if (program := self._program) else None
+        return program.backend if (program := self._program) else None
 
     @property
     def unenforced(self) -> list[str]:
@@ -105,18 +105,19 @@ class Request:
     def steered(self) -> bool:
         """Whether `finish_within_budget` has taken a choice away from the model."""
         state = self._handle.state
-        return state is not None and state.record.steered_at is not None
+        return state is not None and state.is_steered
 
     @property
     def _program(self) -> Program | None:
         state = self._handle.poll()
-        return state.cursor.program if state else None
+        return state.program if state else None
 
     def append_output_token_ids(self, token_ids: int | Iterable[int]) -> None:
+        tokens = self._handle.tokens
         if type(token_ids) is list and len(token_ids) == 1 and type(token_ids[0]) is int:
-            self._handle.tokens += token_ids
+            tokens += token_ids
         else:
-            self._handle.tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
+            tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
 
     def __repr__(self) -> str:
         return f"Request({self.request_id!r}, {self.constraint!r})"
@@ -159,7 +160,7 @@ def state_of(request: Request, services: Services) -> RequestState:
     handle = handle_of(request, services)
     if not request._has_rows:
         start(request, services)
-    state = handle.poll(blocking=True)
+    state = handle.poll()
     if state is None:
         problem = "is still compiling" if handle.services else "has not been passed to grammar_init"
         raise StructuredOutputError(f"request {request.request_id!r} {problem}")

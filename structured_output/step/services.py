@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import lru_cache
 from threading import RLock
 from typing import Any, NoReturn
 from weakref import WeakSet
@@ -12,7 +13,8 @@ from weakref import WeakSet
 from structured_output.compiling.compiler import Compiler
 from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
-from structured_output.step.sharing import Sharing
+from structured_output.step.answer import blank_tokens
+from structured_output.tokens.token_filter import TokenFilters
 from structured_output.tokens.vocabulary import Vocabulary
 
 
@@ -20,16 +22,18 @@ from structured_output.tokens.vocabulary import Vocabulary
 class Services:
     vocabulary: Vocabulary
     compiler: Compiler
-    sharing: Sharing
     stats: Stats
-    mask_seconds: float
     reasoner_cls: Callable[..., Any] | None
 
     def __post_init__(self) -> None:
         self.lock: Any = RLock()
-        """Held while any shared table or matcher is used."""
+        """Held while a request's state is used."""
         self.start_lock: Any = RLock()
         """Held briefly while a request starts, so that this need not wait for a step."""
+        self.filters = TokenFilters(self.vocabulary)
+        self.blank_tokens = lru_cache(maxsize=16)(blank_tokens)
+        self.states: WeakSet[Any] = WeakSet()
+        """Those of its requests, to tell them of a new `reasoner_cls`. It needs `start_lock`."""
         _alive.add(self)
 
     @property

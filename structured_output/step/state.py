@@ -1,10 +1,11 @@
-"""The state of a request that is past compiling. Only the methods of `RequestState` change it.
+"""The state of a request that is past compiling.
 
 The rules:
-- The request stands at one immutable point. Walking from it changes nothing; `_move_to` takes it further.
-- An error fails the request and leaves it where it stood. So does any other exception during a change.
+- One walker stands where the request does: its matcher, or the guide around it while reasoning, a gap or a
+  budget has a say. `rows` is the one route to a row, and `advance` the one to an accept.
+- An error fails the request and leaves it where it stood. Any other exception fails it too.
 - Its own data are its tokens and its record. All else is derived from them, and `replay` derives it again.
-- Every method needs the step's lock, unless the request shares no table and nobody else can see it yet.
+- Every method needs the step's lock, unless nobody else can see the state yet.
 """
 
 from __future__ import annotations
@@ -14,16 +15,20 @@ from copy import copy
 from math import inf
 from typing import Any, TypeVar
 
+from structured_output.backends.free import FreeMatcher
+from structured_output.backends.matcher import Matcher, Walker
+from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
 from structured_output.pacing import checkpoint
 from structured_output.step import faults
+from structured_output.step.answer import Answer
 from structured_output.step.budget import Budget
-from structured_output.step.collector import hide
-from structured_output.step.cursor import Cursor, Ended, up_to_stop
+from structured_output.step.drift import Drift
 from structured_output.step.gate import Gate, Gates
+from structured_output.step.guide import Guide
+from structured_output.step.history import History
 from structured_output.step.marks import Marks
 from structured_output.step.options import Options
-from structured_output.step.points import NOWHERE, SKIPPED, Point, Walker
 from structured_output.step.reasoning import Reasoning, needs_markers
 from structured_output.step.record import Assignment, Record
 from structured_output.step.services import Services
@@ -36,34 +41,45 @@ SHORT_HISTORY = 64
 
 class RequestState:
     def __init__(
-        self, services: Services, options: Options, tokens: list[int], record: Record, cursor: Cursor
+        self, services: Services, options: Options, tokens: History, record: Record, program: Program | None
     ) -> None:
         self.services, self.options, self.tokens, self.record = services, options, tokens, record
-        self.point = NOWHERE.then(cursor.root, options.start)
-        self.marks = Marks()
+        self.program = program
+        stops, named = (
+            services.vocabulary.eos | options.stop_token_ids,
+            program.named if program else frozenset(),
+        )
+        self.filter = services.filters.get(stops, options.allowed_token_ids, named)
         self.gates = Gates(services.vocabulary.tokenizer, options, tokens)
-        self.plain_until: float = 0
-        """Below this many tokens, drafts included, the cursor alone decides and nothing needs attention."""
-        self.reasoner_cls: Any = None
-        """The manager's, when `plain_until` was set."""
-        self._reasoning: Reasoning | None = None
-        self._follows_tokens = True
-        """False once the way to `point` is not simply that of the request's tokens."""
         self._is_counted = False
-        self._use(cursor)
+        self._start_over()
 
-    @property
-    def is_finished(self) -> bool:
-        return self.record.error is None and type(self.point.state) is Ended
+    def _start_over(self) -> None:
+        options, budget = self.options, None
+        matcher: Matcher = FreeMatcher(self.filter)
+        if self.program is not None:
+            if options.token_budget is not None:
+                budget = Budget(options.prompt_length, options.token_budget)
+            matcher = self.program.compiled.matcher(self.filter, has_budget=budget is not None)
+        answer = Answer(matcher, self.filter, self.services.blank_tokens)
+        self.guide = Guide(answer, self.filter, budget, options.needs_answer)
+        self.read = options.start
+        """How many of the request's tokens lead to where it stands."""
+        self.marks, self.drift = Marks(), Drift()
+        self.is_finished = self.is_steered = False
+        self._plain: Matcher | None = None
+        """The matcher, for as long as it is known to decide alone."""
+        self._traceable_from: float = 0
+        """Going back to fewer tokens than this takes a replay, since not only they led to where it stands."""
 
     @property
     def is_running(self) -> bool:
-        return self.record.error is None and type(self.point.state) is not Ended
+        return self.record.error is None and not self.is_finished
 
     @property
     def read_until(self) -> int:
         """How many tokens a replay must read."""
-        return self.point.length if self._follows_tokens and not self.record.error else len(self.tokens)
+        return len(self.tokens) if self.record.error or self.drift else self.read
 
     def gate(self) -> Gate | None:
         return self.gates.gate_for(self.record.reasoner, self.services.reasoner_cls)
@@ -72,308 +88,305 @@ class RequestState:
         """Calls `use` under the step's lock. If that raises, the request fails."""
         with self.services.lock:
             try:
-                result = use()
+                return use()
             except BaseException as error:
                 self.fail(error)
-                result = on_error
-            self.services.sharing.trim()
-            return result
+                return on_error
 
     def fail(self, error: BaseException, at: int | None = None) -> None:
         """A rollback to fewer than `at` tokens undoes it. An exception that is not ours is raised again."""
         ours = error if isinstance(error, StructuredOutputError) else faults.interruption(error)
+        self._plain, self.is_finished = None, False
         if self.record.error is None:
             self.record.error = ours.with_traceback(None)
             self.record.failed_at = len(self.tokens) if at is None else at
             self.count("failed")
-        self.plain_until = 0
         if ours is not error:
-            self._follows_tokens = False
+            self._traceable_from = inf
             raise error
 
     def count(self, outcome: str) -> None:
         """Records the request's first outcome."""
         if not self._is_counted:
-            self._is_counted, program = True, self.cursor.program
-            self.services.stats.requests[program.backend.name if program else "none", outcome] += 1
+            self._is_counted = True
+            self.services.stats.requests[self.program.backend if self.program else "none", outcome] += 1
 
     def assign(self, name: str, value: Any) -> None:
         if name == "reasoner":
             self.record.reasoner = value
         elif value != getattr(self.marks, name):
-            self.record.assignments += (Assignment(self.point.length, name, value),)
+            self.record.assignments += (Assignment(self.read, name, value),)
             self.marks = self.marks.assigned(self.record.assignments[-1:])
-        self.plain_until = 0
+        self.reconsider()
 
-    # Walking, which changes nothing that a caller can see
+    def reconsider(self) -> None:
+        """Has the next call choose its walker again."""
+        self._plain = None
 
-    def start_walk(self, drafts: int) -> tuple[Walker, Point]:
-        """The walker for so many tokens more, and the point to start from."""
-        reach = len(self.tokens) + drafts
-        if reach < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
-            return self.cursor, self.point
+    # Choosing the walker
+
+    def walker(self) -> Walker:
+        """For looking ahead. Rows count every appended token, whether or not `advance` has read it."""
+        if self._plain is not None:
+            return self._plain
+        if not self.is_running:
+            return FreeMatcher(self.filter, has_ended=True)
+        walker = self._choose_walker()
+        self.guide.length = len(self.tokens)
+        return walker
+
+    def _choose_walker(self) -> Walker:
+        guide = self.guide
+        self._update_phase()
+        self._catch_up()
+        guide.length = self.read
+        may_reason = guide.reasoning is not None and not self.marks.reasoning_ended
+        if may_reason or guide.budget is not None or guide.answer.is_in_gap or self.drift:
+            return guide
+        self._plain = guide.answer.matcher
+        return self._plain
+
+    def _update_phase(self) -> None:
+        """Makes the guide agree with the reasoner and the marks, which a caller may just have assigned."""
+        (has_ended, last_index), guide, phase = self.marks, self.guide, None
+        if self.options.has_rows and not has_ended and (gate := self.gate()) is not None:
+            phase = guide.phase
+            if guide.reasoning is None or guide.reasoning.gate is not gate:
+                guide.reasoning = Reasoning(gate, self.options, self.filter, guide.answer, guide.budget)
+                phase = gate.phase_after(self.read) if has_ended is None or phase else None
+            if has_ended is False and not (phase and phase.thinking):
+                phase = gate.thinking_after(self.read)
+        elif self.options.thinking_budget is not None and not has_ended:
+            raise needs_markers()
+        read = self.read
+        if phase is None and last_index is not None:
+            read = max(read, min(last_index + 1, len(self.tokens)))
+        if phase != guide.phase or read != self.read:
+            self.read, self._traceable_from, guide.phase = read, max(self._traceable_from, read), None
+            if phase is not None:
+                guide.resume_reasoning(phase)
+
+    # A step
+
+    def rows(self, draft: Any, walk: Callable[[Walker, Any], list[bytes]] | None = None) -> list[bytes]:
+        """The rows for a list of drafts, or those that `walk` finds. Raises only if it is interrupted."""
         try:
-            walker = self._walker(reach)
+            walker = self._plain or self.walker()
+            rows = walker.rows(draft) if walk is None else walk(walker, draft)
+            if all(rows):
+                return rows
+            # An empty row after a draft fails nothing yet.
+            if rows[0] or walker.row():
+                return [row or self.filter.stop_row for row in rows]
+            raise faults.dead_end(self.guide, self.options)
         except BaseException as error:
             self.fail(error)
-            walker = self.cursor
-        return walker, self.root()
+            return self.rows(draft, walk)
 
     def count_allowed(self, tokens: list[int]) -> int:
         try:
-            if (
-                len(self.tokens) + len(tokens) < self.plain_until
-                and self.reasoner_cls is self.services.reasoner_cls
-            ):
-                return self.cursor.count_allowed(self.point, tokens)
-            walker, root = self.start_walk(len(tokens))
-            return len(walker.follow(root, tokens))
-        except StructuredOutputError as error:
+            return (self._plain or self.walker()).count_allowed(tokens)
+        except BaseException as error:
             self.fail(error)
             return 0
 
-    def root(self) -> Point:
-        """Rows count every token that is appended, whether or not `advance` has read it."""
-        point, length = self.point, len(self.tokens)
-        if self.record.error is not None:
-            return point.then(Ended(self.cursor.filter), length)
-        return point if point.length == length else point.counted_as(length, point.phase)
-
-    def _walker(self, reach: int) -> Walker:
-        """Looks after the reasoning, the budget and the matcher, for a walk up to the length `reach`."""
-        if reach < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
-            return self.cursor
-        self.plain_until, self.reasoner_cls = 0, self.services.reasoner_cls
-        if not self.is_running:
-            return self.cursor
-        self._update_phase()
-        is_reasoning = self.point.phase is not None
-        if self.budget is not None and (is_reasoning or reach >= self.budget.quiet_until(self.point)):
-            self._join_table()
-        if self._reasoning is not None and is_reasoning:
-            return self._reasoning
-        until = inf if self.budget is None else self.budget.quiet_until(self.point)
-        lag_room = inf if self.cursor.matcher is None else self.cursor.matcher.keep_up(self.point)
-        if self.budget is not None and reach >= until:
-            return self.budget
-        if self._reasoning is None or self.marks.reasoning_ended:
-            self.plain_until = min(until, reach + lag_room)
-        return self.cursor
-
-    def _update_phase(self) -> None:
-        """Makes the point agree with the reasoner and the marks, which a caller may just have assigned."""
-        has_ended, last_index = self.marks
-        point, phase = self.point, None
-        if self.options.has_rows and not has_ended and (gate := self.gate()) is not None:
-            phase = point.phase
-            if self._reasoning is None or self._reasoning.gate is not gate:
-                self._follows_tokens &= self._reasoning is None and point.length == self.options.prompt_length
-                self._reasoning = Reasoning(gate, self.options, self.cursor, self.budget)
-                phase = gate.phase_after(point.length) if has_ended is None or point.phase else None
-            if has_ended is False and not (phase and phase.thinking):
-                phase = gate.thinking_after(point.length)
-        elif self.options.thinking_budget is not None and not has_ended:
-            raise needs_markers()
-        length = point.length
-        if phase is None and last_index is not None:
-            length = max(length, min(last_index + 1, len(self.tokens)))
-        if phase != point.phase or length != point.length:
-            self.point = point.then(point.state, length, phase)
-
-    def _join_table(self) -> None:
-        """Stops going solo, for a request that has company now or needs to know its place."""
-        cursor = self.cursor
-        if cursor.is_solo and cursor.program is not None:
-            table = self.services.sharing.join(cursor.program, cursor.filter)
-            self._use(Cursor(cursor.filter, table, cursor.matcher))
-            self.point = self.cursor.retrace(self.point).kept()
-
-    def _use(self, cursor: Cursor) -> None:
-        self.cursor = cursor
-        self.budget: Budget | None = None
-        if cursor.program is not None and self.options.token_budget is not None:
-            self.budget = Budget(cursor, cursor.program, self.options)
-        if self._reasoning is not None and (gate := self.gate()) is not None:
-            self._reasoning = Reasoning(gate, self.options, cursor, self.budget)
-
-    # Moving forward
-
-    def advance(self) -> bool:
+    def advance(self, end: int | None = None) -> bool:
         """Reads the tokens that were appended since the last call."""
-        point, tokens = self.point, self.tokens
-        if len(tokens) < self.plain_until and self.reasoner_cls is self.services.reasoner_cls:
-            # A fast case: the table knows that the tokens are allowed.
-            has_news = self.cursor.is_solo
-            for token in tokens[point.length :]:
-                state = point.state.next.get(token)
-                if state is None:
-                    state, has_news = self.cursor.known_next(point.state, token), True
-                    if state is None:
-                        break
-                point = Point(state, point, token, point.depth + 1, point.length + 1)
-                hide(point)
-            else:
-                self.point = point
-                if has_news:
-                    self.cursor.table.stand_at(point.state)
-                    self.services.sharing.trim()
-                return True
         try:
-            self._read(len(tokens))
+            if self._plain is not None or self.is_running:
+                walker = self._plain or self._choose_walker()
+                tokens = self.tokens[self.read : end]
+                taken = walker.accept(tokens)
+                self.read += taken
+                if walker is not self._plain or taken < len(tokens) or walker.has_ended:
+                    self._conclude(walker, tokens, taken)
         except BaseException as error:
             self.fail(error)
-        self.services.sharing.trim()
         return self.record.error is None
 
     def read_reasoning(self) -> bool:
         """Reads new tokens only as far as the reasoning goes, and says whether the answer has begun."""
-        self._walker(len(self.tokens))
-        if not self.is_running or self._reasoning is None:
+        guide = self.guide
+        if not self.is_running or self._plain is not None or self._choose_walker() is not guide:
             return True
-        points, end = self._reasoning.follow_reasoning(self.point, self.tokens[self.point.length :])
-        self._note_steering(points)
-        self._move_to(end)
-        if end.phase is not None and end.length < len(self.tokens):
-            self._refuse_next_token()
-        return self.is_running and end.phase is None
+        tokens = self.tokens[self.read :] if guide.phase is not None else []
+        taken = guide.accept_reasoning(tokens)
+        self.read += taken
+        if tokens:
+            self._conclude(guide, tokens[:taken] if guide.phase is None else tokens, taken)
+        self.marks = self.marks.following(guide)
+        return self.is_running and guide.phase is None
 
-    def accept(self, tokens: list[int]) -> bool:
-        """Gives the grammar all of `tokens` or none, whether or not they were appended."""
-        start = self.point
-        if self.is_running and tokens:
-            points = up_to_stop(self.cursor.follow(start, tokens))
-            if not points or (len(points) < len(tokens) and type(points[-1].state) is not Ended):
-                return False
-            self._follows_tokens = False
-            self._move_to(points[-1].counted_as(start.length, start.phase))
-        return self.record.error is None
+    def _conclude(self, walker: Walker, tokens: list[int], taken: int) -> None:
+        """What follows when `walker` has just read `taken` of `tokens`."""
+        guide = self.guide
+        if self.drift and taken:
+            self._traceable_from = inf
+        if walker.has_ended:
+            # Tokens after the end are ignored. An answer that began wrongly ends at a token that is no stop.
+            stops = sum(token in self.filter.stops for token in tokens[:taken])
+            ignored = stops if guide.error and guide.error.kind == "refused" else stops - 1
+            walker.rollback(ignored)
+            self.read -= ignored
+            self.marks, self.is_steered = self.marks.following(guide), guide.is_steered
+            if not self._end(tokens[taken - ignored - 1], self.read):
+                walker.rollback(1)
+                self.read -= 1
+            return
+        self.marks, self.is_steered = self.marks.following(guide), guide.is_steered
+        if taken < len(tokens):
+            self.fail(
+                faults.refusal(guide, tokens[taken], self.read, self.filter, self.options), self.read + 1
+            )
+        elif walker is guide and guide.budget is not None and guide.phase is None:
+            guide.budget.check(guide.answer, self.read)
+
+    def _end(self, stop: int | None, length: int) -> bool:
+        """Finishes the request, or fails it if its answer is missing or does not pass the final check."""
+        error = self.guide.error or faults.invalid_output(self.program, self.guide, self.filter, stop)
+        self._plain, self.is_finished = None, error is None
+        if error is None:
+            self.count("finished")
+        else:
+            self.fail(error, length)
+        return error is None
 
     def finish(self, length: int) -> bool:
         """Ends the output as a stop token would, if it is complete after `length` tokens."""
-        walker = self._walker(length)
         if not self.is_running:
             return self.is_finished
-        unread = self.tokens[self.point.length : length] if self._follows_tokens else []
-        points = up_to_stop(walker.follow(self.point, unread))
-        point: Point | None = points[-1] if points else self.point
-        if point and type(point.state) is Ended:
-            return self.advance()
-        if point and point.phase is not None and self._reasoning and self.options.needs_answer:
-            point = self._reasoning.skip(point)
-        matcher = self.cursor.matcher
-        if point is None or len(points) < len(unread) or (matcher and not matcher.is_complete(point)):
+        self._choose_walker()
+        guide, unread = self.guide, self.drift.unseen(self.tokens[self.read : length])
+        if unread is None:
             return False
-        self.record.finished_at = length
-        self._move_to(Point(Ended(self.cursor.filter), point, SKIPPED, point.depth + 1, point.length))
-        return self.is_finished
+        taken = guide.accept(unread)
+        if guide.has_ended:
+            guide.rollback(taken)
+            return self.advance()
+        has_answer = guide.skip_reasoning() if self.options.needs_answer else True
+        if taken < len(unread) or not has_answer or not guide.answer.matcher.is_complete():
+            guide.rollback(taken + self.options.needs_answer)
+            return False
+        self.read += taken
+        self.record.finished_at, self.marks = length, self.marks.following(guide)
+        return self._end(None, length)
 
-    def _read(self, end: int) -> None:
-        walker = self._walker(end)
-        if self.is_running:
-            points = up_to_stop(walker.follow(self.point, self.tokens[self.point.length : end]))
-            if walker is not self.cursor:
-                self._note_steering(points)
-            self._move_to(points[-1] if points else self.point)
-        if self.record.error is not None:
-            return
-        if self.point.length >= end:
-            if self.budget is not None and walker is not self.cursor:
-                self.budget.check(self.point)
-        elif self.is_finished:
-            self.point = self.point.then(self.point.state, end)
-        else:
-            self._refuse_next_token()
+    # The lower layer, which moves the grammar and leaves the output to its caller
 
-    def _refuse_next_token(self) -> None:
-        point = self.point
-        self.fail(
-            faults.refusal(self.cursor, point, self.tokens[point.length], self.options), point.length + 1
-        )
-
-    def _move_to(self, point: Point) -> None:
-        if type(point.state) is Ended:
-            error = point.state.error or faults.invalid_output(self.cursor, point)
-            if error is None:
-                self.count("finished")
-            else:
-                self.fail(error, point.length)
-                point = point.parent if point.length > point.parent.length else self.point
-        if self._reasoning is not None and not self.marks.reasoning_ended:
-            self.marks = self.marks.after_move(self.point, point)
-        self.point = point.kept()
-        self.cursor.table.stand_at(point.state)
-
-    def _note_steering(self, points: list[Point]) -> None:
-        steerer = self._reasoning or self.budget
-        if self.budget is not None and steerer is not None and self.record.steered_at is None:
-            steered = (point.length for point in points if steerer.narrows(point.before_token()))
-            self.record.steered_at = next(steered, None)
-
-    # Going back, and starting over
+    def accept(self, tokens: list[int]) -> bool:
+        """Gives the grammar all of `tokens` or none, whether or not they were appended."""
+        if not (self.is_running and tokens):
+            return self.record.error is None
+        answer = self.guide.answer
+        stop = next((at for at, token in enumerate(tokens) if token in self.filter.stops), len(tokens))
+        tokens = tokens[: stop + 1]
+        if (taken := answer.accept(tokens)) < len(tokens):
+            answer.rollback(taken)
+            return False
+        if answer.has_ended and not self._end(tokens[-1], len(self.tokens)):
+            answer.rollback(taken)
+            return False
+        self.drift.accept(tokens)
+        self._catch_up()
+        if self.drift:
+            self._plain = None
+        return True
 
     def take_back(self, count: int) -> None:
         """Takes back so many tokens of the answer from the grammar alone."""
-        if count and self.record.error is None:
-            point = self.point
-            while point.depth > self.point.depth - count:
-                point = point.parent
-            self._follows_tokens, self.plain_until, self.record.finished_at = False, 0, None
-            self.point = point.counted_as(self.point.length, self.point.phase)
+        if not count or self.record.error is not None:
+            return
+        if self.record.finished_at is not None:
+            self.record.finished_at, count = None, count - 1
+        count = self.drift.take_back(count)
+        self.guide.answer.rollback(count)
+        self._plain, self.is_finished = None, self.guide.has_ended
+        if self.read - self.drift.withdrawn < max(self.guide.guided_until, self.options.prompt_length):
+            self._traceable_from = inf
 
-    def cut_at(self, length: int) -> None:
-        """Takes back all tokens past `length`, and all that they led to."""
+    def _catch_up(self) -> None:
+        """Counts as read the tokens that the grammar was given, and that the output now has too."""
+        if not self.drift:
+            return
+        has_reasoner = self.record.reasoner is not None or self.services.reasoner_cls is not None
+        if self.guide.phase is not None:
+            self._traceable_from = inf
+        elif self.marks.reasoning_ended or self.guide.reasoning is not None or not has_reasoner:
+            self.read += self.drift.catch_up(self.tokens, self.read)
+
+    # Going back, and starting over
+
+    def go_back(self, length: int) -> None:
+        """Takes back all that the tokens past `length` led to."""
         record, read_until = self.record.cut_at(length), min(self.read_until, length)
-        needs_replay = not self._follows_tokens or record.assignments != self.record.assignments
-        self.record, self.plain_until = record, 0
-        del self.tokens[length:]
-        if needs_replay and record.error is None:
+        needs_replay = length < self._traceable_from or record.assignments != self.record.assignments
+        self.record, self._plain, guide = record, None, self.guide
+        if needs_replay:
+            self._start_over()
             self.replay(read_until)
-        elif self.point.length > length or record.finished_at is None:
-            self.point = self.point.back_at(length, keeps_end=record.finished_at is not None)
-            if self.point.phase is not None:
+            return
+        if had_drifted := bool(self.drift):
+            guide.answer.rollback(len(self.drift.ahead))
+            self.read -= self.drift.withdrawn
+            self.drift.clear()
+        if length < self.read:
+            guide.length, self.read = self.read, length
+            guide.go_back(length)
+            if guide.phase is not None:
                 self.marks = Marks().assigned(record.assignments)
-                if length > self.options.prompt_length and not self.marks.reasoning_ended:
-                    self.marks = self.marks.after_move(self.point, self.point)
+                if length > self.options.prompt_length:
+                    self.marks = self.marks.following(guide)
+        self.is_finished = record.error is None and (guide.has_ended or record.finished_at is not None)
+        self.is_steered = guide.is_steered
+        if had_drifted and self.read < length:
+            self.advance(length)
+
+    def follow_cut(self, length: int) -> None:
+        """As `go_back`, for a caller who edits the tokens. On the lower layer it may roll back as well."""
+        depth, drift = self.guide.answer.depth, self.drift
+        self.go_back(length)
+        if drift.is_used:
+            self.drift.is_used = True
+            self.drift.cut_early = drift.cut_early + max(depth - self.guide.answer.depth, 0)
 
     def replay(self, end: int) -> None:
-        """Starts over, and goes through the request's first `end` tokens and its record."""
+        """From the start, goes through the request's first `end` tokens and its record."""
         record, prompt_length = self.record, self.options.prompt_length
-        self._reasoning, self._follows_tokens, self.plain_until, self.marks = None, True, 0, Marks()
-        self.point = NOWHERE.then(self.cursor.root, self.options.start)
         error, failed_at, record.error = record.error, record.failed_at, None
         try:
             for each in record.assignments:
                 self._read_in_pieces(min(each.length, end) if each.length > prompt_length else 0)
-                self.marks, self.plain_until = self.marks.assigned([each]), 0
+                self.marks, self._plain = self.marks.assigned([each]), None
             if record.finished_at is not None:
                 self._read_in_pieces(record.finished_at)
                 self.finish(record.finished_at)
             self._read_in_pieces(max(end, prompt_length))
-            if self.budget is not None and self._walker(self.point.length) is not self.cursor:
-                self.budget.check(self.point)
+            if (budget := self.guide.budget) is not None and self.is_running:
+                self._choose_walker()
+                if self.guide.phase is None:
+                    budget.check(self.guide.answer, self.read)
         except StructuredOutputError as fault:
-            self.fail(fault, max(self.point.length, prompt_length))
+            self.fail(fault, max(self.read, prompt_length))
         if error is not None:
-            record.error, record.failed_at, self.plain_until = error, failed_at, 0
+            record.error, record.failed_at, self._plain, self.is_finished = error, failed_at, None, False
 
     def _read_in_pieces(self, end: int) -> None:
-        while self.point.length < end and self.record.error is None:
+        while self.read < min(end, len(self.tokens)) and self.is_running:
             checkpoint()
-            piece_end = min(self.point.length + SHORT_HISTORY, end)
-            if self.point.length >= self.options.prompt_length:
-                self._read(piece_end)
+            piece_end = min(self.read + SHORT_HISTORY, end)
+            if self.read >= self.options.prompt_length:
+                self.advance(piece_end)
                 continue
-            piece_end = min(piece_end, self.options.prompt_length)
-            points = self.cursor.follow(self.point, self.tokens[self.point.length : piece_end])
-            self._move_to(points[-1] if points else self.point)
-            if self.point.length < piece_end and self.record.error is None:
-                self._refuse_next_token()
+            # The budget has no say in the part of the answer that the prompt holds.
+            tokens = self.tokens[self.read : min(piece_end, self.options.prompt_length)]
+            taken = self.guide.answer.accept(tokens)
+            self.read += taken
+            self._conclude(self.guide.answer, tokens, taken)
 
-    def fork(self, tokens: list[int]) -> RequestState:
-        """An independent state at the same point. `tokens` is a copy of the request's."""
-        if self.services.sharing.is_on and self.point.depth <= SHORT_HISTORY:
-            self._join_table()
-        twin, cursor = copy(self), self.cursor
-        twin.tokens, twin.record, twin.gates = tokens, copy(self.record), self.gates.over(tokens)
-        twin._use(Cursor(cursor.filter, cursor.table, cursor.matcher and cursor.matcher.copy()))
+    def fork(self, tokens: History) -> RequestState:
+        """An independent state at the same place. `tokens` is a copy of the request's."""
+        twin = copy(self)
+        twin.tokens, twin.record, twin.drift = tokens, copy(self.record), self.drift.copy()
+        twin.gates, twin._plain = self.gates.over(tokens), None
+        twin.guide = self.guide.copy(twin.gates.latest)
         return twin

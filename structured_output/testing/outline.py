@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from structured_output.backends.interface import Fitted, Rules
+from structured_output.backends.interface import Rules
+from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.constraint import Constraint
 from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules
 from structured_output.constraints.json_text import parse_json
@@ -13,9 +14,7 @@ from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reading import read_tag
-from structured_output.language.members import Layout, Members
 from structured_output.language.rules import Rule, settle
-from structured_output.language.terms import Term
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import Vocabulary
 
@@ -30,21 +29,6 @@ class Outline:
     """The rules in a structural tag that stand for one JSON value."""
 
 
-class IdealEngine:
-    """The abilities of an engine that can take anything."""
-
-    name = "guidance"
-
-    def can_match(self, term: Term) -> bool:
-        return True
-
-    def tells_apart(self, repeated: Term, last: Term) -> bool:
-        return True
-
-    def fit_members(self, layout: Layout) -> Fitted:
-        return Fitted(Members(layout), is_counted=True)
-
-
 def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None:
     """None for a constraint that only an engine can read."""
     if constraint.kind == "grammar" and is_gbnf(constraint.source):
@@ -55,7 +39,7 @@ def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None
         schemas = _NotingReader(style_of(constraint))
         source = read_tag(parse_json(constraint.source, "structural tag", LIMITS), schemas, vocabulary).source
         return Outline(source.root, values=schemas.values) if isinstance(source, Rules) else None
-    source = read_constraint(constraint, IdealEngine(), vocabulary, LIMITS).source
+    source = read_constraint(constraint, NativeAbilities(), vocabulary, LIMITS).source
     return Outline(source.root) if isinstance(source, Rules) else None
 
 
@@ -71,7 +55,7 @@ def style_of(constraint: Constraint) -> Style:
 
 class _NotingReader(SchemaReader):
     def __init__(self, style: Style) -> None:
-        super().__init__(style, IdealEngine(), LIMITS, strict=False)
+        super().__init__(style, NativeAbilities(), LIMITS, strict=False)
         self.values: dict[Rule, tuple[Node, Style]] = {}
 
     def json_value(self, schema: Node, style: Style) -> Rule:

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import re
 import reprlib
-from collections.abc import Callable, Iterable
-from functools import cached_property, lru_cache, partial
+from collections.abc import Iterable
+from functools import cached_property
 from hashlib import sha256
 from numbers import Integral
 from operator import index
@@ -14,11 +13,11 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoners.spellings import Spellings, encode, spellings_of
+from reasoners.spellings import encode, spellings_of
 from structured_output.errors import StructuredOutputError
-from structured_output.tokens.trie import Trie
 
 Words = NDArray[np.uint32]
+NO_TOKEN = -1
 _WHITESPACE = b" \n\r\t"
 
 
@@ -28,7 +27,7 @@ class Indents(NamedTuple):
     tokens: NDArray[np.intp]
     widths: NDArray[np.intp]
     rests: NDArray[np.intp]
-    """That other token, or -1."""
+    """That other token, or NO_TOKEN."""
     longest: int
 
 
@@ -61,26 +60,20 @@ class Vocabulary:
         self.check_ids(self.eos, "eos_token_ids")
         if not self.eos:
             raise StructuredOutputError("unusable tokenizer: it has no EOS token, so pass eos_token_ids")
-        self.texts: list[str | None] = [
-            None if token in self.special else _decoded(text) for token, text in enumerate(self.tokens)
-        ]
-        """Each token as text; None if it is special, empty or not whole characters."""
         self.text_words: Words = self.pack(
             t for t, text in enumerate(self.tokens) if text and t not in self.special
         )
         self.everything: bytes = b"\xff" * (4 * self.words)
+        """The row of a request that nothing constrains."""
+        self.every_token: bytes = self.pack(range(self.size)).tobytes()
+        """Where any token is banned, so are the ids past the tokenizer's."""
         self.nothing: bytes = bytes(4 * self.words)
-        self.token_count: Callable[[bytes], int] = lru_cache(maxsize=4096)(
-            partial(_token_count, self.spellings)
-        )
-        """How many tokens spell some bytes."""
-        self._runs: dict[tuple[tuple[int, int], ...], int] = {}
 
     def build_tables(self) -> None:
         """Builds now what a step would otherwise have to wait for."""
-        _ = self.first_bytes, self.trie, self.indents, self.fingerprint, self._longest_text
+        _ = self.first_bytes, self.indents, self.fingerprint
         self.spellings.starting_with(b"\xff")
-        self.token_count(b"tables")
+        self.spellings.spell(b"tables")
 
     def check_ids(self, ids: frozenset[int], name: str, bound: int | None = None) -> None:
         if ids and max(ids) >= (bound or self.size):
@@ -115,46 +108,25 @@ class Vocabulary:
         joined = "\0".join(texts).encode(errors="replace")
         return frozenset(token for token in self.special if self.tokens[token] in joined)
 
-    def longest_run(self, ranges: tuple[tuple[int, int], ...] | None) -> int:
-        """A bound on how many characters in a row, from `ranges` if given, one token can touch."""
-        if ranges is None or ranges[-1][1] >= 0x80:
-            return self._longest_text
-        if ranges not in self._runs:
-            members = b"".join(b"\\x%02x-\\x%02x" % pair for pair in ranges)
-            self._runs[ranges] = max(map(len, re.findall(b"[%s]+" % members, self._all_bytes)), default=0)
-        return self._runs[ranges]
-
     @cached_property
     def fingerprint(self) -> bytes:
         """Equal for tokenizers that spell every id alike."""
-        return sha256(self._all_bytes + repr(sorted(self.special)).encode()).digest()
-
-    @cached_property
-    def _all_bytes(self) -> bytes:
-        return b"\xff".join(self.tokens)
-
-    @cached_property
-    def _longest_text(self) -> int:
-        return max(len(text.decode(errors="replace")) for text in self.tokens)
+        return sha256(b"\xff".join(self.tokens) + repr(sorted(self.special)).encode()).digest()
 
     @cached_property
     def first_bytes(self) -> NDArray[np.uint8]:
         return np.frombuffer(b"".join(text[:1] or b"\0" for text in self.tokens), dtype=np.uint8)
 
     @cached_property
-    def trie(self) -> Trie:
-        return Trie(self.tokens + [b""] * (self.width - self.size), self.special)
-
-    @cached_property
     def is_word(self) -> NDArray[np.bool_]:
-        return np.array([bool(text and text.removeprefix(" ").isalnum()) for text in self.texts])
+        return np.array([text.decode(errors="replace").removeprefix(" ").isalnum() for text in self.tokens])
 
     @cached_property
     def indents(self) -> Indents:
         found = []
         for token, text in enumerate(self.tokens):
             rest = text.lstrip(_WHITESPACE)
-            rest_token = self.spellings.ids.get(rest, self.size) if rest else -1
+            rest_token = self.spellings.ids.get(rest, self.size) if rest else NO_TOKEN
             if rest != text and rest_token < self.size:
                 found.append((token, len(text) - len(rest), rest_token))
         tokens, widths, rests = np.array(found, dtype=np.intp).reshape(-1, 3).T.copy()
@@ -202,14 +174,3 @@ def edited(row: bytes, add: Iterable[int] = (), remove: Iterable[int] = ()) -> b
     for token in remove:
         bits[token >> 3] &= ~(1 << (token & 7))
     return bytes(bits)
-
-
-def _token_count(spellings: Spellings, text: bytes) -> int:
-    return len(spellings.spell(text))
-
-
-def _decoded(text: bytes) -> str | None:
-    try:
-        return text.decode() or None
-    except UnicodeDecodeError:
-        return None

@@ -11,11 +11,11 @@ from transformers import AutoTokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.backends.guidance import backend as guidance
-from structured_output.backends.xgrammar.backend import XgrammarBackend
+from structured_output.backends.xgrammar.backend import Xgrammar
 from structured_output.compiling import workers
-from structured_output.compiling.program import build_program
+from structured_output.compiling.program import Builder
 
-ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": XgrammarBackend._compile}
+ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": Xgrammar._compile}
 
 
 def slow_in_python(salt=0):
@@ -64,6 +64,6 @@ if __name__ == "__main__":
     requests.append(Request("r", [0], slow_in_python()))
     for request in requests[1:]:
         left_open.grammar_init(request)
-    until(lambda: is_running(build_program))
+    until(lambda: is_running(Builder.build))
     workers._EXIT_SECONDS = 0  # A fast machine could finish the compile within the wait.
     lingerer = _Lingerer()

@@ -14,7 +14,7 @@ from structured_output import (
     StructuredOutputError,
     StructuredOutputManager,
 )
-from structured_output.compiling.program import build_program
+from structured_output.compiling.program import Builder
 from tests.children import run_module
 from tests.compiling.slow_grammars import is_running, slow_in_python, until
 from tests.harness import EOS, PERSON, accepts, allowed, feed, fresh_row, rows, start
@@ -33,7 +33,7 @@ def own(gpt2, capfd):
 def compiling(manager):
     request = Request("slow", [0], slow_in_python())
     manager.grammar_init(request)
-    until(lambda: is_running(build_program))
+    until(lambda: is_running(Builder.build))
     return request
 
 
@@ -69,13 +69,13 @@ def test_a_compile_goes_on_until_its_last_request_is_released(own):
     assert "released" in str(first.error)
     assert own.status(second) is Status.COMPILING
     own.release(second)
-    until(lambda: not is_running(build_program))
+    until(lambda: not is_running(Builder.build))
     assert (own.stats().compiles, own.stats().requests_released) == (0, 2)
 
 
 def test_dropping_a_request_cancels_its_compile(own):
     compiling(own)
-    until(lambda: not is_running(build_program))
+    until(lambda: not is_running(Builder.build))
     assert own.stats().compiles == 0
 
 
@@ -98,7 +98,7 @@ def test_a_request_fails_at_its_deadline(gpt2):
         assert "compile_seconds=0.05" in str(request.error)
         assert built.masks([request]).failed == ["r"]
         assert allowed(built, request) == {EOS}
-        until(lambda: not is_running(build_program))
+        until(lambda: not is_running(Builder.build))
 
 
 def test_a_synchronous_manager_is_ready_at_once_and_ignores_clocks(gpt2):

@@ -9,11 +9,8 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status, StructuredOutputManager
-from structured_output.language.endings import endings
 from structured_output.testing import random_token
-from structured_output.tokens.alike import stand_ins
-from structured_output.tokens.places import place_after
-from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start, state_of
+from tests.harness import EOS, PERSON, allowed, feed, ids_in, rows, start
 from tests.random_schemas import realistic_schema
 
 
@@ -125,27 +122,15 @@ def test_tokens_that_open_many_levels_leave_room_to_close_them(auto, gpt2, level
     assert auto.status(request) is Status.FINISHED
 
 
-@pytest.mark.parametrize("written", ["", '{"', '{"ab":"x', '{"é":"a', '{"kana":"'])
-def test_a_token_has_the_endings_of_its_stand_in(auto, written):
-    properties = {"ab": {"maxLength": 6}, "é": {"pattern": "^[a-m]+x"}, "kana": {"pattern": "^[ぁ-ん€]+$"}}
-    request = budgeted(auto, {"properties": properties}, 20)
-    feed(auto, request, written)
-    vocabulary, place = auto._vocabulary, state_of(request).point.state.place
-
-    def endings_after(token):
-        after = place_after(place, token, vocabulary)
-        return after and set(endings(*after))
-
-    like = stand_ins(place[0], vocabulary.trie).tolist()
-    tokens = [token for token in range(EOS) if token % 29 == 0 or not vocabulary.texts[token]]
-    assert [endings_after(like[token]) for token in tokens] == [endings_after(token) for token in tokens]
-    assert len({like[token] for token in allowed(auto, request)}) < 300
-
-
-def test_a_left_recursive_grammar_is_expanded_once(auto):
-    request = budgeted(auto, Constraint(grammar='root ::= root "+" n | n\nn ::= [0-9]+'), 20)
-    assert allowed(auto, request)
-    assert state_of(request).cursor.table._bottom.size < 100_000
+@pytest.mark.parametrize(
+    "grammar",
+    ['root ::= root "+" n | n\nn ::= [0-9]+', 'root ::= root root | "(" root ")" | one\none ::= root | "x"'],
+)
+def test_left_recursive_and_ambiguous_grammars_end_within_the_budget(auto, grammar):
+    constraint, rng = Constraint(grammar=grammar), random.Random(0)
+    for _ in range(5):
+        text = babble(auto, budgeted(auto, constraint, 12), rng)
+        assert constraint.parse(text) == text
 
 
 def test_a_budget_does_not_force_the_shorter_answer(auto, gpt2):

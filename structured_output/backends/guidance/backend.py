@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cached_property, partial
-from itertools import accumulate
 
 import llguidance
 import numpy as np
-from llguidance import LLExecutor, LLMatcher, LLTokenizer
+from llguidance import LLMatcher, LLTokenizer
 
 from structured_output.backends.guidance.footprint import Footprint
 from structured_output.backends.guidance.source import GuidanceAbilities, lark_for
@@ -16,7 +15,6 @@ from structured_output.backends.interface import (
     DeadEndError,
     EngineError,
     Lark,
-    Rules,
     Source,
     engine_width,
 )
@@ -35,63 +33,56 @@ _LIMITS = llguidance.LLParserLimits(
     verbose_errors=False,
 )
 _SLOW_SOURCE = 20_000
-_MIN_BATCH = 4
-_MIN_CONSUME_BATCH = 16
 
 
-class GuidanceMatcher:
-    __slots__ = ("_footprint", "_masked_depth", "_start", "_tokens", "native")
+class GuidanceParser:
+    __slots__ = ("_footprint", "_masked_depth", "_matcher", "_start", "_tokens")
 
-    def __init__(self, native: LLMatcher, start: LLMatcher, footprint: Footprint) -> None:
-        self.native = native
-        self._start, self._footprint = start, footprint
+    def __init__(self, matcher: LLMatcher, start: LLMatcher, footprint: Footprint) -> None:
+        self._matcher, self._start, self._footprint = matcher, start, footprint
         self._tokens: list[int] = []
         self._masked_depth = 0
 
     def consume(self, tokens: list[int]) -> None:
-        if not self.for_consuming(tokens).consume_tokens(tokens):
-            raise self.error()
+        if self._masked_depth > len(self._tokens):
+            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
+            self.mask()
+        self._tokens += tokens
+        self._footprint.grow(len(tokens))
+        if not self._matcher.consume_tokens(tokens):
+            raise self._error()
 
     def rollback(self, count: int) -> None:
         del self._tokens[-count:]
-        if not self.native.rollback(count):
+        if not self._matcher.rollback(count):
             # A Lark grammar with `stop=` or `max_tokens=` cannot roll back.
-            self.native = self._start.deep_copy()
-            self.native.consume_tokens(self._tokens)
+            self._matcher = self._start.deep_copy()
+            self._matcher.consume_tokens(self._tokens)
             self._masked_depth = 0
 
-    def count_allowed(self, tokens: list[int]) -> int:
-        count = self.native.validate_tokens(tokens)
-        if count < len(tokens) and self.native.is_error():
-            raise self.error()
-        return count
+    def allows(self, token: int) -> bool:
+        count = self._matcher.validate_tokens([token])
+        if self._matcher.is_error():
+            raise self._error()
+        return count == 1
+
+    def mask(self) -> Words:
+        self._masked_depth = len(self._tokens)
+        mask = self._matcher.compute_bitmask()
+        if self._matcher.is_error():  # Its masks then look like a normal end.
+            raise self._error()
+        return np.frombuffer(mask, dtype=np.uint32)
 
     def is_complete(self) -> bool:
-        return self.native.is_accepting()
+        return self._matcher.is_accepting()
 
-    def is_sound(self) -> bool:
-        return not self.native.is_error()
-
-    def copy(self) -> GuidanceMatcher:
-        twin = GuidanceMatcher(self.native.deep_copy(), self._start, self._footprint)
+    def copy(self) -> GuidanceParser:
+        twin = GuidanceParser(self._matcher.deep_copy(), self._start, self._footprint)
         twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
         return twin
 
-    def for_consuming(self, tokens: list[int]) -> LLMatcher:
-        if self._masked_depth > len(self._tokens):
-            # A rolled-back mask stays cached under a key that another path can reach. Replace it.
-            self.for_masking().compute_bitmask()
-        self._tokens += tokens
-        if self._footprint.room:
-            self._footprint.grow(len(tokens))
-        return self.native
-
-    def for_masking(self) -> LLMatcher:
-        self._masked_depth = len(self._tokens)
-        return self.native
-
-    def error(self) -> EngineError:
-        message = self.native.get_error()
+    def _error(self) -> EngineError:
+        message = self._matcher.get_error()
         if "NoExtension" in message:
             return DeadEndError("the grammar has reached a dead end: no token can come next")
         # Past its first words, the message may quote the output.
@@ -99,8 +90,8 @@ class GuidanceMatcher:
 
 
 class GuidanceGrammar:
-    def __init__(self, build: Callable[[], LLMatcher], footprint: Footprint, has_cheap_masks: bool) -> None:
-        self._build, self._footprint, self.has_cheap_masks = build, footprint, has_cheap_masks
+    def __init__(self, build: Callable[[], LLMatcher], footprint: Footprint) -> None:
+        self._build, self._footprint = build, footprint
         self._start = build()
 
     @property
@@ -110,21 +101,19 @@ class GuidanceGrammar:
     def watch_size(self, on_growth: Callable[[], None]) -> None:
         self._footprint.on_growth = on_growth
 
-    def matcher(self, *, isolated: bool = False) -> GuidanceMatcher:
+    def parser(self, *, isolated: bool) -> GuidanceParser:
         if not isolated:
-            return GuidanceMatcher(self._start.deep_copy(), self._start, self._footprint)
+            return GuidanceParser(self._start.deep_copy(), self._start, self._footprint)
         # Copies share one lexer, and a limit reached in it breaks them all, later copies too.
         self._start, own = self._build(), self._build()
-        return GuidanceMatcher(own.deep_copy(), own, self._footprint)
+        return GuidanceParser(own.deep_copy(), own, self._footprint)
 
 
-class GuidanceBackend:
-    name = "guidance"
+class Guidance:
+    abilities = GuidanceAbilities()
 
-    def __init__(self, vocabulary: Vocabulary, threads: int) -> None:
+    def __init__(self, vocabulary: Vocabulary) -> None:
         self._vocabulary = vocabulary
-        self._words = (engine_width(vocabulary) + 31) // 32
-        self._threads = threads
         self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
 
     @cached_property
@@ -132,62 +121,13 @@ class GuidanceBackend:
         checkpoint(slow=True)
         return _tokenizer(self._vocabulary, frozenset())
 
-    @cached_property
-    def _executor(self) -> LLExecutor:
-        return LLExecutor(self._threads)
-
-    def stop_threads(self) -> None:
-        vars(self).pop("_executor", None)
-
-    def abilities(self, *, last_resort: bool) -> GuidanceAbilities:
-        return GuidanceAbilities()
-
-    def compile(self, source: Source, *, spells_special: bool, last_resort: bool) -> GuidanceGrammar:
-        text, terms = lark_for(source, last_resort=last_resort)
-        # Free text and broad regexes cost a pass over the vocabulary; JSON strings do not.
-        is_cheap = isinstance(source, Rules) and source.is_json
+    def compile(self, source: Source, *, spells_special: bool) -> GuidanceGrammar:
+        text, terms = lark_for(source)
         # A Lark grammar has a syntax of its own for special tokens.
         is_spelled = spells_special and not isinstance(source, Lark)
         tokenizer = self._spelling_tokenizer if is_spelled else self._tokenizer
         checkpoint(slow=len(text) > _SLOW_SOURCE)
-        return GuidanceGrammar(
-            partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), Footprint(text, terms), is_cheap
-        )
-
-    def consume(self, matchers: Sequence[GuidanceMatcher], tokens: Sequence[list[int]]) -> None:
-        singles = []
-        for matcher, own in zip(matchers, tokens, strict=True):
-            if len(own) == 1 and len(matchers) >= _MIN_CONSUME_BATCH:
-                singles.append((matcher.for_consuming(own), own[0]))
-            elif own:
-                matcher.consume(own)
-        if singles:
-            self._executor.consume_token_par(singles)
-
-    def fill(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
-        return self._fill_windows(matchers, drafts) if any(drafts) else self._fill_roots(matchers)
-
-    def _fill_roots(self, matchers: Sequence[GuidanceMatcher]) -> Words:
-        rows = np.empty((len(matchers), self._words), dtype=np.uint32)
-        address, size = rows.ctypes.data, 4 * self._words
-        if len(matchers) >= _MIN_BATCH:
-            jobs = [(matcher.for_masking(), index) for index, matcher in enumerate(matchers)]
-            self._executor.unsafe_compute_mask_ptr(jobs, address, size, len(jobs))
-        else:
-            for index, matcher in enumerate(matchers):
-                matcher.for_masking().unsafe_compute_mask_ptr(address + index * size, size)
-        return rows
-
-    def _fill_windows(self, matchers: Sequence[GuidanceMatcher], drafts: Sequence[list[int]]) -> Words:
-        *firsts, count = accumulate((len(draft) + 1 for draft in drafts), initial=0)
-        rows = np.zeros((count, self._words), dtype=np.uint32)
-        buffer = rows.ctypes.data, 4 * self._words, count
-        roots = [(matcher.for_masking(), first) for matcher, first in zip(matchers, firsts, strict=True)]
-        windows = [(*root, draft) for root, draft in zip(roots, drafts, strict=True) if draft]
-        self._executor.unsafe_compute_mask_ptr_with_draft_token(windows, *buffer)
-        # This fills the windows with no draft, and replaces the cached mask that the others rolled back past.
-        self._executor.unsafe_compute_mask_ptr(roots, *buffer)
-        return rows
+        return GuidanceGrammar(partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), Footprint(text, terms))
 
 
 def _compile(tokenizer: LLTokenizer, text: str) -> LLMatcher:

@@ -10,7 +10,7 @@ from structured_output.backends.guidance.lexing import suits_greedy_lexer
 from structured_output.backends.guidance.members import fit_members
 from structured_output.backends.guidance.tail_calls import loops_for_tail_calls
 from structured_output.backends.interface import Fitted, Lark, NativeTag, Source
-from structured_output.errors import SecondBestError, UnsupportedError
+from structured_output.errors import UnsupportedError
 from structured_output.language.members import Layout
 from structured_output.language.rules import Loop, Rule, settle
 from structured_output.language.search import TooLargeError
@@ -32,15 +32,13 @@ class GuidanceAbilities:
         return fit_members(layout)
 
 
-def lark_for(source: Source, *, last_resort: bool) -> LarkText:
+def lark_for(source: Source) -> LarkText:
     if isinstance(source, NativeTag):
         raise UnsupportedError("this structural tag has token formats or Lark, which only xgrammar reads")
     if isinstance(source, Lark):
         return LarkText(source.text)
     if suits_greedy_lexer(source.root):
         return write_lark(source.root, loops_for_tail_calls(source.root))
-    if not last_resort:
-        raise SecondBestError("llguidance would have to read this grammar one character at a time")
     try:
         root = by_character(source.root)
     except TooLargeError:

@@ -9,7 +9,6 @@ from dataclasses import replace
 from math import inf
 
 from structured_output.backends.interface import Fitted
-from structured_output.errors import SecondBestError
 from structured_output.language.members import Layout, Members, Next, Symbols
 from structured_output.language.rules import Loop, Rule
 from structured_output.language.search import TooLargeError
@@ -19,7 +18,7 @@ _MAX_MOVABLE = 4
 _MAX_COUNTED_STATES = 2_000
 
 
-def fit_members(layout: Layout, *, last_resort: bool) -> Fitted:
+def fit_members(layout: Layout) -> Fitted:
     """The first that is small enough: the orders asked for, the declared ones, each key in its place."""
     ordered = replace(layout, is_ordered=True)
     for candidate, in_place in ((layout, False), (ordered, False), (ordered, True)):
@@ -28,9 +27,7 @@ def fit_members(layout: Layout, *, last_resort: bool) -> Fitted:
                 return Fitted(_Speller(candidate, in_place=in_place).rule(), is_counted=True)
             except TooLargeError:
                 pass
-        if not last_resort:
-            raise SecondBestError("xgrammar would allow fewer orders of keys")
-    return Fitted(fit_members(layout.uncounted(), last_resort=True).symbol, is_counted=False)
+    return Fitted(fit_members(layout.uncounted()).symbol, is_counted=False)
 
 
 def _count_movable(layout: Layout) -> int:

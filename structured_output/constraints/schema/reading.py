@@ -21,7 +21,6 @@ from structured_output.limits import Limits
 class SchemaReader:
     def __init__(self, style: Style, engine: Abilities, limits: Limits, *, strict: bool) -> None:
         self.style, self.engine, self.limits, self._strict = style, engine, limits, strict
-        self.schemas: list[Node] = []
         self.unenforced: list[str] = []
 
     def read(self, raw: Any, *, adds_space: bool) -> Reading:
@@ -40,13 +39,12 @@ class SchemaReader:
         settle(root)
         if root.shortest == inf:
             raise writer.unsatisfiable()
-        self.note(schema, root, writer.unenforced)
+        self.note(root, writer.unenforced)
         return root
 
-    def note(self, schema: Node, rule: Rule, unenforced: Iterable[str]) -> None:
+    def note(self, rule: Rule, unenforced: Iterable[str]) -> None:
         """Records a schema that is written as `rule`, unless it must be refused."""
         self.limits.check("max_size", rule.shortest, "the shortest output")
-        self.schemas.append(schema)
         self.unenforced += unenforced
         if self.unenforced and self._strict:
             raise StructuredOutputError(f"strict=True, and masks cannot enforce {self.some_unenforced()}")

@@ -11,8 +11,9 @@ from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.gbnf import read_gbnf
 from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
 from structured_output.constraints.grammars.lark_limits import check_lark
+from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
-from structured_output.constraints.schema.document import shorten
+from structured_output.constraints.schema.document import Document, Node, shorten
 from structured_output.constraints.tags.arguments import Arguments
 from structured_output.constraints.tags.free_text import containing, free_of, in_free_text
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, spelled_out
@@ -36,6 +37,11 @@ class SchemaPart(NamedTuple):
     style: str = "json"
     excludes: tuple[str, ...] = ()
     any_order: bool = False
+
+    def root(self, limits: Limits) -> Node:
+        raw = self.schema
+        parsed = parse_json(raw, f"schema at {self.pointer}", limits) if isinstance(raw, str) else raw
+        return Document(parsed, self.pointer).root
 
 
 SchemaReader = Callable[[SchemaPart], Symbol | Arguments]

@@ -6,9 +6,7 @@ from functools import partial
 from typing import Any
 
 from structured_output.backends.interface import NativeTag, Rules, Source
-from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.result import Reading, settled
-from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
 from structured_output.constraints.tags.checker import TagChecker
@@ -31,7 +29,7 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading
             f"masks cannot enforce {schemas.some_unenforced()}, and beside a token format "
             "or a Lark grammar the value cannot be found for a check"
         )
-    check = TagChecker(tag, schemas.schemas, vocabulary, limits).problem if schemas.unenforced else None
+    check = TagChecker(tag, vocabulary, limits).problem if schemas.unenforced else None
     source: Source
     if reader.is_native:
         parts = [(part, settled(symbol, "structural_tag", limits)) for part, symbol in reader.parts]
@@ -42,26 +40,23 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading
 
 
 def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
-    raw, style = part.schema, schemas.style
-    if isinstance(raw, str):
-        raw = parse_json(raw, f"schema at {part.pointer}", schemas.limits)
+    schema, style = part.root(schemas.limits), schemas.style
     if part.max_whitespace is not None:
         style = style._replace(max_whitespace=min(style.max_whitespace, part.max_whitespace))
     if part.any_order:
         style = style._replace(key_order="any")
-    schema = Document(raw, part.pointer).root
     if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
     options = schema, style, schemas.limits, schemas.engine, alt(map(literal, part.excludes))
     if part.style == "json":
         writer = ArgumentWriter(*options)  # It keeps the excludes out of the values that stay JSON.
         value = writer.finish(Rule([(writer.value((schema,)),)], has_distinct_terms=True))
-        schemas.note(schema, value, writer.unenforced)
+        schemas.note(value, writer.unenforced)
         return value
     writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
     if isinstance(writer, XmlWriter) and (text := writer.bare_string()) is not None:
-        schemas.note(schema, text, writer.unenforced)
+        schemas.note(text, writer.unenforced)
         return text
     arguments = writer.arguments()
-    schemas.note(schema, arguments.body, writer.unenforced)
+    schemas.note(arguments.body, writer.unenforced)
     return arguments

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections import OrderedDict
 from collections.abc import Hashable
 from threading import Lock
 from typing import NamedTuple
 
+from cachetools import LRUCache
+
 from structured_output.constraints.json_text import parse_json
-from structured_output.constraints.schema.document import Document, Node, shorten
+from structured_output.constraints.schema.document import Document, shorten
 from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.tags.gemma import GemmaWriter
 from structured_output.constraints.tags.json_values import JsonWriter
@@ -18,66 +19,64 @@ from structured_output.constraints.tools.families import Family
 from structured_output.constraints.tools.marks import term_of
 from structured_output.constraints.tools.tool_set import Tool
 from structured_output.errors import StructuredOutputError
-from structured_output.language.rules import Rule, reachable
+from structured_output.language.freezing import freeze
+from structured_output.language.rules import Frozen, Rule
 from structured_output.language.terms import literal
 
-_MAX_KEPT_RULES = 100_000
+_ENTRY_BYTES = 1_000
 
 
-class Written(NamedTuple):
-    """Several programs may hold `rule` at once, so nothing may change it, nor settle it again."""
-
-    rule: Rule
-    """The arguments, and the end of the call."""
-    schema: Node
+class _Kept(NamedTuple):
+    rules: Frozen
     unenforced: tuple[str, ...]
     size: int
 
 
-class _Recent:
-    """The tools that were written last, up to a total size."""
+class KeptTools:
+    """The frozen rules of the tools that were written last, up to a size in bytes."""
 
-    def __init__(self) -> None:
-        self._entries: OrderedDict[Hashable, Written] = OrderedDict()
-        self._size = 0
+    def __init__(self, max_bytes: int) -> None:
+        self._entries: LRUCache[Hashable, _Kept] = LRUCache(max_bytes, getsizeof=lambda kept: kept.size)
         self._lock = Lock()
 
-    def get(self, key: Hashable) -> Written | None:
+    @property
+    def size(self) -> int:
+        return int(self._entries.currsize)
+
+    def clear(self) -> None:
         with self._lock:
-            if key in self._entries:
-                self._entries.move_to_end(key)
-            return self._entries.get(key)
+            self._entries.clear()
 
-    def keep(self, key: Hashable, written: Written) -> None:
+    def written(
+        self, tool: Tool, family: Family, schemas: SchemaReader, closed: bool
+    ) -> tuple[Rule, tuple[str, ...]]:
+        key = tool, family, schemas.style, closed
         with self._lock:
-            if self._entries.setdefault(key, written) is written:
-                self._size += written.size
-            while self._size > _MAX_KEPT_RULES:
-                self._size -= self._entries.popitem(last=False)[1].size
+            kept = self._entries.get(key)
+        if kept is None:
+            rule, unenforced = _write(tool, family, schemas, closed)
+            rules = Frozen(freeze(rule), rule.shortest)
+            kept = _Kept(rules, unenforced, _ENTRY_BYTES + len(tool.schema) + rules.grammar.size)
+            with self._lock:
+                if kept.size <= self._entries.maxsize:
+                    self._entries[key] = kept
+        return kept.rules, kept.unenforced
 
 
-_recent = _Recent()
-
-
-def arguments_rule(tool: Tool, family: Family, schemas: SchemaReader, *, closed: bool) -> Rule:
-    """Any error names the tool."""
-    # What xgrammar can take depends on the attempt, and its own compile dwarfs this work.
-    is_kept = schemas.engine.name == "guidance"
-    key = tool, family, schemas.style, schemas.limits, closed, type(schemas.engine)
+def arguments_rule(
+    tool: Tool, family: Family, schemas: SchemaReader, kept: KeptTools | None, *, closed: bool
+) -> Rule:
+    """The arguments, and the end of the call. Any error names the tool."""
     try:
-        written = _recent.get(key) if is_kept else None
-        if written is None:
-            written = _write(tool, family, schemas, closed)
-            if is_kept:
-                _recent.keep(key, written)
-        schemas.note(written.schema, written.rule, written.unenforced)
+        rule, unenforced = (_write if kept is None else kept.written)(tool, family, schemas, closed)
+        schemas.note(rule, unenforced)
     except StructuredOutputError as error:
         error.args = (f"tool {shorten(tool.name)!r}: {error}",)
         raise
-    return written.rule
+    return rule
 
 
-def _write(tool: Tool, family: Family, schemas: SchemaReader, closed: bool) -> Written:
+def _write(tool: Tool, family: Family, schemas: SchemaReader, closed: bool) -> tuple[Rule, tuple[str, ...]]:
     schema = Document(parse_json(tool.schema, "schema", schemas.limits), tool.pointer).root
     options = schema, schemas.style, schemas.limits, schemas.engine, term_of(family.not_in_arguments)
     writer: JsonWriter | GemmaWriter | XmlWriter
@@ -88,4 +87,4 @@ def _write(tool: Tool, family: Family, schemas: SchemaReader, closed: bool) -> W
             GemmaWriter(*options) if family.style == GEMMA else XmlWriter(MARKUPS[family.style], *options)
         )
     rule = writer.arguments(closed=closed).ending_in(literal(family.call_end))
-    return Written(rule, schema, tuple(writer.unenforced), len(reachable(rule)) + len(tool.schema) // 100)
+    return rule, tuple(writer.unenforced)

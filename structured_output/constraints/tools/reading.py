@@ -13,43 +13,41 @@ from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import punctuation
 from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import spelled_out
-from structured_output.constraints.tools.arguments import arguments_rule
+from structured_output.constraints.tools.arguments import KeptTools, arguments_rule
 from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.marks import term_of
 from structured_output.constraints.tools.reply import ARGUMENT_KEYS, ReplyParser
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
-from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat, seq
+from structured_output.language.terms import ANYTHING, BLANK, Term, alt, both, literal, repeat, seq
 from structured_output.tokens.vocabulary import Vocabulary
 
 Option = tuple[Symbol, ...]
 
 
-def read_tools(tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
-    root = _ReplyWriter(tool_set, schemas).write()
+def read_tools(
+    tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary, kept: KeptTools | None
+) -> Reading:
+    root = _ReplyWriter(tool_set, schemas, kept).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
     check = ReplyParser(tool_set, schemas.limits).problem if schemas.unenforced else None
     return Reading(Rules(root), named, tuple(schemas.unenforced), check)
 
 
 class _ReplyWriter:
-    def __init__(self, tool_set: ToolSet, schemas: SchemaReader) -> None:
+    def __init__(self, tool_set: ToolSet, schemas: SchemaReader, kept: KeptTools | None) -> None:
         self._tool_set, self._schemas = tool_set, schemas
         self._family = family = FAMILIES[tool_set.family]
         self._arguments = {
-            tool.written: arguments_rule(tool, family, schemas, closed=tool_set.closes_arguments)
+            tool.written: arguments_rule(tool, family, schemas, kept, closed=tool_set.closes_arguments)
             for tool in tool_set.tools
         }
-        self._stand_ins: dict[Rule, list[Option]] = {}
         self._named_calls = [self._any_tool(term_of(head.after)) for head in family.heads]
         not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
         self._text = both([ANYTHING], alt([not_in_text, seq(term_of(family.not_at_start), ANYTHING)]))
 
     def write(self) -> Rule:
-        root = settled(self._reply(), "list of tools", self._schemas.limits)
-        for rule, options in self._stand_ins.items():
-            rule.options = options
-        return root
+        return settled(self._reply(), "list of tools", self._schemas.limits)
 
     def _reply(self) -> Rule:
         family, tool_set = self._family, self._tool_set
@@ -85,7 +83,10 @@ class _ReplyWriter:
     def _any_tool(self, after_name: Term) -> Rule:
         """A name, `after_name`, and that tool's arguments."""
         tools = self._arguments.items()
-        return self._standing_for([_without_blanks(literal(name), after_name, rule) for name, rule in tools])
+        return Rule(
+            [_without_blanks(literal(name), after_name, rule) for name, rule in tools],
+            has_distinct_terms=self._are_distinct(),
+        )
 
     def _calls_as_json(self) -> Option:
         """Llama's calls start as an answer does. Cut into JSON's terms, both are read side by side."""
@@ -94,19 +95,13 @@ class _ReplyWriter:
         head = (marks.open_object, Loop(typed, 0, 1), literal('"name"'), marks.colon)
         middle = (marks.comma, literal('"parameters"'), marks.colon)
         tools = self._arguments.items()
-        rest = self._standing_for([(literal(f'"{name}"'), *middle, rule) for name, rule in tools])
+        rest = Rule(
+            [(literal(f'"{name}"'), *middle, rule) for name, rule in tools],
+            has_distinct_terms=self._are_distinct(),
+        )
         more = Rule([(term_of(family.separator), *head, rest)])
         others = (Loop(more),) if self._tool_set.is_parallel else ()
         return (term_of(family.section_start), *head, rest, *others, term_of(family.reply_end))
-
-    def _standing_for(self, options: list[Option]) -> Rule:
-        """A rule that gets its options once the reply is settled, which must not reach the tools' rules."""
-        rule = Rule(has_distinct_terms=self._are_distinct())
-        if options:
-            shortest = int(min(sum(symbol.shortest for symbol in option) for option in options))
-            rule.options = [(repeat(ANY_CHAR, shortest, shortest),)]
-        self._stand_ins[rule] = options
-        return rule
 
     def _are_distinct(self) -> bool:
         """One name may begin another, but none holds the character that follows a name."""
@@ -121,7 +116,7 @@ class _ReplyWriter:
         marks = self._family.not_in_arguments if is_llama else self._family.not_in_text
         writer = JsonWriter(schema, style, schemas.limits, schemas.engine, term_of(marks))
         rule = writer.answer(ARGUMENT_KEYS if is_llama else ())
-        schemas.note(schema, rule, writer.unenforced)
+        schemas.note(rule, writer.unenforced)
         return rule
 
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.schema.cases import Object
 from structured_output.constraints.schema.document import FALSE, Document, Node, escape, shorten
 from structured_output.constraints.schema.keywords import TYPES, keywords_of
@@ -14,7 +15,7 @@ from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
 from structured_output.testing.mistakes.patterns import in_regex
 from structured_output.testing.mistakes.spelling import Finding, ignored_keywords
-from structured_output.testing.outline import LIMITS, IdealEngine
+from structured_output.testing.outline import LIMITS
 
 _WRAPPING = (
     "response_format",
@@ -102,7 +103,7 @@ def _without_values(nodes: list[Node], style: Style) -> Iterator[str]:
     """The properties and items that no value fits."""
     if not nodes:
         return
-    writer = Writer(nodes[0], style, LIMITS, IdealEngine())
+    writer = Writer(nodes[0], style, LIMITS, NativeAbilities())
     parts = [part for node in nodes for part in _parts(node) if not _is_meant_to_be_empty(part)]
     for part in parts:
         writer.value((part,))

@@ -11,6 +11,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
+from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.schema.cases import Array, Object, Slot
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.keywords import keywords_of
@@ -19,7 +20,7 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts
 from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
-from structured_output.testing.outline import LIMITS, IdealEngine
+from structured_output.testing.outline import LIMITS
 from structured_output.testing.reasons.json_place import UNREADABLE, Container, place_of, token_at, value_at
 from structured_output.testing.reasons.keywords import Judge
 from structured_output.testing.reasons.wording import quoted
@@ -40,7 +41,7 @@ class _Refused:
     def __init__(self, schema: Node, style: Style, text: str, offset: int) -> None:
         self.place = place_of(text, offset)
         self._text, self._offset, self._style = text, offset, style
-        self._writer, self._judge = Writer(schema, style, LIMITS, IdealEngine()), Judge()
+        self._writer, self._judge = Writer(schema, style, LIMITS, NativeAbilities()), Judge()
         self._levels: list[list[Slot]] = [[(schema,)]]
         """The alternatives for each open container, and last for the value that is being read."""
         self._cases: list[Object | Array] = []

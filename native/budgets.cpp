@@ -1,0 +1,91 @@
+#include "budgets.h"
+
+#include "sweep.h"
+
+namespace core {
+namespace {
+
+constexpr std::int64_t kTokensPerCharacter = 4;
+// For intersections, whose least length is an estimate, and for texts that split in another way when joined.
+constexpr std::int64_t kMargin = 16;
+
+}  // namespace
+
+std::uint32_t Budgets::need(Node* state) {
+  if (const std::uint32_t* known = needs_.find(state->serial)) return *known;
+  std::uint32_t least = kEndless;
+  for (const std::string& text : endings_.of(state)) {
+    store_.work.spend(2 * text.size());
+    least = std::min(least, vocabulary_.count_tokens(text) + 1);
+  }
+  return *needs_.add(state->serial, store_.arena.make(least));
+}
+
+Budgets::Outlook& Budgets::outlook_of(Node* state) {
+  if (Outlook* known = outlooks_.find(state->serial)) return *known;
+  std::vector<Lead> leads = rows_.gather(state).leads;
+  std::ranges::sort(leads, std::greater(),
+                    [](const Lead& lead) { return std::pair(lead.state->serial, lead.characters); });
+  leads.erase(std::ranges::unique(leads, {}, &Lead::state).begin(), leads.end());
+  Outlook outlook;
+  outlook.leads = store_.arena.copy(leads);
+  for (const auto& [characters, rest] : leads) {
+    outlook.most_by_lengths =
+        std::max(outlook.most_by_lengths, kTokensPerCharacter * (std::int64_t{characters} + rest->shortest));
+  }
+  return *outlooks_.add(state->serial, store_.arena.make(outlook));
+}
+
+bool Budgets::may_ban(Node* state, std::int64_t left) {
+  Outlook& outlook = outlook_of(states_.representative(state));
+  if (left > outlook.most_by_lengths + kMargin) return false;
+  if (outlook.most_by_endings < 0) {
+    std::int64_t most = 0;
+    for (const auto& [characters, rest] : outlook.leads)
+      most = std::max(most, (kTokensPerCharacter * characters) + need(rest));
+    outlook.most_by_endings = most;
+  }
+  return left <= outlook.most_by_endings + kMargin;
+}
+
+void Budgets::find_costs(Node* state, Outlook& outlook) {
+  std::vector<Cost> costs;
+  const Node* last = nullptr;
+  std::uint32_t last_need = 0;
+  const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
+  sweep(store_, vocabulary_, kRoot, state, step, [&](Branch branch, Node* reached) {
+    for (const Token token : vocabulary_.tokens_at(branch)) {
+      if (reached != last) last_need = need(reached);
+      last = reached;
+      costs.push_back({.token = token, .need = last_need});
+    }
+  });
+  // Inside a string most tokens have one cost, which Boyer and Moore's vote finds.
+  std::size_t votes = 0;
+  for (const Cost& cost : costs) {
+    if (votes == 0) outlook.usual_need = cost.need;
+    votes = cost.need == outlook.usual_need ? votes + 1 : votes - 1;
+  }
+  std::erase_if(costs, [&](const Cost& cost) { return cost.need == outlook.usual_need; });
+  outlook.unusual = store_.arena.copy(costs);
+  outlook.has_costs = true;
+}
+
+bool Budgets::ban(Node* state, std::int64_t left, Bits row) {
+  state = states_.representative(state);
+  Outlook& outlook = outlook_of(state);
+  if (!outlook.has_costs) find_costs(state, outlook);
+  const auto fits = [&](std::uint32_t need) { return need != kEndless && need < left; };
+  const std::vector<std::uint32_t> before(row.begin(), row.end());
+  if (!fits(outlook.usual_need)) std::ranges::fill(row, 0);
+  for (const auto& [token, need] : outlook.unusual) {
+    if (!fits(need)) {
+      clear_bit(row, token);
+    } else if (has_bit(before, token)) {
+      set_bit(row, token);
+    }
+  }
+  return !std::ranges::equal(before, row);
+}
+
+}  // namespace core

@@ -1,0 +1,171 @@
+#include "endings.h"
+
+#include <queue>
+#include <tuple>
+#include <unordered_set>
+
+#include "characters.h"
+#include "liveness.h"
+#include "objects.h"
+#include "symbols.h"
+
+namespace core {
+namespace {
+
+constexpr std::uint32_t kMaxText = 1'000'000;
+constexpr std::size_t kMaxListed = 32;
+
+std::size_t characters_in(const std::string& text) {
+  return static_cast<std::size_t>(
+      std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
+}
+
+}  // namespace
+
+std::vector<std::string> Endings::of(Node* state) {
+  open_rules_.clear();
+  std::vector<std::string> endings;
+  for (Node* stack : stacks_of(state)) add_endings("", stack, endings);
+  return endings;
+}
+
+void Endings::add_endings(std::string before, Node* stack, std::vector<std::string>& endings) {
+  if (stack->shortest > kMaxText) return;
+  Node* top = top_of(stack);
+  Node* rest = rest_of(store_, stack);
+  if (top_of(rest)->kind == Kind::Keys) {
+    if (append(top, before)) add_endings(before, rest, endings);
+    return;
+  }
+  while (top->kind == Kind::Rule && body_of(store_, top)->term != nullptr) top = body_of(store_, top);
+  std::vector<Node*> starts{top};
+  if (top->kind == Kind::Keys) {
+    starts = Object(store_, top).likely_keys(kMaxListed);
+  } else if (top->kind == Kind::Alt && top->parts.size() <= kMaxListed) {
+    std::ranges::copy_if(top->parts, std::back_inserter(starts),
+                         [](const Node* option) { return option->kind == Kind::Text; });
+  }
+  for (Node* start : starts) {
+    if (std::string text = before; append(start, text) && append(rest, text))
+      endings.push_back(std::move(text));
+  }
+}
+
+// False if `node` has no text that is short enough.
+bool Endings::append(Node* node, std::string& text) {
+  const Work::Level level(store_.work);
+  if (node->shortest > kMaxText) return false;
+  for (; (node->kind == Kind::Then || node->kind == Kind::Seq) && !node->is_nullable();
+       node = node->parts[1]) {
+    if (!append(node->parts[0], text)) return false;
+  }
+  if (node->is_nullable()) return true;
+  const std::span<char>* known = known_.find(node->serial);
+  if (known == nullptr) {
+    const Text found = find(node);
+    if (!found) return false;
+    known = known_.add(node->serial, store_.arena.make(store_.arena.copy(*found)));
+  }
+  store_.work.spend(known->size() / 4);
+  text.append(known->data(), known->size());
+  return true;
+}
+
+Endings::Text Endings::find(Node* node) {
+  std::string text;
+  switch (node->kind) {
+    case Kind::Text:
+      return std::string(node->numbers.begin(), node->numbers.end());
+    case Kind::Chars: {
+      const std::vector<Byte> bytes = example_character(node->numbers);
+      return std::string(bytes.begin(), bytes.end());
+    }
+    case Kind::Alt:
+    case Kind::Either:
+      return shortest_option(node->parts);
+    case Kind::Both:
+      return search(node);
+    case Kind::Keys:
+      return shortest_option(Object(store_, node).likely_keys(1));
+    case Kind::Members:
+      for (Node* symbol : Object(store_, node).ending()) {
+        if (!append(symbol, text)) return std::nullopt;
+      }
+      return text;
+    case Kind::Rule: {
+      // A rule that is as short through itself is as short without.
+      store_.work.spend(open_rules_.size());
+      if (std::ranges::find(open_rules_, node) != open_rules_.end()) return std::nullopt;
+      open_rules_.push_back(node);
+      const bool is_found = append(body_of(store_, node), text);
+      open_rules_.pop_back();
+      return is_found ? Text(text) : std::nullopt;
+    }
+    default: {
+      std::string round;
+      if (!append(node->parts[0], round)) return std::nullopt;
+      store_.work.spend(std::uint64_t{node->low()} * round.size() / 4);
+      for (std::uint32_t count = 0; count < node->low(); ++count) text += round;
+      return text;
+    }
+  }
+}
+
+Endings::Text Endings::shortest_option(Parts options) {
+  store_.work.spend(4 * options.size());
+  std::vector<Node*> sorted(options.begin(), options.end());
+  std::ranges::sort(sorted, {}, &Node::shortest);
+  Text best;
+  for (Node* option : sorted) {
+    // A begun character counts in `shortest`, and not here.
+    if (best &&
+        option->shortest > characters_in(*best) + ((best->empty() || (best->front() & 0xC0) != 0x80) ? 0 : 1))
+      break;
+    std::string text;
+    if (!append(option, text)) continue;
+    if (!best || std::pair(characters_in(text), std::string_view(text)) <
+                     std::pair(characters_in(*best), std::string_view(*best)))
+      best = std::move(text);
+  }
+  return best;
+}
+
+// A* over the derivatives of an intersection. Among equals the deepest goes first, and then the earliest.
+Endings::Text Endings::search(Node* term) {
+  struct Way {
+    Node* term;
+    std::size_t parent;
+    std::int64_t characters;
+    Byte byte;
+  };
+  std::vector<Way> ways{{.term = term, .parent = 0, .characters = 0, .byte = 0}};
+  using Rank = std::tuple<std::int64_t, std::int64_t, std::size_t>;
+  std::priority_queue<Rank, std::vector<Rank>, std::greater<>> frontier;
+  std::unordered_set<const Node*> seen;
+  for (frontier.emplace(0, 0, 0); !frontier.empty();) {
+    std::size_t at = std::get<2>(frontier.top());
+    frontier.pop();
+    const Way way = ways[at];
+    if (way.term->kind != Kind::Both || way.term->is_nullable() ||
+        (at > 0 && known_.find(way.term->serial) != nullptr)) {
+      std::string text;
+      for (; at > 0; at = ways[at].parent) text += static_cast<char>(ways[at].byte);
+      std::ranges::reverse(text);
+      return append(way.term, text) ? Text(text) : std::nullopt;
+    }
+    if (!seen.insert(way.term).second) continue;
+    const auto extend = [&](Byte byte) {
+      store_.work.spend(30);
+      Node* rest = after(store_, way.term, byte);
+      if (rest == store_.nothing) return;
+      // A character of several bytes counts as several, as it may in tokens.
+      ways.push_back({.term = rest, .parent = at, .characters = way.characters + 1, .byte = byte});
+      frontier.emplace(way.characters + 1 + rest->shortest, -way.characters, ways.size() - 1);
+    };
+    std::ranges::for_each(std::array<Byte, 4>{'a', '0', 'A', ' '}, extend);
+    (way.term->term->cuts & way.term->term->first).for_each(extend);
+  }
+  return std::nullopt;
+}
+
+}  // namespace core

@@ -1,0 +1,89 @@
+// The one shape that terms, symbols and states have: a kind, some numbers, and other nodes as parts.
+//
+// Every node stands for a set of texts, and never changes its meaning. Nodes are interned (see store.h), so
+// what is found out about one is written on it once and serves every request.
+#pragma once
+
+#include <algorithm>
+#include <cstdint>
+#include <span>
+
+#include "byte_set.h"
+
+namespace core {
+
+// language/freezing.py writes the kinds that a grammar can hold.
+enum class Kind : std::uint8_t {
+  // Terms: regular expressions over bytes.
+  Text,    // numbers: its bytes
+  Chars,   // numbers: how many continuation bytes are left, then ranges (see characters.h)
+  Seq,     // parts: head, tail. With no parts it is the empty text.
+  Alt,     // parts: options. With no parts it has no text at all.
+  Repeat,  // numbers: low, high; parts: item
+  Both,    // parts: a term to exclude, then the terms to intersect
+  // Symbols: what a stack is made of, beside terms.
+  Then,     // parts: top, rest. This is a stack.
+  Either,   // parts: options. This is a set of stacks.
+  Loop,     // numbers: low, high; parts: body
+  Rule,     // numbers: the entry of its body; parts: source
+  Members,  // What is left of an object (see objects.h).
+  Mark,     // numbers: a label. It matches the empty text, and shows where a rule begins or ends.
+  // The rest never stand in a stack and in a grammar both.
+  Part,    // In a grammar: another grammar, used as a rule.
+  Keys,    // In a stack: some keys of an object, of which the first bytes are read.
+  Source,  // A grammar, as the part of its rules and objects.
+};
+
+inline constexpr std::uint32_t kEndless = UINT32_MAX;  // As a count or a length.
+inline constexpr std::uint32_t kLongest = 1U << 30;    // A finite least length stops growing here.
+
+inline std::uint32_t capped(std::uint64_t length) {
+  return static_cast<std::uint32_t>(std::min<std::uint64_t>(length, kLongest));
+}
+
+// What is left of a count after one round.
+inline std::uint32_t one_less(std::uint32_t count) {
+  return count == 0 || count == kEndless ? count : count - 1;
+}
+
+struct Node;
+struct Expansion;
+struct Source;
+
+using Numbers = std::span<const std::uint32_t>;
+using Parts = std::span<Node* const>;
+
+enum class Life : std::uint8_t { Unknown, Alive, Dead };
+
+struct TermFacts {
+  ByteSet first;               // No text starts with another byte.
+  ByteSet cuts;                // Bytes from one cut up to the next have the same derivative.
+  Node** derivatives{};        // One for each cut, found when first needed.
+  Node* uncounted{};           // See widening.h.
+  std::uint32_t longest{};     // In characters. No text is longer.
+  bool is_plain = true;        // It holds no Both, so it has a text unless it is `nothing`.
+  bool has_far_count = false;  // It holds an upper bound that no token can reach.
+  bool excludes_words = false;
+  Life life = Life::Unknown;
+};
+
+struct Node {
+  Kind kind{};
+  std::uint32_t serial{};  // Parts come before the nodes that hold them.
+  // In characters, of which a begun one counts whole. It is 0 exactly if the empty text fits. Otherwise it
+  // is an estimate where intersections or keys are involved.
+  std::uint32_t shortest{};
+  std::uint32_t call{};  // Scratch for `States`, as are the two stamps.
+  std::uint64_t call_stamp{};
+  std::uint64_t visit_stamp{};
+  Numbers numbers;
+  Parts parts;
+  TermFacts* term{};       // Null unless it is a term.
+  Expansion* expansion{};  // Null until it is used as a state.
+
+  [[nodiscard]] bool is_nullable() const { return shortest == 0; }
+  [[nodiscard]] std::uint32_t low() const { return numbers[0]; }
+  [[nodiscard]] std::uint32_t high() const { return numbers[1]; }
+};
+
+}  // namespace core

@@ -1,0 +1,206 @@
+#include "objects.h"
+
+#include <tuple>
+
+#include "symbols.h"
+#include "terms.h"
+
+namespace core {
+namespace {
+
+Node* members_in(Node* node) { return node->kind == Kind::Keys ? node->parts[0] : node; }
+
+// Calls `visit` with each run of neighbours that have the same `group_of`.
+template <class GroupOf, class Visit>
+void for_each_run(Numbers items, GroupOf group_of, Visit visit) {
+  while (!items.empty()) {
+    std::size_t size = 1;
+    while (size < items.size() && group_of(items[size]) == group_of(items[0])) ++size;
+    visit(items.first(size));
+    items = items.subspan(size);
+  }
+}
+
+}  // namespace
+
+Object::Object(Store& store, Node* source, Numbers fields)
+    : store_(store),
+      source_(source),
+      fields_(fields),
+      layout_(store.source(source).grammar->layout(fields[kEntry])) {
+  store.work.spend(2 * layout_.keys.size());
+}
+
+Object::Object(Store& store, Node* node)
+    : Object(store, members_in(node)->parts[0], members_in(node)->numbers) {
+  node_ = node;
+  members_ = members_in(node);
+}
+
+Node* Object::start(Store& store, Node* source, std::uint32_t entry) {
+  const Layout& layout = store.source(source).grammar->layout(entry);
+  std::vector<std::uint32_t> fields(kWritten + ((layout.keys.size() + 31) / 32));
+  fields[kEntry] = entry;
+  return Object(store, source, fields).with_fields(fields);
+}
+
+Node* Object::entry(std::uint32_t index) const { return load(store_, source_, index); }
+
+Node* Object::with_fields(Numbers fields) const {
+  Node* node = store_.intern(Kind::Members, fields, std::array{source_},
+                             [&](Node& made) { made.shortest = Object(store_, source_, fields).shortest(); });
+  return node->shortest == kEndless ? store_.nothing : node;
+}
+
+bool Object::may_take(std::uint32_t key) const {
+  const Layout::Key& wanted = layout_.keys[key];
+  if (is_written(key) || (wanted.waits_for != kEndless && !is_written(wanted.waits_for))) return false;
+  if (wanted.is_required) return true;
+  // The last place is kept for a key that meets the need.
+  const std::uint32_t room = layout_.most_extras - fields_[kExtras];
+  return room > 1 || (room == 1 && (fields_[kMet] | wanted.meets) == layout_.needs);
+}
+
+Node* Object::after(std::uint32_t key) const {
+  const Layout::Key& taken = layout_.keys[key];
+  std::vector<std::uint32_t> fields(fields_.begin(), fields_.end());
+  fields[kNext] = kSeparator;
+  fields[kMet] |= taken.meets;
+  if (!taken.repeats) fields[kWritten + (key / 32)] |= 1U << (key % 32);
+  const bool count_matters = fields[kExtras] < layout_.least_extras || layout_.most_extras != kEndless;
+  if (!taken.is_required && count_matters) ++fields[kExtras];
+  return with_fields(fields);
+}
+
+// The required keys that are left, and then the shortest extras that make up what else is lacking.
+std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
+  std::vector<std::uint32_t> keys;
+  for (std::uint32_t key = 0; key < layout_.keys.size(); ++key) {
+    if (layout_.keys[key].is_required && !is_written(key)) keys.push_back(key);
+  }
+  std::uint32_t lacking = layout_.least_extras - std::min(layout_.least_extras, fields_[kExtras]);
+  std::uint32_t unmet = layout_.needs & ~fields_[kMet];
+  if (fields_[kNext] == kMember && keys.empty()) lacking = std::max(lacking, 1U);
+  if (lacking == 0 && unmet == 0) return keys;
+
+  std::vector<std::uint32_t> extras;
+  for (std::uint32_t key = 0; key < layout_.keys.size(); ++key) {
+    if (!layout_.keys[key].is_required && !is_written(key)) extras.push_back(key);
+  }
+  store_.work.spend(8 * extras.size());
+  std::ranges::sort(extras, {},
+                    [&](std::uint32_t key) { return std::pair(layout_.keys[key].shortest, key); });
+  while (lacking > 0 || unmet != 0) {
+    store_.work.spend(4 + (extras.size() / 16));
+    const auto found = std::ranges::find_if(
+        extras, [&](std::uint32_t key) { return unmet == 0 || (layout_.keys[key].meets & unmet) != 0; });
+    if (found == extras.end()) return std::nullopt;
+    keys.push_back(*found);
+    lacking = one_less(lacking);
+    unmet &= ~layout_.keys[*found].meets;
+    if (!layout_.keys[*found].repeats) extras.erase(found);
+  }
+  return keys;
+}
+
+std::uint32_t Object::shortest() const {
+  const auto keys = closing_keys();
+  if (!keys) return kEndless;
+  if (keys->empty()) return close()->shortest;
+  std::uint64_t length = entry(layout_.close)->shortest;
+  for (const std::uint32_t key : *keys) length += layout_.keys[key].shortest;
+  const std::size_t separators = keys->size() - (fields_[kNext] == kSeparator ? 0 : 1);
+  return capped(length + (separators * entry(layout_.separator)->shortest));
+}
+
+std::vector<Node*> Object::ending() const {
+  std::vector<Node*> symbols;
+  for (const std::uint32_t key : closing_keys().value_or(std::vector<std::uint32_t>())) {
+    if (!symbols.empty() || fields_[kNext] == kSeparator) symbols.push_back(entry(layout_.separator));
+    std::vector<Node*> ways;
+    for (const std::uint32_t index : layout_.keys[key].openings) {
+      const Layout::Opening& opening = layout_.openings[index];
+      ways.push_back(
+          then(store_, entry(opening.lead), then(store_, text(store_, opening.text), entry(opening.tail))));
+    }
+    symbols.push_back(either(store_, ways));
+  }
+  symbols.push_back(symbols.empty() ? close() : entry(layout_.close));
+  return symbols;
+}
+
+Node* Object::rest_of_member(std::uint32_t opening, std::size_t read) const {
+  const Layout::Opening& way = layout_.openings[opening];
+  return then(store_, text(store_, way.text.subspan(read)), then(store_, entry(way.tail), after(way.key)));
+}
+
+std::vector<std::uint32_t> Object::open_among(std::uint32_t begin, std::uint32_t end) const {
+  std::vector<std::uint32_t> openings;
+  store_.work.spend(end - begin);
+  for (std::uint32_t index = begin; index < end; ++index) {
+    if (may_take(layout_.openings[index].key)) openings.push_back(index);
+  }
+  return openings;
+}
+
+// `openings` have the same first `read` bytes, which end with `before`.
+void Object::add_members(Numbers openings, std::uint32_t read, Node* before,
+                         std::vector<Node*>& options) const {
+  while (!openings.empty() && (openings.size() == 1 || layout_.openings[openings[0]].text.size() == read)) {
+    options.push_back(then(store_, before, rest_of_member(openings[0], read)));
+    openings = openings.subspan(1);
+  }
+  if (openings.empty()) return;
+  // Enough for any one of them and all that the object needs besides.
+  const std::uint64_t length = std::uint64_t{layout_.keys[layout_.openings[openings[0]].key].shortest} +
+                               entry(layout_.separator)->shortest + members_->shortest;
+  Node* keys = store_.intern_symbol(Kind::Keys, std::array{openings.front(), openings.back() + 1, read},
+                                    std::array{members_}, capped(length));
+  options.push_back(then(store_, before, keys));
+}
+
+void Object::add_options(std::vector<Node*>& options) const {
+  const auto text_of = [&](std::uint32_t opening) { return layout_.openings[opening].text; };
+  if (node_->kind == Kind::Keys) {
+    const std::uint32_t read = node_->numbers[2];
+    const auto next_byte = [&](std::uint32_t opening) { return text_of(opening)[read]; };
+    for_each_run(open_among(node_->numbers[0], node_->numbers[1]), next_byte, [&](Numbers run) {
+      const Numbers first = text_of(run.front());
+      const auto shared =
+          static_cast<std::uint32_t>(std::ranges::mismatch(first, text_of(run.back())).in1 - first.begin());
+      add_members(run, shared, text(store_, first.subspan(read, shared - read)), options);
+    });
+    return;
+  }
+  const std::vector<std::uint32_t> openings =
+      open_among(0, static_cast<std::uint32_t>(layout_.openings.size()));
+  if (fields_[kNext] != kSeparator) {
+    const auto lead_of = [&](std::uint32_t opening) { return layout_.openings[opening].lead; };
+    for_each_run(openings, lead_of,
+                 [&](Numbers run) { add_members(run, 0, entry(lead_of(run[0])), options); });
+  } else if (!openings.empty()) {
+    std::vector<std::uint32_t> fields(fields_.begin(), fields_.end());
+    fields[kNext] = kMember;
+    options.push_back(then(store_, entry(layout_.separator), with_fields(fields)));
+  }
+  if (const auto keys = closing_keys(); keys && keys->empty()) options.push_back(close());
+}
+
+std::vector<Node*> Object::likely_keys(std::size_t most) const {
+  std::vector<std::uint32_t> openings = open_among(node_->numbers[0], node_->numbers[1]);
+  if (openings.size() > most) {
+    const auto rank = [&](std::uint32_t opening) {
+      const std::uint32_t index = layout_.openings[opening].key;
+      const Layout::Key& key = layout_.keys[index];
+      return std::tuple(!key.is_required, key.is_required ? 0 : key.shortest, index);
+    };
+    const std::uint32_t best = layout_.openings[std::ranges::min(openings, {}, rank)].key;
+    std::erase_if(openings, [&](std::uint32_t opening) { return layout_.openings[opening].key != best; });
+  }
+  std::vector<Node*> stacks;
+  stacks.reserve(openings.size());
+  for (const std::uint32_t opening : openings) stacks.push_back(rest_of_member(opening, node_->numbers[2]));
+  return stacks;
+}
+
+}  // namespace core

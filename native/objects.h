@@ -1,0 +1,64 @@
+// What is left of an object: which keys may come next, given those that are written.
+//
+// The rules are those of language/members.py. A Members node holds a bit for each written key, so any
+// number of keys may come in any order, each once.
+//
+// Pushing every key at every comma would make wide objects slow. So keys that begin alike stay together, as
+// a Keys node: a range of the layout's sorted openings, and how many bytes of their texts are read.
+#pragma once
+
+#include <optional>
+
+#include "store.h"
+
+namespace core {
+
+class Object {
+ public:
+  static Node* start(Store& store, Node* source, std::uint32_t entry);
+
+  // `node` is of the kind Members or Keys.
+  Object(Store& store, Node* node);
+
+  // Adds the stacks that the node expands to.
+  void add_options(std::vector<Node*>& options) const;
+
+  // For Members: the symbols of a short way to the end. What is left of it is the way from where it leads.
+  [[nodiscard]] std::vector<Node*> ending() const;
+
+  // For Keys: a stack for each key, or for the one that ends soonest if there are more than `most`.
+  [[nodiscard]] std::vector<Node*> likely_keys(std::size_t most) const;
+
+ private:
+  enum Next : std::uint8_t { kFirst, kSeparator, kMember };
+  // The places of a Members node's numbers.
+  enum Field : std::uint8_t { kEntry, kNext, kExtras, kMet, kWritten };
+
+  Object(Store& store, Node* source, Numbers fields);
+
+  [[nodiscard]] bool is_written(std::uint32_t key) const {
+    return ((fields_[kWritten + (key / 32)] >> (key % 32)) & 1) != 0;
+  }
+  [[nodiscard]] bool may_take(std::uint32_t key) const;
+  [[nodiscard]] std::optional<std::vector<std::uint32_t>> closing_keys() const;
+  [[nodiscard]] std::uint32_t shortest() const;
+  [[nodiscard]] Node* entry(std::uint32_t index) const;
+  [[nodiscard]] Node* close() const {
+    return entry(fields_[kNext] == kFirst ? layout_.close_empty : layout_.close);
+  }
+
+  [[nodiscard]] Node* with_fields(Numbers fields) const;
+  [[nodiscard]] Node* after(std::uint32_t key) const;
+  [[nodiscard]] Node* rest_of_member(std::uint32_t opening, std::size_t read) const;
+  [[nodiscard]] std::vector<std::uint32_t> open_among(std::uint32_t begin, std::uint32_t end) const;
+  void add_members(Numbers openings, std::uint32_t read, Node* before, std::vector<Node*>& options) const;
+
+  Store& store_;
+  Node* source_;
+  Numbers fields_;
+  const Layout& layout_;
+  Node* node_ = nullptr;
+  Node* members_ = nullptr;
+};
+
+}  // namespace core

@@ -1,0 +1,43 @@
+// From Python's values to the core's.
+#pragma once
+
+#include <nanobind/nanobind.h>
+
+#include <cstring>
+#include <string>
+#include <vector>
+
+#include "matcher.h"
+
+namespace core::python {
+
+namespace nb = nanobind;
+
+inline std::string_view view_of(const nb::bytes& bytes) { return {bytes.c_str(), bytes.size()}; }
+
+inline std::vector<std::string> strings_of(const std::vector<nb::bytes>& list) {
+  std::vector<std::string> strings;
+  strings.reserve(list.size());
+  for (const nb::bytes& bytes : list) strings.emplace_back(view_of(bytes));
+  return strings;
+}
+
+inline std::vector<std::uint32_t> words_of(const nb::bytes& bytes) {
+  std::vector<std::uint32_t> words(bytes.size() / sizeof(std::uint32_t));
+  if (!words.empty()) std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::uint32_t));
+  return words;
+}
+
+// An integer too large for 64 bits becomes -1, which no row allows either.
+inline std::vector<std::int64_t> ids_of(const nb::list& list) {
+  std::vector<std::int64_t> ids;
+  ids.reserve(list.size());
+  for (const nb::handle item : list) {
+    int overflow = 0;
+    ids.push_back(PyLong_AsLongLongAndOverflow(item.ptr(), &overflow));
+    if (ids.back() == -1 && PyErr_Occurred() != nullptr) throw nb::python_error();
+  }
+  return ids;
+}
+
+}  // namespace core::python

@@ -1,0 +1,74 @@
+// The tokens that a state allows: the scans of its terms, and a walk from their exits through the stacks.
+#pragma once
+
+#include "scans.h"
+#include "states.h"
+#include "token_filter.h"
+
+namespace core {
+
+// A few shared sets and a short list. Rows are interned, so many states have the same one.
+struct Row {
+  std::span<const TokenSet* const> sets;
+  Numbers tokens;
+  Numbers stops;
+  std::uint32_t filter{};
+  std::uint32_t number{};  // Counts from 0 in each cache.
+  std::uint32_t uses{};
+};
+
+// Some tokens lead to `state`, with up to `characters` still to write before it.
+struct Lead {
+  std::uint32_t characters;
+  Node* state;
+};
+
+struct Gathered {
+  std::vector<const TokenSet*> sets;
+  std::vector<Token> tokens;
+  std::vector<Lead> leads;
+};
+
+class Rows {
+ public:
+  Rows(Store& store, const Vocabulary& vocabulary, States& states)
+      : store_(store),
+        vocabulary_(vocabulary),
+        states_(states),
+        scans_(store, vocabulary),
+        by_state_(store.arena),
+        by_content_(store.arena) {}
+
+  // Null unless `of` has been asked for it.
+  [[nodiscard]] Row* known(const Node* state, const TokenFilter& filter) const {
+    return by_state_.find(pair_key(state->serial, filter.serial));
+  }
+
+  // `nothing` stands for the state after a stop token. `built` counts the rows that were not known.
+  Row& of(Node* state, const TokenFilter& filter, std::uint64_t& built);
+
+  // Valid until the next call.
+  const Gathered& gather(Node* state);
+
+  bool may_stop(Node* state, Token stop, const TokenFilter& filter);
+
+ private:
+  Row& build(Node* state, const TokenFilter& filter);
+  void gather_below(Branch top, Node* state);
+  void follow_exits(const Scan& scan, Node* rest);
+  void walk(Branch branch, Node* state);
+
+  Store& store_;
+  const Vocabulary& vocabulary_;
+  States& states_;
+  Scans scans_;
+  Table<Row> by_state_;
+  Table<Row> by_content_;
+  std::uint32_t row_count_ = 0;
+  Gathered gathered_;
+};
+
+// Says whether it allows any token.
+bool write_row(const Row& row, const TokenFilter& filter, Bits bits);
+
+}  // namespace core

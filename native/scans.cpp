@@ -1,0 +1,179 @@
+#include "scans.h"
+
+#include "liveness.h"
+#include "sweep.h"
+#include "widening.h"
+
+namespace core {
+namespace {
+
+constexpr std::size_t kManyTokens = 256;
+constexpr std::size_t kManyEnds = 2'000;
+constexpr std::size_t kWideEnd = 1'000;  // Tokens below it.
+constexpr std::uint32_t kSweptBranches = 2'000;
+constexpr unsigned kSweptBytes = 20;
+
+ByteSet every_byte() {
+  ByteSet bytes;
+  bytes.add_range(0, 0xFF);
+  return bytes;
+}
+const ByteSet kEveryByte = every_byte();  // NOLINT(bugprone-throwing-static-initialization)
+
+bool are_equal(const Scan& one, const Scan& other) {
+  using std::ranges::equal;
+  if (&one == &other) return true;
+  if ((one.many == nullptr) != (other.many == nullptr)) return false;
+  if (one.many != nullptr &&
+      !(equal(one.many->bits, other.many->bits) && equal(one.many->removed, other.many->removed)))
+    return false;
+  return equal(one.few, other.few) && equal(one.exits, other.exits) && equal(one.closed, other.closed) &&
+         equal(one.wide_ends, other.wide_ends) && one.lists_all_exits == other.lists_all_exits;
+}
+
+}  // namespace
+
+const Scan& Scans::of(Node* term, Branch top) {
+  const std::uint64_t key = pair_key(term->serial, top);
+  if (const Scan* known = known_.find(key)) return *known;
+  const Work::Level level(store_.work);
+  const Scan* scan = borrowed(term, top);
+  if (scan == nullptr) scan = by_difference(term, top);
+  if (scan == nullptr) scan = in_full(term, top);
+  return *known_.add(key, scan);
+}
+
+// The scan of a term that differs only in counts beyond a token's reach, if it is sure to be the same.
+const Scan* Scans::borrowed(Node* term, Branch top) {
+  if (term->term->is_plain) {
+    Node* same = with_near_minimum(store_, uncounted(store_, term));
+    return same == term ? nullptr : &of(same, top);
+  }
+  // In an intersection a far count can still matter, by leaving no room for what a pattern needs. But the
+  // term lies between these two, so if their scans are equal, its own is equal too.
+  Node* narrower = with_near_counts(store_, term);
+  if (narrower == term) return nullptr;
+  const Scan& wider = of(uncounted(store_, term), top);
+  store_.work.spend(vocabulary_.words() + wider.exits.size());
+  return are_equal(of(narrower, top), wider) ? &wider : nullptr;
+}
+
+// A key that a schema does not name is any string but a few. Only tokens along those few can differ.
+const Scan* Scans::by_difference(Node* term, Branch top) {
+  Node* wider = without_excluded_words(store_, term);
+  if (wider == term) return nullptr;
+  const Scan& base = of(wider, top);
+  if (!base.lists_all_exits || !base.closed.empty() || (base.many != nullptr && !base.many->removed.empty()))
+    return nullptr;
+  Findings lost;
+  find_difference(top, term, wider, lost);
+  if (lost.tokens.empty() && lost.ends.empty()) return &base;
+  Scan* scan = store_.arena.make(base);
+  std::ranges::sort(lost.ends);
+  scan->closed = store_.arena.copy(lost.ends);
+  if (lost.tokens.empty()) return scan;
+  std::ranges::sort(lost.tokens);
+  if (base.many != nullptr) {
+    scan->many =
+        store_.arena.make(TokenSet{.bits = base.many->bits, .removed = store_.arena.copy(lost.tokens)});
+  } else {
+    std::vector<Token> kept(base.few.begin(), base.few.end());
+    std::erase_if(kept, [&](Token token) { return std::ranges::binary_search(lost.tokens, token); });
+    scan->few = store_.arena.copy(kept);
+  }
+  return scan;
+}
+
+// Finds the tokens and the exits below `branch` that `wider` has and `term` lacks.
+void Scans::find_difference(Branch branch, Node* term, Node* wider, Findings& lost) {
+  const Work::Level level(store_.work);
+  vocabulary_.for_each_child(branch, wider->term->first, [&](Byte byte, Branch child) {
+    store_.work.spend(4);
+    Node* wider_rest = after(store_, wider, byte);
+    Node* rest = after(store_, term, byte);
+    if (rest == wider_rest) return;
+    if (rest == store_.nothing)
+      std::ranges::copy(vocabulary_.tokens_at(child), std::back_inserter(lost.tokens));
+    if (wider_rest->is_nullable() && !rest->is_nullable()) {
+      vocabulary_.for_each_child(child, kEveryByte, [&](Byte, Branch exit) { lost.ends.push_back(exit); });
+    }
+    find_difference(child, rest, wider_rest, lost);
+  });
+}
+
+const Scan* Scans::in_full(Node* term, Branch top) {
+  found_.tokens.clear();
+  found_.ends.clear();
+  found_.most_left = term->shortest;
+  find_inside(top, term, found_);
+  Scan* scan = store_.arena.make<Scan>();
+  scan->growth = found_.most_left - term->shortest;
+  if (found_.tokens.size() > kManyTokens) {
+    const Bits bits = store_.arena.array<std::uint32_t>(vocabulary_.words());
+    for (const Token token : found_.tokens) set_bit(bits, token);
+    scan->many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
+  } else {
+    scan->few = store_.arena.copy(found_.tokens);
+  }
+  list_exits(*scan, top, found_.ends);
+  return scan;
+}
+
+void Scans::find_inside(Branch branch, Node* term, Findings& found) {
+  const Work::Level level(store_.work);
+  const auto step = [&](Node* from, Byte byte) { return after(store_, from, byte); };
+  const auto note = [&](Branch reached, const Node* rest) {
+    for (const Token token : vocabulary_.tokens_at(reached)) found.tokens.push_back(token);
+    if (rest->is_nullable() && vocabulary_.branches_below(reached) > 0) found.ends.push_back(reached);
+    found.most_left = std::max(found.most_left, rest->shortest);
+  };
+  if (vocabulary_.branches_below(branch) > kSweptBranches && term->term->first.size() > kSweptBytes) {
+    return sweep(store_, vocabulary_, branch, term, step, note);
+  }
+  vocabulary_.for_each_child(branch, term->term->first, [&](Byte byte, Branch child) {
+    if (Node* rest = step(term, byte); rest != store_.nothing) {
+      note(child, rest);
+      find_inside(child, rest, found);
+    }
+  });
+}
+
+void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) {
+  // A name may end at any letter, but that matters only to the tokens that are not inside it already.
+  // `outside` counts those, up to each place among the sorted tokens.
+  std::vector<std::uint32_t> outside;
+  const std::uint32_t offset = vocabulary_.at(top).first_token;
+  const auto count_between = [&](Branch begin, Branch end) {
+    const std::uint32_t first = vocabulary_.at(begin).first_token - offset;
+    const std::uint32_t last = vocabulary_.at(end).first_token - offset;
+    return outside.empty() ? last - first : outside[last] - outside[first];
+  };
+  const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.at(end).end) > kWideEnd; };
+  if (scan.many != nullptr && (ends.size() > kManyEnds || std::ranges::any_of(ends, is_wide))) {
+    const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.at(top).end);
+    store_.work.spend(tokens.size());
+    outside.resize(tokens.size() + 1);
+    for (std::size_t at = 0; at < tokens.size(); ++at)
+      outside[at + 1] = outside[at] + (has_bit(scan.many->bits, tokens[at]) ? 0 : 1);
+  }
+  std::vector<Exit> exits;
+  std::vector<Branch> wide_ends;
+  for (const Branch end : ends) {
+    if (is_wide(end)) {
+      wide_ends.push_back(end);
+    } else if (count_between(end + 1, vocabulary_.at(end).end) > 0) {
+      vocabulary_.for_each_child(end, kEveryByte, [&](Byte byte, Branch child) {
+        if (count_between(child, vocabulary_.at(child).end) > 0)
+          exits.push_back({.byte = byte, .branch = child});
+      });
+    }
+  }
+  store_.work.spend(ends.size() + (8 * exits.size()));
+  std::ranges::sort(exits);
+  for (const Exit& exit : exits) scan.exit_bytes.add(exit.byte);
+  scan.exits = store_.arena.copy(exits);
+  scan.wide_ends = store_.arena.copy(wide_ends);
+  scan.lists_all_exits = outside.empty() && wide_ends.empty();
+}
+
+}  // namespace core

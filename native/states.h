@@ -1,0 +1,31 @@
+// A state is what is left to read: a stack, or a set of stacks. Equal states are one node, whatever text
+// or request led to them, and so they share their rows.
+#pragma once
+
+#include <string_view>
+
+#include "expansion.h"
+
+namespace core {
+
+class States {
+ public:
+  explicit States(Store& store) : store_(store), expander_(store), edges_(store.arena) {}
+
+  const Expansion& expand(Node* state) { return expander_.expand(state); }
+
+  // `nothing` if no text of `state` starts that way.
+  Node* step(Node* state, Byte byte);
+  Node* follow(Node* state, std::string_view bytes);
+
+  // A state with the same row and the same short endings, which more states have in common.
+  Node* representative(Node* state);
+
+ private:
+  Store& store_;
+  Expander expander_;
+  Table<Node> edges_;
+  std::vector<Node*> reached_;
+};
+
+}  // namespace core

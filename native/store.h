@@ -1,0 +1,77 @@
+// Interns nodes: one that is built twice is one object. So every schema's string is the same term.
+#pragma once
+
+#include <array>
+#include <memory>
+#include <unordered_map>
+#include <vector>
+
+#include "arena.h"
+#include "grammar.h"
+#include "node.h"
+#include "table.h"
+
+namespace core {
+
+// For each byte, the length of the longest token that holds it.
+using Reach = std::array<std::uint32_t, 256>;
+
+// A grammar, and the nodes that its entries have become so far.
+struct Source {
+  std::shared_ptr<const Grammar> grammar;
+  std::vector<Node*> loaded;
+};
+
+class Store {
+ public:
+  Store(Work& work_counter, const Reach& token_reach);
+
+  // The node with these contents. If it is new, `describe` sets its `shortest` and its term facts.
+  template <class Describe>
+  Node* intern(Kind kind, Numbers numbers, Parts parts, Describe describe) {
+    work.spend(4 + numbers.size() + parts.size());
+    auto hash = static_cast<std::uint64_t>(kind);
+    for (const std::uint32_t number : numbers) hash = mixed(hash, number);
+    for (const Node* part : parts) hash = mixed(hash, part->serial);
+    Node* known = nodes_.find(hash, [&](const Node& node) {
+      return node.kind == kind && std::ranges::equal(node.parts, parts) &&
+             std::ranges::equal(node.numbers, numbers);
+    });
+    if (known != nullptr) return known;
+    Node* node = arena.make<Node>();
+    node->kind = kind;
+    node->numbers = arena.copy(numbers);
+    node->parts = arena.copy(parts);
+    describe(*node);
+    node->serial = ++last_serial_;
+    return nodes_.add(hash, node);
+  }
+
+  Node* intern_symbol(Kind kind, Numbers numbers, Parts parts, std::uint32_t shortest) {
+    return intern(kind, numbers, parts, [&](Node& node) { node.shortest = shortest; });
+  }
+
+  // A node of the kind Source. From here on the store keeps the grammar, and counts its memory.
+  Node* source_node(const std::shared_ptr<const Grammar>& grammar);
+  Source& source(const Node* node) { return sources_.at(node); }
+
+  Work& work;
+  const Reach& reach;
+  Arena arena;
+  Node* nothing{};   // No text.
+  Node* blank{};     // The empty text. As a stack, it is the empty one.
+  Node* anything{};  // Any characters.
+
+ private:
+  Table<Node> nodes_;
+  std::uint32_t last_serial_ = 0;
+  std::unordered_map<const Node*, Source> sources_;
+};
+
+// Puts nodes in the order of their serials, each once, so that equal sets are interned alike.
+void sort_as_set(std::vector<Node*>& nodes);
+
+// `options` as a set, without `nothing`, and with the options of those that are of `kind` themselves.
+std::vector<Node*> flat_set(Store& store, Kind kind, Parts options);
+
+}  // namespace core

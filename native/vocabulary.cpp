@@ -1,0 +1,87 @@
+#include "vocabulary.h"
+
+#include <stdexcept>
+
+namespace core {
+
+Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
+    : spellings_(std::move(spellings)), words_(words) {
+  if (spellings_.size() > 32 * words) throw std::invalid_argument("a row has no room for all the tokens");
+  for (Token token = 0; token < spellings_.size(); ++token) {
+    const std::string& bytes = spellings_[token];
+    if (bytes.size() >= (1U << 24)) throw std::invalid_argument("a token is too long");
+    if (!bytes.empty()) sorted_.push_back(token);
+    longest_ = std::max(longest_, bytes.size());
+    for (const char byte : bytes) {
+      std::uint32_t& reach = reach_[static_cast<Byte>(byte)];
+      reach = std::max(reach, static_cast<std::uint32_t>(bytes.size()));
+    }
+  }
+  std::ranges::sort(sorted_, {}, [&](Token token) { return spelling(token); });
+  grow_trie();
+  list_children();
+}
+
+void Vocabulary::grow_trie() {
+  std::vector<Branch> path;
+  const auto add = [&](std::size_t first_token, char byte) {
+    path.push_back(static_cast<Branch>(steps_.size()));
+    steps_.push_back({.end = 0,
+                      .first_token = static_cast<std::uint32_t>(first_token),
+                      .depth = static_cast<std::uint32_t>(path.size() - 1) & 0xFFFFFF,
+                      .byte = static_cast<Byte>(byte)});
+  };
+  const auto leave_down_to = [&](std::size_t length) {
+    for (; path.size() > length; path.pop_back())
+      steps_[path.back()].end = static_cast<Branch>(steps_.size());
+  };
+  add(0, 0);
+  std::string_view previous;
+  for (std::size_t place = 0; place < sorted_.size(); ++place) {
+    const std::string_view bytes = spelling(sorted_[place]);
+    const auto shared = static_cast<std::size_t>(std::ranges::mismatch(bytes, previous).in1 - bytes.begin());
+    leave_down_to(shared + 1);
+    for (const char byte : bytes.substr(shared)) add(place, byte);
+    previous = bytes;
+  }
+  leave_down_to(0);
+  add(sorted_.size(), 0);
+}
+
+void Vocabulary::list_children() {
+  constexpr std::size_t kMany = 8;
+  for (Branch branch = 0; branch < steps_.size(); ++branch) {
+    Children children{.first = static_cast<std::uint32_t>(child_bytes_.size()), .bytes = kFewChildren};
+    ByteSet bytes;
+    for (Branch child = branch + 1; child < at(branch).end; child = at(child).end) {
+      child_bytes_.push_back(at(child).byte);
+      child_branches_.push_back(child);
+      bytes.add(at(child).byte);
+    }
+    if (bytes.size() >= kMany) {
+      children.bytes = static_cast<std::uint32_t>(child_sets_.size());
+      child_sets_.push_back(bytes);
+    }
+    children_.push_back(children);
+  }
+}
+
+std::uint32_t Vocabulary::count_tokens(std::string_view text) const {
+  std::uint32_t count = 0;
+  for (; !text.empty(); ++count) {
+    std::size_t longest = 1;
+    Branch branch = kRoot;
+    for (std::size_t length = 1; length <= text.size(); ++length) {
+      ByteSet wanted;
+      wanted.add(static_cast<Byte>(text[length - 1]));
+      const Branch parent = branch;
+      for_each_child(parent, wanted, [&](Byte, Branch child) { branch = child; });
+      if (branch == parent) break;
+      if (!tokens_at(branch).empty()) longest = length;
+    }
+    text.remove_prefix(longest);
+  }
+  return count;
+}
+
+}  // namespace core

@@ -1,0 +1,93 @@
+// The tokens, as a trie of their bytes.
+//
+// Its nodes are numbered depth first, so the nodes below one, and their tokens, are each a range.
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "store.h"
+
+namespace core {
+
+using Token = std::uint32_t;
+using Branch = std::uint32_t;  // A node of the trie. "Node" is taken.
+
+inline constexpr Branch kRoot = 0;
+
+// A set of tokens: token `t` is bit `t % 32` of word `t / 32`.
+using Bits = std::span<std::uint32_t>;
+inline bool has_bit(Numbers bits, Token token) { return ((bits[token / 32] >> (token % 32)) & 1) != 0; }
+inline void set_bit(Bits bits, Token token) { bits[token / 32] |= 1U << (token % 32); }
+inline void clear_bit(Bits bits, Token token) { bits[token / 32] &= ~(1U << (token % 32)); }
+
+class Vocabulary {
+ public:
+  struct Step {
+    Branch end;                 // The first branch that is not below this one.
+    std::uint32_t first_token;  // A place in `sorted_tokens`.
+    std::uint32_t depth : 24;
+    std::uint32_t byte : 8;
+  };
+
+  // A row has `words` words. A token with no bytes is never text.
+  Vocabulary(std::vector<std::string> spellings, std::size_t words);
+
+  [[nodiscard]] std::size_t words() const { return words_; }
+  [[nodiscard]] std::size_t longest() const { return longest_; }
+  [[nodiscard]] const Reach& reach() const { return reach_; }
+  [[nodiscard]] std::string_view spelling(Token token) const {
+    return token < spellings_.size() ? spellings_[token] : std::string_view();
+  }
+
+  [[nodiscard]] const Step& at(Branch branch) const { return steps_[branch]; }
+  [[nodiscard]] Numbers sorted_tokens() const { return sorted_; }
+  // Several tokens may have the same bytes.
+  [[nodiscard]] Numbers tokens_at(Branch branch) const { return tokens_between(branch, branch + 1); }
+  [[nodiscard]] Numbers tokens_between(Branch begin, Branch end) const {
+    return sorted_tokens().subspan(at(begin).first_token, at(end).first_token - at(begin).first_token);
+  }
+  [[nodiscard]] std::uint32_t branches_below(Branch branch) const { return at(branch).end - branch - 1; }
+
+  // Calls `visit(byte, child)` for each child whose byte is in `wanted`.
+  template <class Visit>
+  void for_each_child(Branch branch, const ByteSet& wanted, Visit visit) const {
+    const Children& children = children_[branch];
+    const Branch* first = child_branches_.data() + children.first;
+    if (children.bytes == kFewChildren) {
+      for (std::uint32_t child = children.first; child < children_[branch + 1].first; ++child) {
+        if (wanted.has(child_bytes_[child])) visit(child_bytes_[child], child_branches_[child]);
+      }
+    } else {
+      const ByteSet& bytes = child_sets_[children.bytes];
+      (bytes & wanted).for_each([&](Byte byte) { visit(byte, first[bytes.count_up_to(byte) - 1]); });
+    }
+  }
+
+  // How many tokens spell `text`, if each is as long as can be.
+  [[nodiscard]] std::uint32_t count_tokens(std::string_view text) const;
+
+ private:
+  static constexpr std::uint32_t kFewChildren = kEndless;
+  struct Children {
+    std::uint32_t first;  // A place in `child_bytes_` and `child_branches_`.
+    std::uint32_t bytes;  // A place in `child_sets_`, unless there are few.
+  };
+
+  void grow_trie();
+  void list_children();
+
+  std::vector<std::string> spellings_;
+  std::size_t words_;
+  std::size_t longest_ = 0;
+  Reach reach_{};
+  std::vector<Token> sorted_;
+  std::vector<Step> steps_;  // Both have one more at the end, which closes the last range.
+  std::vector<Children> children_;
+  std::vector<Byte> child_bytes_;
+  std::vector<Branch> child_branches_;
+  std::vector<ByteSet> child_sets_;
+};
+
+}  // namespace core
