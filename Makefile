@@ -31,7 +31,10 @@ test-sglang: .venv-sglang/installed
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.reasoning
-	$(BIN)/python -m benchmarks.isolation $(DATA_OPTION)
+	$(if $(DATA),$(BIN)/python -m benchmarks.masks $(DATA_OPTION))
+	$(BIN)/python -m benchmarks.stalls $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.isolation
+	$(BIN)/python -m benchmarks.memory $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.forward_pass $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.grammars
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
@@ -49,7 +52,7 @@ bench-sglang: .venv-sglang/installed
 
 bench-exact: .venv/installed
 	$(if $(DATA),$(BIN)/python -m benchmarks.coverage $(DATA_OPTION))
-	$(BIN)/python -m benchmarks.sharing $(DATA_OPTION)
+	$(if $(DATA),$(BIN)/python -m benchmarks.agreement $(DATA_OPTION))
 	$(BIN)/python -m benchmarks.soak --cache-mb 32
 
 .venv/installed: requirements/dev.txt requirements/templates.txt pyproject.toml

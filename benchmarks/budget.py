@@ -6,13 +6,14 @@ import json
 import random
 import statistics
 from collections import Counter
+from functools import partial
 from typing import Any
 
 from benchmarks import traffic
-from benchmarks.common import gpt2, parser, print_table, started
+from benchmarks.common import GPT2, gpt2, parser, print_table, started
 from benchmarks.coverage import is_valid, share
+from benchmarks.replay import replay
 from benchmarks.sides import Ours, Setting
-from benchmarks.speed import GPT2, replay
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 from structured_output.tokens.vocabulary import allows, tokens_of
 
@@ -53,11 +54,10 @@ def outcomes(tokenizer: Any, documents: list[traffic.Document]) -> list[tuple[st
 
 def step_ratio(tokenizer: Any, documents: list[traffic.Document], budget: int) -> str:
     steps, setting = traffic.schedule(documents, 64, 0), Setting(GPT2, tokenizer, 64, 0)
-    ratios = []
-    for _ in range(3):
-        sides = Ours(setting, "auto", max_tokens=budget, finish_within_budget=True), Ours(setting, "auto")
-        on, off = (statistics.mean(run.times) for run in replay([*sides], documents, steps))
-        ratios.append(on / off)
+    off = partial(Ours, setting, "auto")
+    sides = {"on": partial(off, max_tokens=budget, finish_within_budget=True), "off": off}
+    runs = [replay(sides, documents, steps) for _ in range(3)]
+    ratios = [times["on"].step / times["off"].step for times in runs]
     return f"{statistics.median(ratios):.2f}×"
 
 

@@ -6,13 +6,20 @@ import argparse
 import gc
 import gzip
 import json
-from collections.abc import Iterable, Sequence
+import multiprocessing
+import random
+import resource
+from collections.abc import Callable, Iterable, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from transformers import AutoTokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
+
+T = TypeVar("T")
+GPT2 = "openai-community/gpt2"
 
 
 def parser(description: str | None) -> argparse.ArgumentParser:
@@ -26,8 +33,20 @@ def read_lines(path: Path) -> list[Any]:
         return [json.loads(line) for line in file]
 
 
+def read_tool_lists(data: Path) -> dict[str, list[Any]]:
+    return {path.stem: json.loads(path.read_text()) for path in sorted(data.glob("mcp-tools/*.json"))}
+
+
+def drawn(items: Sequence[T], count: int, seed: object = 0) -> list[T]:
+    return random.Random(str(seed)).sample(items, min(count, len(items)))
+
+
+def written(data: Any) -> str:
+    return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode()
+
+
 def gpt2() -> Any:
-    return AutoTokenizer.from_pretrained("openai-community/gpt2", model_max_length=10**9)
+    return AutoTokenizer.from_pretrained(GPT2, model_max_length=10**9)
 
 
 def started(
@@ -40,12 +59,33 @@ def started(
 
 
 def freeze_heap() -> None:
-    """Keeps what is loaded out of later collections, as a server does after start-up (docs/operations.md)."""
+    """Keeps what is loaded out of later collections, as vLLM does after start-up."""
     gc.collect()
     gc.freeze()
 
 
+def in_new_process(call: Callable[..., T], *args: Any) -> T:
+    """So that it finds no cache warm, and leaves none so. The arguments are inherited, not pickled."""
+    context = multiprocessing.get_context("fork")
+    receiver, sender = context.Pipe(duplex=False)
+    child = context.Process(target=lambda: sender.send(call(*args)))
+    child.start()
+    sender.close()  # Or `recv` would wait for ever on a child that has failed.
+    try:
+        return receiver.recv()
+    finally:
+        child.join()
+
+
+def resident_megabytes() -> int:
+    """Off Linux, the peak."""
+    statm = Path("/proc/self/statm")
+    if statm.exists():
+        return int(statm.read_text().split()[1]) * resource.getpagesize() >> 20
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
+
+
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     print(f"\n### {title}\n")
-    for row in (header, ["---"] * len(header), *rows):
+    for row in chain([header, ["---"] * len(header)], rows):
         print(f"| {' | '.join(map(str, row))} |", flush=True)

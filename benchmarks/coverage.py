@@ -15,7 +15,7 @@ import llguidance
 import llguidance.hf
 import regex
 
-from benchmarks.common import gpt2, parser, print_table, read_lines, started
+from benchmarks.common import gpt2, parser, print_table, read_lines, started, written
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 from structured_output.testing import random_token
 from structured_output.tokens.vocabulary import allows
@@ -34,10 +34,6 @@ def run_text(manager: StructuredOutputManager, constraint: Constraint, text: str
         request.append_output_token_ids([token])
         manager.advance(request)
     return True, manager.status(request) is Status.FINISHED
-
-
-def written(data: Any) -> str:
-    return json.dumps(data, ensure_ascii=False).encode(errors="backslashreplace").decode()
 
 
 def shuffled(data: Any, rng: random.Random) -> Any:

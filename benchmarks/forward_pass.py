@@ -107,32 +107,39 @@ def figures(seconds: list[float]) -> tuple[float, float]:
 def main() -> None:
     arguments = parser(__doc__)
     arguments.add_argument("--rates", type=int, nargs="+", default=[1, 4], help="new schemas in a pass")
+    arguments.add_argument("--schemas", type=int, help="how many to draw from the corpus; all by default")
     options, tokenizer = arguments.parse_args(), gpt2()
     torch.set_num_threads(1)
-    schemas, table = load_schemas(options.data, tokenizer), llguidance.hf.from_tokenizer(tokenizer)
+    schemas = load_schemas(options.data, tokenizer)[: options.schemas]
+    table = llguidance.hf.from_tokenizer(tokenizer)
     passes = len(schemas) // max(sum(options.rates), 5) // TURNS
+    if not passes:
+        arguments.error(f"{len(schemas)} schemas are too few for {TURNS} turns at these rates")
     with StructuredOutputManager(tokenizer) as manager, ThreadPoolExecutor(2) as pool:
-        freeze_heap()
+        freeze_heap()  # All loops share this heap, so it treats them alike.
         one_pass, ours, bare = (
             calibrated_pass(),
             partial(start_ours, manager),
             partial(start_bare, pool, table),
         )
-        loops = {"Nothing": Loop(one_pass, ours, 0, [])}
+        loops = {("Nothing", 0): Loop(one_pass, ours, 0, [])}
         for rate in options.rates:
             own, schemas = schemas[: rate * passes * TURNS], schemas[rate * passes * TURNS :]
-            loops[f"Bare llguidance, {rate} a pass"] = Loop(one_pass, bare, rate, own)
-            loops[f"This manager, {rate} a pass"] = Loop(one_pass, ours, rate, own)
+            loops["Bare llguidance", rate] = Loop(one_pass, bare, rate, own)
+            loops["This manager", rate] = Loop(one_pass, ours, rate, own)
         for _ in range(TURNS):
             for loop in loops.values():
                 loop.run(passes)
-    rows, alone = [], figures(loops["Nothing"].passes)
-    for name, loop in loops.items():
+    rows, alone = [], figures(loops["Nothing", 0].passes)
+    for label, loop in loops.items():
         mean, p99 = figures(loop.passes)
         wait = "{:.0f} ({:.0f})".format(*figures(loop.waits)) if loop.waits else ""
-        rows.append([name, f"{mean:.1f} ({p99:.0f})", f"{mean / alone[0]:.2f} ({p99 / alone[1]:.1f})", wait])
-    header = ["Beside", "A pass in ms", "Times the pass alone", "Until ready in ms"]
+        rows.append(
+            [*label, f"{mean:.1f} ({p99:.0f})", f"{mean / alone[0]:.2f} ({p99 / alone[1]:.2f})", wait]
+        )
+    header = ["Beside", "New schemas a pass", "A pass in ms", "Times the pass alone", "Until ready in ms"]
     print_table("A forward pass beside new schemas: mean (p99)", header, rows)
+    print("\nA request is polled after each pass, so none is seen to be ready in less than one.")
 
 
 if __name__ == "__main__":

@@ -1,15 +1,17 @@
-"""What one request can cost the others: its dearest step, and their wait while it compiles."""
+"""How long ordinary requests wait to be ready while slow grammars compile."""
 
 from __future__ import annotations
 
+import argparse
+import gc
 import time
 from collections.abc import Callable
-from itertools import count
+from itertools import count, product
+from typing import Any
 
 import numpy as np
 
-from benchmarks import stalls
-from benchmarks.common import freeze_heap, gpt2, parser, print_table, started
+from benchmarks.common import gpt2, in_new_process, print_table, started
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 _serials = count()
@@ -49,7 +51,7 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
     slow: dict[int, Request] = {}
     cached = ordinary(-1)
     started(manager, cached)
-    freeze_heap()
+    gc.collect()  # The garbage of start-up is not the load's.
     times: dict[str, list[float]] = {"new": [], "cached": []}
     for _ in range(samples):
         for index, make in enumerate(makers):
@@ -66,28 +68,21 @@ def measure(manager: StructuredOutputManager, load: str, samples: int) -> list[s
     return [f"{figure:.1f}" for each in times.values() for figure in np.percentile(each, [50, 95, 100])]
 
 
-def report_compiles(backends: list[str], samples: int) -> None:
-    tokenizer = gpt2()
-    rows = []
-    for load in LOADS:
-        for backend in backends:
-            with StructuredOutputManager(tokenizer, backend=backend) as manager:
-                rows.append([load, backend, *measure(manager, load, samples)])
-    figures = [f"{name}, {figure}" for name in ("new", "cached") for figure in ("median", "p95", "worst")]
-    print_table("Milliseconds from grammar_init to ready", ["slow compiles", "backend", *figures], rows)
+def row(tokenizer: Any, load: str, backend: str, samples: int) -> list[str]:
+    with StructuredOutputManager(tokenizer, backend=backend) as manager:
+        return [load, backend, *measure(manager, load, samples)]
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--only", choices=["compiles", "steps"])
+    arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--samples", type=int, default=100, help="ordinary requests beside slow compiles")
-    arguments.add_argument("--backends", nargs="+", default=["auto", "xgrammar"], help="for the compiles")
-    arguments.add_argument("--schemas", type=int, default=200, help="how many to run at a 90%% budget")
-    options = arguments.parse_args()
-    if options.only != "compiles":
-        stalls.report(options.data, options.schemas)
-    if options.only != "steps":
-        report_compiles(options.backends, options.samples)
+    arguments.add_argument("--backends", nargs="+", default=["auto", "xgrammar"])
+    options, tokenizer = arguments.parse_args(), gpt2()
+    rows = [
+        in_new_process(row, tokenizer, *each, options.samples) for each in product(LOADS, options.backends)
+    ]
+    figures = [f"{name}, {figure}" for name in ("new", "cached") for figure in ("median", "p95", "worst")]
+    print_table("Milliseconds from grammar_init to ready", ["slow compiles", "backend", *figures], rows)
 
 
 if __name__ == "__main__":

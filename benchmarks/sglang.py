@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import multiprocessing
-import statistics
-import tempfile
-from pathlib import Path
+import argparse
+from functools import partial
 from typing import Any
 
-import numpy as np
 import torch
-from transformers import AutoTokenizer
 
 from benchmarks import traffic
 from benchmarks.common import parser, print_table
-from benchmarks.speed import GPT2, MAIN_RUNS, replay, save_large_vocabulary
+from benchmarks.replay import replay
+from benchmarks.vocabularies import model_of
+from structured_output import StructuredOutputManager
 from tests.integrations.sglang.scheduler import OURS, Scheduler, load_sglang
 
 BACKENDS = [OURS, "xgrammar", "llguidance"]
@@ -48,43 +46,31 @@ class Sglang:
         del self._requests[request]
 
 
-def measure(model: str, data: Path | None, kind: str, batch: int, drafts: int) -> list[str]:
-    tokenizer = AutoTokenizer.from_pretrained(model, model_max_length=10**9)
-    documents = traffic.load(kind, data, tokenizer)
-    sides: list[Any] = [Sglang(tokenizer, backend) for backend in BACKENDS]
-    runs = replay(sides, documents, traffic.schedule(documents, batch, drafts))
-    means = [statistics.mean(run.times) for run in runs]
-    steps = [
-        f"{mean * 1e3:.2f} ({np.percentile(run.times, 99) * 1e3:.1f})"
-        for mean, run in zip(means, runs, strict=True)
+def measure(tokenizer: Any, args: argparse.Namespace, run: traffic.Run) -> list[object]:
+    sides = {backend: partial(Sglang, tokenizer, backend) for backend in BACKENDS}
+    ours, *peers = times = replay(sides, *traffic.plan(run, args, tokenizer)).values()
+    gain = f"{min(peer.step for peer in peers) / ours.step:.2f}×"
+    return [
+        *run,
+        *(each.step_cell() for each in times),
+        gain,
+        " / ".join(f"{each.ready:.1f}" for each in times),
     ]
-    return [*steps, f"{min(means[1:]) / means[0]:.1f}×", " / ".join(f"{run.ready:.1f}" for run in runs)]
-
-
-def report(title: str, model: str, data: Path | None, runs: list[tuple[str, int, int]]) -> None:
-    rows = []
-    for run in runs:
-        # A new process for each run, so that nothing is warm from the one before.
-        with multiprocessing.get_context("fork").Pool(1) as pool:
-            rows.append([*run, *pool.apply(measure, (model, data, *run))])
-    header = ["Traffic", "Batch", "Drafts", *BACKENDS, "gain over the faster", "total ready time in s"]
-    print_table(f"{title}: mean (p99) step time in ms", header, rows)
 
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--cold", action="store_true", help="replay cold traffic, not hot")
-    arguments.add_argument("--large", action="store_true", help="use 131,072 tokens, not gpt2's 50,257")
+    traffic.add_run_options(arguments, ["hot", "cold"])
     args = arguments.parse_args()
-    runs = [run for run in MAIN_RUNS if run[0] == ("cold" if args.cold else "hot")]
     load_sglang()
     torch.set_num_threads(1)  # As SGLang's model runner does.
-    if args.large:
-        with tempfile.TemporaryDirectory() as folder:
-            save_large_vocabulary(folder)
-            report("131,072 tokens", folder, args.data, runs)
-    else:
-        report("gpt2", GPT2, args.data, runs)
+    rows = []
+    for vocabulary in args.vocabulary:
+        with model_of(vocabulary) as (_, tokenizer):
+            StructuredOutputManager(tokenizer).close()  # Loads what each run's process would load again.
+            rows += [measure(tokenizer, args, run) for run in traffic.runs_of(args, vocabulary)]
+    header = [*traffic.RUN_HEADER, *BACKENDS, "gain over the faster", "total ready time in s"]
+    print_table("Mean (p99) step time in ms", header, rows)
 
 
 if __name__ == "__main__":

@@ -65,33 +65,43 @@ class Ours:
 def import_vllm() -> None:
     os.environ.update(VLLM_TARGET_DEVICE="cpu", CUDA_VISIBLE_DEVICES="")
     os.environ.update(VLLM_NO_USAGE_STATS="1", VLLM_LOGGING_LEVEL="ERROR")
+    import llguidance.hf  # noqa: F401
     import vllm.v1.request
     import vllm.v1.structured_output  # noqa: F401
+    import xgrammar  # noqa: F401
+
+
+def vllm_config(setting: Setting) -> Any:
+    from vllm import config
+
+    scheduler = config.SchedulerConfig(
+        max_num_seqs=setting.batch, max_num_batched_tokens=8192, max_model_len=1024, is_encoder_decoder=False
+    )
+    drafts = setting.drafts and config.SpeculativeConfig(
+        method="ngram", num_speculative_tokens=setting.drafts
+    )
+    return config.VllmConfig(
+        model_config=config.ModelConfig(setting.model),
+        scheduler_config=scheduler,
+        speculative_config=drafts or None,
+    )
+
+
+def preload(setting: Setting) -> None:
+    """Loads the modules and tokenizers that each side's process would load again. It compiles nothing."""
+    StructuredOutputManager(setting.tokenizer).close()
+    if HAS_VLLM:
+        VllmStructuredOutputManager(vllm_config(setting)).clear_backend()
 
 
 class Vllm:
     """vLLM's own manager, or with the backend "auto" this one through its adapter."""
 
     def __init__(self, setting: Setting, backend: str) -> None:
-        from vllm import config
         from vllm.v1.structured_output import StructuredOutputManager as VllmManager
 
-        model = config.ModelConfig(setting.model)
-        scheduler = config.SchedulerConfig(
-            max_num_seqs=setting.batch,
-            max_num_batched_tokens=8192,
-            max_model_len=1024,
-            is_encoder_decoder=False,
-        )
-        drafts = setting.drafts and config.SpeculativeConfig(
-            method="ngram", num_speculative_tokens=setting.drafts
-        )
         manager_cls = VllmStructuredOutputManager if backend == "auto" else VllmManager
-        self._manager = manager_cls(
-            config.VllmConfig(
-                model_config=model, scheduler_config=scheduler, speculative_config=drafts or None
-            )
-        )
+        self._manager = manager_cls(vllm_config(setting))
         self._backend, self._eos = backend, setting.tokenizer.eos_token_id
         self._requests: dict[str, Any] = {}
 

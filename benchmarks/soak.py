@@ -5,17 +5,15 @@ from __future__ import annotations
 import argparse
 import json
 import random
-import resource
 import threading
 import time
 from collections import Counter
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from jsonschema import Draft202012Validator
 
-from benchmarks.common import gpt2, print_table
+from benchmarks.common import gpt2, print_table, resident_megabytes
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 BATCH = 64
@@ -131,14 +129,6 @@ class Soak:
             return bool(Draft202012Validator(schema).is_valid(json.loads(text)))
         except ValueError:
             return False
-
-
-def resident_megabytes() -> int:
-    """Off Linux, the peak."""
-    statm = Path("/proc/self/statm")
-    if statm.exists():
-        return int(statm.read_text().split()[1]) * resource.getpagesize() >> 20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
 
 
 def main() -> None:

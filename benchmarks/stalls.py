@@ -1,27 +1,31 @@
-"""The dearest step of inputs that could stall a batch, in CPU time, with a vocabulary of 131,072 tokens."""
+"""The dearest step of inputs that could stall a batch, in CPU time, with a vocabulary of 131,072 tokens.
+
+Each input has a new process and a new manager at each size. The garbage collector is on, with no freeze.
+"""
 
 from __future__ import annotations
 
 import gc
 import json
 import random
-import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from time import thread_time
 from typing import Any, TypeVar
 
 import numpy as np
-from transformers import AutoTokenizer
 
+import reasoners
 from benchmarks import traffic
-from benchmarks.common import freeze_heap, print_table, read_lines
-from benchmarks.speed import save_large_vocabulary
+from benchmarks.common import in_new_process, parser, print_table
+from benchmarks.subjects import Subject, corpus_subjects
+from benchmarks.vocabularies import tekken
 from structured_output import Constraint, Request, Status, StructuredOutputError, StructuredOutputManager
 from structured_output.tokens.vocabulary import allows, tokens_of
 
 T = TypeVar("T")
+STALL_MS = 50
 PERSON = json.loads((Path(__file__).parents[1] / "examples" / "person.json").read_text())
 
 
@@ -46,10 +50,10 @@ class Watch:
         self.timed(lambda: self.manager.wait(request))
         return request
 
-    def second(self, constraint: Constraint, **options: Any) -> Request:
-        """A constraint's first request does not share, so it does not follow its position."""
-        self.start(constraint)
-        return self.start(constraint, **options)
+    def next_row(self, request: Request) -> None:
+        """So that work which a call has only put off is counted."""
+        if self.timed(lambda: self.manager.masks([request])).failed:
+            raise request.error
 
     def write(self, request: Request, tokens: list[int]) -> Request:
         """Follows `tokens` while it may. Under a budget it then picks at random, to the end."""
@@ -76,136 +80,200 @@ def within(max_tokens: int) -> dict[str, Any]:
     return {"max_tokens": max_tokens, "finish_within_budget": True}
 
 
-def tuples_that_start_alike(watch: Watch, scale: int) -> None:
+def first_forced_tokens(watch: Watch, letters: int) -> None:
+    schema = {"properties": {("name" * letters)[:letters]: {"type": "string"}}, "type": "object"}
+    constraint = Constraint(json=schema, require_all=True, max_whitespace=0)
+    request = watch.write(watch.start(constraint), watch.tokens('{"'))
+    watch.timed(lambda: watch.manager.forced_tokens(request))
+
+
+def tuples_that_start_alike(watch: Watch, depth: int) -> None:
     kinds = ["null", "boolean", "integer", "string"]
     tuples = [{"type": "array", "prefixItems": [{"$ref": "#"}, {"type": kind}]} for kind in kinds]
-    watch.write(watch.second(Constraint(json={"anyOf": tuples})), watch.tokens("[\n") * 8 * scale)
+    watch.write(watch.start(Constraint(json={"anyOf": tuples})), watch.tokens("[\n") * depth)
 
 
-def unique_objects(watch: Watch, scale: int) -> None:
+def unique_objects(watch: Watch, objects: int) -> None:
     request = watch.start(Constraint(json={"type": "array", "uniqueItems": True}))
-    text = json.dumps([{"n": n} for n in range(2_000 * scale)], separators=(",", ":"))
+    text = json.dumps([{"n": n} for n in range(objects)], separators=(",", ":"))
     request.append_output_token_ids(watch.tokens(text))
     watch.manager.advance(request)
     watch.write(request, [*watch.manager.eos_token_ids][:1])
 
 
-def long_string_in_a_budget(watch: Watch, scale: int) -> None:
-    constraint = Constraint(json={"type": "string", "minLength": 500 * scale})
-    watch.write(watch.start(constraint, **within(400 * scale)), watch.tokens('"' + "a." * 400 * scale))
+def long_string_in_a_budget(watch: Watch, characters: int) -> None:
+    constraint, budget = Constraint(json={"type": "string", "minLength": characters}), characters * 4 // 5
+    watch.write(watch.start(constraint, **within(budget)), watch.tokens('"' + "a." * budget))
 
 
-def large_enum(letter: str) -> Constraint:
-    """Each case has its own letter, so that it finds nothing cached."""
-    return Constraint(json={"type": "array", "items": {"enum": [f"{letter}{n * 7}" for n in range(20_000)]}})
+def array_of_large_enum() -> Constraint:
+    return Constraint(json={"type": "array", "items": {"enum": [f"v{n * 7}" for n in range(20_000)]}})
 
 
-def large_enum_in_a_budget(watch: Watch, scale: int) -> None:
-    watch.write(watch.start(large_enum("v"), **within(30 * scale)), watch.tokens("[" + '"v70",' * 30 * scale))
+def large_enum(watch: Watch, items: int) -> None:
+    watch.write(watch.start(array_of_large_enum()), watch.tokens("[" + '"v70",' * items))
 
 
-def person_in_a_budget(watch: Watch, scale: int) -> None:
-    text = '{"name": "' + "Ada Lovelace " * 20 * scale
-    watch.write(watch.start(Constraint(json=PERSON), **within(30 * scale)), watch.tokens(text))
+def large_enum_in_a_budget(watch: Watch, tokens: int) -> None:
+    watch.write(watch.start(array_of_large_enum(), **within(tokens)), watch.tokens("[" + '"v70",' * tokens))
 
 
-def right_recursion(watch: Watch, scale: int) -> None:
-    constraint = Constraint(grammar='root ::= item ("," root)?\nitem ::= [a-z]+')
-    watch.write(watch.second(constraint), (watch.tokens("a") + watch.tokens(",")) * 1_000 * scale)
+def person_in_a_budget(watch: Watch, tokens: int) -> None:
+    text = '{"name": "' + "Ada Lovelace " * tokens
+    watch.write(watch.start(Constraint(json=PERSON), **within(tokens)), watch.tokens(text))
 
 
-def long_answer_prefix(watch: Watch, scale: int) -> None:
-    prefix = watch.tokens("[" + "1," * 10_500 * scale)
+def any_order_in_a_budget(watch: Watch, keys: int) -> None:
+    """Every key is required, and the model takes them in an order of its own."""
+    names = [f"field_{n}" for n in range(keys)]
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": names}
+    tokens = watch.tokens(json.dumps(dict.fromkeys(random.Random(0).sample(names, keys), "one two three")))
     watch.write(
-        watch.second(Constraint(json={}), prompt=prefix, answer_prefix_length=len(prefix)), prefix[1:9]
+        watch.start(Constraint(json=schema, key_order="any"), **within(len(tokens) * 9 // 10)), tokens
     )
 
 
-def late_fork(watch: Watch, scale: int) -> None:
+def right_recursion(watch: Watch, items: int) -> None:
+    constraint = Constraint(grammar='root ::= item ("," root)?\nitem ::= [a-z]+')
+    watch.write(watch.start(constraint), (watch.tokens("a") + watch.tokens(",")) * items)
+
+
+def long_array(watch: Watch, tokens: int) -> list[int]:
+    return watch.tokens("[" + "1," * tokens)[:tokens]
+
+
+def long_answer_prefix(watch: Watch, tokens: int) -> None:
+    prefix = long_array(watch, tokens)
+    watch.write(watch.start(Constraint(json={}), prompt=prefix, answer_prefix_length=tokens), prefix[2:10])
+
+
+def late_fork(watch: Watch, tokens: int) -> None:
+    request = watch.write(watch.start(Constraint(json={"type": "array"})), long_array(watch, tokens))
+    watch.next_row(watch.timed(lambda: watch.manager.fork(request, "twin")))
+
+
+def fork_during_reasoning(watch: Watch, tokens: int) -> None:
+    watch.manager.reasoner_cls = reasoners.markers()
+    request = watch.start(Constraint(json=PERSON), prompt=watch.tokens("Who was she?\n<think>"))
+    watch.write(request, watch.tokens("She wrote the first program, so 1 < 2. " * tokens)[:tokens])
+    if request.structured_output_request.reasoning_ended:
+        raise RuntimeError("the request is no longer reasoning")
+    watch.dearest = 0.0  # The first steps would hide how the fork grows.
+    watch.next_row(watch.timed(lambda: watch.manager.fork(request, "twin")))
+
+
+def accepted_by_grammar(watch: Watch, tokens: int) -> Request:
+    """A request that a scheduler has driven through the lower layer. None of that is timed."""
     request = watch.start(Constraint(json={"type": "array"}))
-    watch.write(request, watch.tokens("[" + "1," * 10_000 * scale))
-    watch.timed(lambda: watch.manager.fork(request, "twin"))
+    for token in long_array(watch, tokens):
+        request.append_output_token_ids([token])
+        grammar = request.structured_output_request.grammar
+        if not (watch.manager.should_advance(request) and grammar.accept_tokens("r", [token])):
+            raise RuntimeError("a token of a valid output was refused")
+    watch.manager.masks([request])
+    watch.dearest = 0.0
+    return request
 
 
-def first_forced_tokens(watch: Watch, scale: int) -> None:
-    request = watch.write(watch.start(Constraint(json=PERSON, max_whitespace=0)), watch.tokens('{"'))
-    watch.timed(lambda: watch.manager.forced_tokens(request))
+def manager_rollback_after_accept_tokens(watch: Watch, tokens: int) -> None:
+    request = accepted_by_grammar(watch, tokens)
+    watch.timed(lambda: watch.manager.rollback(request, 1))
+    watch.next_row(request)
 
 
-def large_enum_again(watch: Watch, scale: int) -> None:
-    watch.write(watch.second(large_enum("w")), watch.tokens("[" + '"w70",' * 5 * scale))
+def grammar_rollback_after_accept_tokens(watch: Watch, tokens: int) -> None:
+    request = accepted_by_grammar(watch, tokens)
+    watch.timed(lambda: request.structured_output_request.grammar.rollback(1))
+    watch.next_row(request)
 
 
-CASES = [
-    first_forced_tokens,
-    tuples_that_start_alike,
-    unique_objects,
-    long_string_in_a_budget,
-    large_enum_in_a_budget,
-    person_in_a_budget,
-    right_recursion,
-    long_answer_prefix,
-    late_fork,
-    large_enum_again,
-]
+Case = Callable[[Watch, int], None]
+CASES: dict[Case, tuple[int, int, str]] = {
+    first_forced_tokens: (4, 40, "letters"),
+    tuples_that_start_alike: (8, 80, "levels"),
+    unique_objects: (2_000, 20_000, "objects"),
+    long_string_in_a_budget: (500, 5_000, "characters"),
+    large_enum: (5, 50, "items"),
+    large_enum_in_a_budget: (30, 300, "tokens"),
+    person_in_a_budget: (30, 300, "tokens"),
+    any_order_in_a_budget: (60, 200, "keys"),
+    right_recursion: (1_000, 10_000, "items"),
+    long_answer_prefix: (21_000, 210_000, "tokens"),
+    late_fork: (20_000, 200_000, "tokens"),
+    fork_during_reasoning: (3_000, 30_000, "tokens"),
+    manager_rollback_after_accept_tokens: (3_000, 30_000, "tokens"),
+    grammar_rollback_after_accept_tokens: (3_000, 30_000, "tokens"),
+}
+"""Each case's two sizes, and what they count."""
 
 
-def corpus_documents(data: Path | None, tokenizer: Any, count: int) -> list[traffic.Document]:
+@contextmanager
+def new_manager(tokenizer: Any) -> Iterator[StructuredOutputManager]:
+    with StructuredOutputManager(tokenizer) as manager:
+        gc.collect()  # The garbage of start-up is not the input's.
+        yield manager
+
+
+def dearest(tokenizer: Any, case: Case, size: int) -> float:
+    with new_manager(tokenizer) as manager:
+        case(watch := Watch(manager), size)
+    return 1000 * watch.dearest
+
+
+def case_row(tokenizer: Any, case: Case) -> list[str]:
+    *sizes, unit = CASES[case]
+    small, large = (in_new_process(dearest, tokenizer, case, size) for size in sizes)
+    label = "{:,} and {:,} {}".format(*sizes, unit)
+    return [case.__name__.replace("_", " "), label, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}×"]
+
+
+def long_outputs(data: Path | None, tokenizer: Any, count: int) -> list[tuple[Subject, list[int]]]:
     """Schemas drawn from MaskBench, each with a valid output that is long enough to shorten."""
     if data is None:
-        return traffic.load("cold", None, tokenizer)[:count]
-    documents = []
-    for line in read_lines(data / "maskbench.jsonl.gz"):
-        valid = [json.dumps(test["data"], ensure_ascii=False) for test in line["tests"] if test["valid"]]
-        tokens = tokenizer.encode(valid[0], add_special_tokens=False) if valid else []
-        if len(tokens) >= 20:
-            documents.append(traffic.Document(json.dumps(line["schema"]), tokens))
-    return random.Random(0).sample(documents, count)
-
-
-def corpus_steps(manager: StructuredOutputManager, documents: list[traffic.Document]) -> Iterator[float]:
-    for document in documents:
-        watch, budget = Watch(manager), within(len(document.tokens) * 9 // 10)
-        # The steps of a request that fails its final check, or whose budget is too small, count too.
-        with suppress(StructuredOutputError):
-            watch.write(watch.start(Constraint(json=document.source), **budget), document.tokens)
-        yield 1000 * watch.dearest
-
-
-def dearest(manager: StructuredOutputManager, case: Callable[[Watch, int], None], scale: int) -> str:
-    watch = Watch(manager)
-    case(watch, scale)
-    return f"{1000 * watch.dearest:.0f}"
-
-
-def report(data: Path | None, schemas: int) -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        save_large_vocabulary(folder)
-        tokenizer = AutoTokenizer.from_pretrained(folder, model_max_length=10**9)
-    documents = corpus_documents(data, tokenizer, schemas)
-    columns = []
-    for scale in (1, 10):
-        with StructuredOutputManager(tokenizer) as manager:
-            freeze_heap()
-            columns.append([dearest(manager, case, scale) for case in CASES])
-    names = [case.__name__.replace("_", " ") for case in CASES]
-    print_table(
-        "The dearest step in ms", ["input", "as it is", "ten times"], zip(names, *columns, strict=True)
+        documents = traffic.load("cold", None, tokenizer)[:count]
+        return [
+            (Subject(str(n), Constraint(json=each.source), []), each.tokens)
+            for n, each in enumerate(documents)
+        ]
+    outputs = (
+        (subject, tokenizer.encode(subject.texts[0], add_special_tokens=False))
+        for subject in corpus_subjects(data)
+        if subject.texts
     )
-    print_table(
-        f"The dearest step in ms of each of {len(documents)} schemas, at a 90% budget",
-        ["garbage collector", "median", "p90", "worst", "schemas over 50"],
-        [corpus_row(tokenizer, documents, collects=collects) for collects in (True, False)],
-    )
+    long_enough = [(subject, tokens) for subject, tokens in outputs if len(tokens) >= 20]
+    return random.Random(0).sample(long_enough, min(count, len(long_enough)))
 
 
-def corpus_row(tokenizer: Any, documents: list[traffic.Document], *, collects: bool) -> list[object]:
-    """A full collection walks all the cached tables, in whichever step sets it off."""
-    with StructuredOutputManager(tokenizer) as manager:
-        freeze_heap()
-        if not collects:
-            gc.disable()
-        steps = np.array(list(corpus_steps(manager, documents)))
-        gc.enable()
-    figures = [f"{each:.0f}" for each in np.percentile(steps, [50, 90, 100])]
-    return ["on" if collects else "off", *figures, (steps > 50).sum()]
+def corpus_row(tokenizer: Any, outputs: list[tuple[Subject, list[int]]]) -> list[object]:
+    """One manager serves them all, since a full collection walks whatever its caches hold."""
+    steps = []
+    with new_manager(tokenizer) as manager:
+        for subject, tokens in outputs:
+            watch = Watch(manager)
+            # The steps of a request that fails its final check, or whose budget is too small, count too.
+            with suppress(StructuredOutputError):
+                watch.write(watch.start(subject.constraint, **within(len(tokens) * 9 // 10)), tokens)
+            steps.append(1000 * watch.dearest)
+    figures = [f"{each:.1f}" for each in np.percentile(steps, [50, 90, 100])]
+    return [len(steps), *figures, outputs[np.argmax(steps)][0].name, sum(each > STALL_MS for each in steps)]
+
+
+def main() -> None:
+    arguments, cases = parser(__doc__), {case.__name__: case for case in CASES}
+    arguments.add_argument("--cases", nargs="*", choices=cases, default=list(cases), metavar="NAME")
+    arguments.add_argument("--schemas", type=int, default=200, help="how many to run at a 90%% budget")
+    args, tokenizer = arguments.parse_args(), tekken()
+    StructuredOutputManager(tokenizer).close()  # Loads what each process would load again.
+    if args.cases:
+        rows = (case_row(tokenizer, cases[name]) for name in args.cases)
+        print_table("The dearest step in ms", ["Input", "Sizes", "Smaller", "Larger", "Growth"], rows)
+    if args.schemas:
+        print_table(
+            "The dearest step in ms of each schema, at a 90% budget",
+            ["Schemas", "Median", "p90", "Worst", "Its schema", f"Schemas over {STALL_MS}"],
+            [in_new_process(corpus_row, tokenizer, long_outputs(args.data, tokenizer, args.schemas))],
+        )
+
+
+if __name__ == "__main__":
+    main()

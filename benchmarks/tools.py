@@ -10,7 +10,7 @@ from typing import Any
 
 import jsonschema
 
-from benchmarks.common import freeze_heap, gpt2, parser, print_table, started
+from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_tool_lists, started
 from structured_output import Constraint, StructuredOutputManager
 from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, Markup
 from structured_output.constraints.tools.families import FAMILIES
@@ -147,7 +147,7 @@ def main() -> None:
     args = options.parse_args()
     if args.data is None:
         options.error("--data is needed, for its folder mcp-tools")
-    lists = {path.stem: json.loads(path.read_text()) for path in sorted(args.data.glob("mcp-tools/*.json"))}
+    lists = read_tool_lists(args.data)
     github = lists["github"]
     with StructuredOutputManager(gpt2()) as manager:
         slowest_step(manager, TIMED[0], lists["kubernetes"])  # Builds what depends on the tokenizer alone.

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import argparse
 import json
 import random
 import re
+from itertools import product
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from jsonschema import Draft202012Validator
 
-from benchmarks.common import read_lines
+from benchmarks.common import read_lines, read_tool_lists
 from benchmarks.tools import valid_arguments
 
 DRAFT_ACCURACY = 0.7
+RUN_HEADER = ["Traffic", "Vocabulary", "Batch", "Drafts"]
 
 
 class Document(NamedTuple):
@@ -30,13 +33,41 @@ class Move(NamedTuple):
     sampled: list[int]
 
 
+class Run(NamedTuple):
+    kind: str
+    vocabulary: str
+    batch: int
+    drafts: int
+
+
+def add_run_options(arguments: argparse.ArgumentParser, kinds: list[str]) -> None:
+    vocabularies = ["gpt2", "tekken"]
+    arguments.add_argument("--vocabulary", nargs="+", choices=vocabularies, default=vocabularies)
+    arguments.add_argument("--traffic", nargs="+", choices=kinds, default=["hot", "cold"])
+    arguments.add_argument("--batch", nargs="+", type=int, default=[64])
+    arguments.add_argument("--drafts", nargs="+", type=int, default=[0, 4])
+    arguments.add_argument("--requests", type=int, help="only the first so many; by default all")
+
+
+def runs_of(args: argparse.Namespace, vocabulary: str) -> list[Run]:
+    return [Run(*each) for each in product(args.traffic, [vocabulary], args.batch, args.drafts)]
+
+
+def plan(run: Run, args: argparse.Namespace, tokenizer: Any) -> tuple[list[Document], list[list[Move]]]:
+    """The requests of a run, and its steps."""
+    documents = load(run.kind, args.data, tokenizer)[: args.requests]
+    if run.kind != "cold":  # A cold schema that came twice would not be cold.
+        documents *= max(1, 4 * run.batch // len(documents))
+    return documents, schedule(documents, run.batch, run.drafts)
+
+
 def load(kind: str, data: Path | None, tokenizer: Any) -> list[Document]:
     """ "hot" has a few schemas, taken in turn; "cold" has a new one for each request.
 
     "tools" is like "hot", with lists of tools in the place of schemas.
     """
     if kind == "tools" and data:
-        groups = _tool_calls(json.loads((data / "mcp-tools" / "github.json").read_text()))
+        groups = _tool_calls(read_tool_lists(data)["github"])
     else:
         groups = read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer)
     keyword, stop = "structural_tag" if kind == "tools" else "json", tokenizer.eos_token_id
@@ -50,12 +81,14 @@ def load(kind: str, data: Path | None, tokenizer: Any) -> list[Document]:
 
 
 def schedule(documents: list[Document], batch: int, drafts: int) -> list[list[Move]]:
-    """A finished request is replaced at once, and the run ends when there is none left to do so."""
+    """A finished request is replaced at once while any are waiting. Every request runs to its end."""
+    if batch > len(documents):
+        raise ValueError(f"{len(documents)} requests cannot fill a batch of {batch}")
     rng = random.Random(0)
     done = dict.fromkeys(range(batch), 0)
     waiting = list(range(batch, len(documents)))[::-1]
     steps = []
-    while len(done) == batch:
+    while done:
         steps.append(
             [_move(request, documents[request].tokens, at, drafts, rng) for request, at in done.items()]
         )
