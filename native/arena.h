@@ -38,7 +38,6 @@ class Arena {
 
   // Counts memory that is held elsewhere, for as long as this arena lives.
   void charge(std::size_t bytes) { bytes_ += bytes; }
-  void refund(std::size_t bytes) { bytes_ -= bytes; }
 
   [[nodiscard]] std::size_t bytes() const { return bytes_; }
 

@@ -53,7 +53,7 @@ void Budgets::find_costs(Node* state, Outlook& outlook) {
   const Node* last = nullptr;
   std::uint32_t last_need = 0;
   const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
-  sweep(store_, vocabulary_, kRoot, state, step, [&](Branch branch, Node* reached) {
+  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, [&](Branch branch, Node* reached) {
     for (const Token token : vocabulary_.tokens_at(branch)) {
       if (reached != last) last_need = need(reached);
       last = reached;

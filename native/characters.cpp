@@ -78,4 +78,21 @@ std::vector<Byte> example_character(Numbers numbers) {
   return bytes;
 }
 
+std::optional<std::size_t> count_within(Numbers numbers, std::string_view bytes) {
+  std::size_t count = 0;
+  std::vector<std::uint32_t> begun;
+  for (const char each : bytes) {
+    const Numbers left = begun.empty() ? numbers : Numbers(begun);
+    const auto byte = static_cast<Byte>(each);
+    bool fits = false;
+    for_each_piece(left, [&](const Form& form, std::uint32_t low, std::uint32_t high) {
+      fits |= byte >= form.byte_of(low) && byte <= form.byte_of(high);
+    });
+    if (!fits) return std::nullopt;
+    begun = byte < 0x80 ? std::vector<std::uint32_t>() : characters_after(left, byte);
+    count += begun.empty() ? 1U : 0U;
+  }
+  return begun.empty() ? std::optional(count) : std::nullopt;
+}
+
 }  // namespace core

@@ -105,11 +105,22 @@ const Scan* Scans::in_full(Node* term, Branch top) {
   found_.tokens.clear();
   found_.ends.clear();
   found_.most_left = term->shortest;
-  find_inside(top, term, found_);
+  const std::optional<PlainTokens::Fit> plain = top == kRoot ? plain_.fit(term) : std::nullopt;
+  if (plain) {
+    found_.most_left = plain->most_left;
+    sweep(
+        store_, vocabulary_, vocabulary_.other_steps(), term,
+        [&](Node* from, Byte byte) { return after(store_, from, byte); },
+        [&](std::uint32_t step, const Node* rest) { note(vocabulary_.other_branch(step), rest, found_); });
+  } else {
+    find_inside(top, term, found_);
+  }
   Scan* scan = store_.arena.make<Scan>();
   scan->growth = found_.most_left - term->shortest;
-  if (found_.tokens.size() > kManyTokens) {
-    const Bits bits = store_.arena.array<std::uint32_t>(vocabulary_.words());
+  scan->lists_all_exits = !(plain && plain->may_end);
+  if (plain || found_.tokens.size() > kManyTokens) {
+    const Bits bits =
+        plain ? store_.arena.copy(plain->bits) : store_.arena.array<std::uint32_t>(vocabulary_.words());
     for (const Token token : found_.tokens) set_bit(bits, token);
     scan->many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
   } else {
@@ -122,20 +133,22 @@ const Scan* Scans::in_full(Node* term, Branch top) {
 void Scans::find_inside(Branch branch, Node* term, Findings& found) {
   const Work::Level level(store_.work);
   const auto step = [&](Node* from, Byte byte) { return after(store_, from, byte); };
-  const auto note = [&](Branch reached, const Node* rest) {
-    for (const Token token : vocabulary_.tokens_at(reached)) found.tokens.push_back(token);
-    if (rest->is_nullable() && vocabulary_.branches_below(reached) > 0) found.ends.push_back(reached);
-    found.most_left = std::max(found.most_left, rest->shortest);
-  };
   if (vocabulary_.branches_below(branch) > kSweptBranches && term->term->first.size() > kSweptBytes) {
-    return sweep(store_, vocabulary_, branch, term, step, note);
+    return sweep(store_, vocabulary_, vocabulary_.steps_from(branch), term, step,
+                 [&](std::uint32_t below, const Node* rest) { note(branch + below, rest, found); });
   }
   vocabulary_.for_each_child(branch, term->term->first, [&](Byte byte, Branch child) {
     if (Node* rest = step(term, byte); rest != store_.nothing) {
-      note(child, rest);
+      note(child, rest, found);
       find_inside(child, rest, found);
     }
   });
+}
+
+void Scans::note(Branch branch, const Node* rest, Findings& found) {
+  for (const Token token : vocabulary_.tokens_at(branch)) found.tokens.push_back(token);
+  if (rest->is_nullable() && vocabulary_.branches_below(branch) > 0) found.ends.push_back(branch);
+  found.most_left = std::max(found.most_left, rest->shortest);
 }
 
 void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) {
@@ -148,9 +161,9 @@ void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) 
     const std::uint32_t last = vocabulary_.at(end).first_token - offset;
     return outside.empty() ? last - first : outside[last] - outside[first];
   };
-  const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.at(end).end) > kWideEnd; };
+  const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.end_of(end)) > kWideEnd; };
   if (scan.many != nullptr && (ends.size() > kManyEnds || std::ranges::any_of(ends, is_wide))) {
-    const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.at(top).end);
+    const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.end_of(top));
     store_.work.spend(tokens.size());
     outside.resize(tokens.size() + 1);
     for (std::size_t at = 0; at < tokens.size(); ++at)
@@ -161,9 +174,9 @@ void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) 
   for (const Branch end : ends) {
     if (is_wide(end)) {
       wide_ends.push_back(end);
-    } else if (count_between(end + 1, vocabulary_.at(end).end) > 0) {
+    } else if (count_between(end + 1, vocabulary_.end_of(end)) > 0) {
       vocabulary_.for_each_child(end, kEveryByte, [&](Byte byte, Branch child) {
-        if (count_between(child, vocabulary_.at(child).end) > 0)
+        if (count_between(child, vocabulary_.end_of(child)) > 0)
           exits.push_back({.byte = byte, .branch = child});
       });
     }
@@ -173,7 +186,7 @@ void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) 
   for (const Exit& exit : exits) scan.exit_bytes.add(exit.byte);
   scan.exits = store_.arena.copy(exits);
   scan.wide_ends = store_.arena.copy(wide_ends);
-  scan.lists_all_exits = outside.empty() && wide_ends.empty();
+  scan.lists_all_exits &= outside.empty() && wide_ends.empty();
 }
 
 }  // namespace core

@@ -2,7 +2,7 @@
 // leave. That does not depend on what follows the term, so all grammars share it.
 #pragma once
 
-#include "vocabulary.h"
+#include "plain_tokens.h"
 
 namespace core {
 
@@ -36,7 +36,7 @@ struct Scan {
 class Scans {
  public:
   Scans(Store& store, const Vocabulary& vocabulary)
-      : store_(store), vocabulary_(vocabulary), known_(store.arena) {}
+      : store_(store), vocabulary_(vocabulary), plain_(store, vocabulary), known_(store.arena) {}
 
   const Scan& of(Node* term, Branch top);
 
@@ -53,10 +53,12 @@ class Scans {
   void find_difference(Branch branch, Node* term, Node* wider, Findings& lost);
   const Scan* in_full(Node* term, Branch top);
   void find_inside(Branch branch, Node* term, Findings& found);
+  void note(Branch branch, const Node* rest, Findings& found);
   void list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends);
 
   Store& store_;
   const Vocabulary& vocabulary_;
+  PlainTokens plain_;
   Table<const Scan> known_;
   Findings found_;  // Kept for its memory.
 };

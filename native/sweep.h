@@ -11,9 +11,11 @@
 
 namespace core {
 
-// `step(node, byte)` gives the next node or `nothing`. `visit(branch, node)` is told each that is reached.
+// `steps` are a trie, whose first step has `start`. `step(node, byte)` gives the next node or `nothing`.
+// `visit(index, node)` is told each later step that is reached.
 template <class Step, class Visit>
-void sweep(Store& store, const Vocabulary& vocabulary, Branch top, Node* start, Step step, Visit visit) {
+void sweep(Store& store, const Vocabulary& vocabulary, std::span<const Vocabulary::Step> steps, Node* start,
+           Step step, Visit visit) {
   constexpr std::uint32_t kUnknown = kEndless;
   constexpr std::uint32_t kRefused = 0;
   std::vector<Node*> met;
@@ -31,10 +33,10 @@ void sweep(Store& store, const Vocabulary& vocabulary, Branch top, Node* start, 
   place_of(store.nothing);
 
   std::vector<std::uint32_t> path(vocabulary.longest() + 1);
-  path[vocabulary.at(top).depth] = place_of(start);
+  path[steps[0].depth] = place_of(start);
   std::uint64_t visited = 0;
-  for (Branch branch = top + 1, end = vocabulary.at(top).end; branch < end; ++visited) {
-    const Vocabulary::Step at = vocabulary.at(branch);
+  for (std::uint32_t index = 1; index < steps.size(); ++visited) {
+    const Vocabulary::Step at = steps[index];
     const std::uint32_t from = path[at.depth - 1U];
     const std::size_t move = (std::size_t{from} * 256) + at.byte;
     std::uint32_t to = moves[move];
@@ -44,10 +46,10 @@ void sweep(Store& store, const Vocabulary& vocabulary, Branch top, Node* start, 
       moves[move] = to;
     }
     if (to == kRefused) {
-      branch = at.end;
+      index += at.size;
     } else {
       path[at.depth] = to;
-      visit(branch++, met[to]);
+      visit(index++, met[to]);
     }
   }
   store.work.spend(visited);

@@ -1,6 +1,7 @@
 // A hash table of pointers that only grows. Its memory is flat, so that it can be counted and freed at once.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <utility>
 #include <vector>
@@ -18,19 +19,19 @@ inline std::uint64_t mixed(std::uint64_t hash, std::uint64_t value) {
   return hash ^ (hash >> 29);
 }
 
+// It is made of shards that grow one at a time, so that no call has to move all of a large table.
 template <class T>
 class Table {
  public:
-  explicit Table(Arena& arena) : arena_(arena), slots_(kFirstSize) { arena_.charge(bytes()); }
-  ~Table() { arena_.refund(bytes()); }
-  Table(const Table&) = delete;
-  Table& operator=(const Table&) = delete;
+  explicit Table(Arena& arena) : arena_(arena) {}
 
   // For a key that is a hash: `matches` tells the values with that key apart.
   template <class Matches>
   [[nodiscard]] T* find(std::uint64_t key, Matches matches) const {
-    for (std::size_t at = home(key); slots_[at].value != nullptr; at = after(at)) {
-      if (slots_[at].key == key && matches(*slots_[at].value)) return slots_[at].value;
+    const Shard& shard = shards_[spread(key) % kShards];
+    if (shard.slots.empty()) return nullptr;
+    for (std::size_t at = shard.home(key); shard.slots[at].value != nullptr; at = shard.after(at)) {
+      if (shard.slots[at].key == key && matches(*shard.slots[at].value)) return shard.slots[at].value;
     }
     return nullptr;
   }
@@ -40,9 +41,12 @@ class Table {
   }
 
   T* add(std::uint64_t key, T* value) {
-    if (2 * (used_ + 1) > slots_.size()) grow();
-    place({key, value});
-    ++used_;
+    const std::size_t index = spread(key) % kShards;
+    Shard& shard = shards_[index];
+    // From three eighths to three quarters full, so that the shards do not all grow at once.
+    if (8 * kShards * (shard.used + 1) > 3 * (kShards + index) * shard.slots.size()) grow(shard);
+    shard.place({key, value});
+    ++shard.used;
     return value;
   }
 
@@ -51,32 +55,36 @@ class Table {
     std::uint64_t key;
     T* value;
   };
-  static constexpr std::size_t kFirstSize = 64;
+  struct Shard {
+    std::vector<Slot> slots;
+    std::size_t used = 0;
 
-  [[nodiscard]] std::size_t bytes() const { return slots_.size() * sizeof(Slot); }
-  [[nodiscard]] std::size_t after(std::size_t at) const { return (at + 1) & (slots_.size() - 1); }
-  // From the high bits, so that growing reads and writes the slots in order.
-  [[nodiscard]] std::size_t home(std::uint64_t key) const {
-    return (mixed(mixed(0, key), 0) >> 32) * slots_.size() >> 32;
-  }
+    // From the high bits, so that growing reads and writes the slots in order.
+    [[nodiscard]] std::size_t home(std::uint64_t key) const { return (spread(key) >> 32) * slots.size() >> 32; }
+    [[nodiscard]] std::size_t after(std::size_t at) const { return (at + 1) & (slots.size() - 1); }
 
-  void place(Slot slot) {
-    std::size_t at = home(slot.key);
-    while (slots_[at].value != nullptr) at = after(at);
-    slots_[at] = slot;
-  }
+    void place(Slot slot) {
+      std::size_t at = home(slot.key);
+      while (slots[at].value != nullptr) at = after(at);
+      slots[at] = slot;
+    }
+  };
+  static constexpr std::size_t kShards = 32;
+  static constexpr std::size_t kFirstSize = 8;
 
-  void grow() {
-    const std::vector<Slot> old = std::exchange(slots_, std::vector<Slot>(2 * slots_.size()));
-    arena_.charge(bytes() / 2);
+  static std::uint64_t spread(std::uint64_t key) { return mixed(mixed(0, key), 0); }
+
+  void grow(Shard& shard) {
+    const std::size_t size = std::max(2 * shard.slots.size(), kFirstSize);
+    const std::vector<Slot> old = std::exchange(shard.slots, std::vector<Slot>(size));
+    arena_.charge((size - old.size()) * sizeof(Slot));
     for (const Slot& slot : old) {
-      if (slot.value != nullptr) place(slot);
+      if (slot.value != nullptr) shard.place(slot);
     }
   }
 
   Arena& arena_;
-  std::vector<Slot> slots_;
-  std::size_t used_ = 0;
+  std::array<Shard, kShards> shards_;
 };
 
 }  // namespace core

@@ -2,6 +2,8 @@
 
 #include <stdexcept>
 
+#include "characters.h"
+
 namespace core {
 
 Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
@@ -20,20 +22,21 @@ Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
   std::ranges::sort(sorted_, {}, [&](Token token) { return spelling(token); });
   grow_trie();
   list_children();
+  split_off_plain_tokens();
 }
 
 void Vocabulary::grow_trie() {
   std::vector<Branch> path;
   const auto add = [&](std::size_t first_token, char byte) {
     path.push_back(static_cast<Branch>(steps_.size()));
-    steps_.push_back({.end = 0,
+    steps_.push_back({.size = 1,
                       .first_token = static_cast<std::uint32_t>(first_token),
                       .depth = static_cast<std::uint32_t>(path.size() - 1) & 0xFFFFFF,
                       .byte = static_cast<Byte>(byte)});
   };
   const auto leave_down_to = [&](std::size_t length) {
     for (; path.size() > length; path.pop_back())
-      steps_[path.back()].end = static_cast<Branch>(steps_.size());
+      steps_[path.back()].size = static_cast<Branch>(steps_.size()) - path.back();
   };
   add(0, 0);
   std::string_view previous;
@@ -53,7 +56,7 @@ void Vocabulary::list_children() {
   for (Branch branch = 0; branch < steps_.size(); ++branch) {
     Children children{.first = static_cast<std::uint32_t>(child_bytes_.size()), .bytes = kFewChildren};
     ByteSet bytes;
-    for (Branch child = branch + 1; child < at(branch).end; child = at(child).end) {
+    for (Branch child = branch + 1; child < end_of(branch); child = end_of(child)) {
       child_bytes_.push_back(at(child).byte);
       child_branches_.push_back(child);
       bytes.add(at(child).byte);
@@ -63,6 +66,31 @@ void Vocabulary::list_children() {
       child_sets_.push_back(bytes);
     }
     children_.push_back(children);
+  }
+}
+
+void Vocabulary::split_off_plain_tokens() {
+  std::map<std::size_t, std::vector<Token>> by_length{{0, {}}};
+  std::vector<std::uint32_t> others_before{0};  // For each place among the sorted tokens.
+  for (const Token token : sorted_) {
+    const std::optional<std::size_t> length = count_within(kPlainCharacters, spelling(token));
+    if (length) by_length[*length].push_back(token);
+    others_before.push_back(others_before.back() + (length ? 0 : 1));
+  }
+  std::vector<std::uint32_t> bits(words_);
+  for (const auto& [length, tokens] : by_length) {
+    for (const Token token : tokens) set_bit(bits, token);
+    plain_[length] = bits;
+  }
+  for (Branch branch = 0; branch < end_of(kRoot); ++branch) {
+    const bool leads_to_other =
+        others_before[at(end_of(branch)).first_token] > others_before[at(branch).first_token];
+    if (leads_to_other || branch == kRoot) other_branches_.push_back(branch);
+  }
+  for (auto own = other_branches_.begin(); own != other_branches_.end(); ++own) {
+    other_steps_.push_back(at(*own));
+    other_steps_.back().size =
+        static_cast<std::uint32_t>(std::lower_bound(own, other_branches_.end(), end_of(*own)) - own);
   }
 }
 

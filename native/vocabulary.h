@@ -3,6 +3,7 @@
 // Its nodes are numbered depth first, so the nodes below one, and their tokens, are each a range.
 #pragma once
 
+#include <map>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -22,10 +23,14 @@ inline bool has_bit(Numbers bits, Token token) { return ((bits[token / 32] >> (t
 inline void set_bit(Bits bits, Token token) { bits[token / 32] |= 1U << (token % 32); }
 inline void clear_bit(Bits bits, Token token) { bits[token / 32] &= ~(1U << (token % 32)); }
 
+// As the numbers of a Chars term: all but control characters, " < [ \ and the two Unicode line ends.
+inline constexpr std::array<std::uint32_t, 13> kPlainCharacters{
+    0, 0x20, 0x21, 0x23, 0x3B, 0x3D, 0x5A, 0x5D, 0x2027, 0x202A, 0xD7FF, 0xE000, 0x10FFFF};
+
 class Vocabulary {
  public:
   struct Step {
-    Branch end;                 // The first branch that is not below this one.
+    std::uint32_t size;         // How many branches it has below it, and itself.
     std::uint32_t first_token;  // A place in `sorted_tokens`.
     std::uint32_t depth : 24;
     std::uint32_t byte : 8;
@@ -42,13 +47,18 @@ class Vocabulary {
   }
 
   [[nodiscard]] const Step& at(Branch branch) const { return steps_[branch]; }
+  // `top` and the branches below it.
+  [[nodiscard]] std::span<const Step> steps_from(Branch top) const {
+    return std::span(steps_).subspan(top, at(top).size);
+  }
+  [[nodiscard]] Branch end_of(Branch branch) const { return branch + at(branch).size; }
   [[nodiscard]] Numbers sorted_tokens() const { return sorted_; }
   // Several tokens may have the same bytes.
   [[nodiscard]] Numbers tokens_at(Branch branch) const { return tokens_between(branch, branch + 1); }
   [[nodiscard]] Numbers tokens_between(Branch begin, Branch end) const {
     return sorted_tokens().subspan(at(begin).first_token, at(end).first_token - at(begin).first_token);
   }
-  [[nodiscard]] std::uint32_t branches_below(Branch branch) const { return at(branch).end - branch - 1; }
+  [[nodiscard]] std::uint32_t branches_below(Branch branch) const { return at(branch).size - 1; }
 
   // Calls `visit(byte, child)` for each child whose byte is in `wanted`.
   template <class Visit>
@@ -65,6 +75,14 @@ class Vocabulary {
     }
   }
 
+  // The bits of the tokens that are up to `length` plain characters.
+  [[nodiscard]] Numbers plain_tokens(std::size_t length) const {
+    return std::prev(plain_.upper_bound(length))->second;
+  }
+  // The part of the trie that leads to all other tokens, and which branch each of its steps is.
+  [[nodiscard]] std::span<const Step> other_steps() const { return other_steps_; }
+  [[nodiscard]] Branch other_branch(std::size_t step) const { return other_branches_[step]; }
+
   // How many tokens spell `text`, if each is as long as can be.
   [[nodiscard]] std::uint32_t count_tokens(std::string_view text) const;
 
@@ -77,6 +95,7 @@ class Vocabulary {
 
   void grow_trie();
   void list_children();
+  void split_off_plain_tokens();
 
   std::vector<std::string> spellings_;
   std::size_t words_;
@@ -88,6 +107,9 @@ class Vocabulary {
   std::vector<Byte> child_bytes_;
   std::vector<Branch> child_branches_;
   std::vector<ByteSet> child_sets_;
+  std::map<std::size_t, std::vector<std::uint32_t>> plain_;
+  std::vector<Step> other_steps_;
+  std::vector<Branch> other_branches_;
 };
 
 }  // namespace core
