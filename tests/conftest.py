@@ -57,7 +57,7 @@ def managers(gpt2):
         each.close()
 
 
-@pytest.fixture(params=["native", "guidance", "xgrammar"], scope="session")
+@pytest.fixture(params=["auto", "guidance", "xgrammar"], scope="session")
 def backend(request):
     return request.param
 

@@ -235,12 +235,25 @@ def test_each_kind_of_failure_stays_in_its_request(manager, person, gpt2):
 
 
 def test_auto_mixes_backends_in_one_batch(auto):
-    grammar = 'root ::= stem "s" tail\nstem ::= [a-z]+ | "<" root\ntail ::= "!" | "(" root ")"'
-    nested = Constraint(structural_tag={"format": {"type": "grammar", "grammar": grammar}})
-    requests = [start(auto, PERSON, "json"), start(auto, nested, "nested")]
-    assert [request.backend for request in requests] == ["guidance", "xgrammar"]
+    dialect = Constraint(grammar='start: "a"{2,3}')
+    token_format = Constraint(structural_tag={"format": {"type": "token", "token": 5}})
+    requests = [start(auto, each, repr(each)) for each in (PERSON, dialect, token_format)]
+    assert [request.backend for request in requests] == ["native", "guidance", "xgrammar"]
     for row, request in zip(auto.masks(requests).bitmask, requests, strict=True):
         assert (row == fresh_row(request, [])).all()
+
+
+@pytest.mark.parametrize(
+    "constraint",
+    [
+        Constraint(grammar='start: "a"{2,3}'),
+        Constraint(structural_tag={"format": {"type": "token", "token": 5}}),
+    ],
+)
+def test_the_named_core_refuses_what_only_an_engine_reads(gpt2, constraint):
+    with StructuredOutputManager(gpt2, backend="native") as native:
+        assert start(native, PERSON).backend == "native"
+        assert 'use backend="auto"' in str(start(native, constraint).error)
 
 
 def test_masks_can_be_built_in_the_background(manager, person, tokens):

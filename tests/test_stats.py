@@ -9,7 +9,7 @@ ONE, TWO, Z = 16, 17, 89
 @pytest.fixture(scope="module")
 def used(gpt2):
     """A manager that has seen each outcome, and a snapshot from before that."""
-    with StructuredOutputManager(gpt2, backend="guidance") as built:
+    with StructuredOutputManager(gpt2) as built:
         before = built.stats()
         finished, refused, released = (start(built, Constraint(regex="12")) for _ in range(3))
         for request in (finished, refused, released):
@@ -26,9 +26,9 @@ def used(gpt2):
 def test_each_request_is_counted_once_by_its_first_outcome(used):
     stats = used[0].stats()
     assert stats.requests == {
-        ("guidance", "finished"): 1,
-        ("guidance", "failed"): 1,
-        ("guidance", "released"): 2,
+        ("native", "finished"): 1,
+        ("native", "failed"): 1,
+        ("native", "released"): 2,
         ("none", "failed"): 1,
     }
     assert (stats.requests_started, stats.requests_released, stats.requests_unenforced) == (5, 2, 1)

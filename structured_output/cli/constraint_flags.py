@@ -28,7 +28,7 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
 
     # A flag that is not given stays None, so that `Constraint` alone holds the defaults.
     options = parser.add_argument_group("constraint options")
-    options.add_argument("--backend", choices=["auto", "xgrammar", "guidance"], default="auto")
+    options.add_argument("--backend", choices=["auto", "native", "guidance", "xgrammar"], default="auto")
     options.add_argument(
         "--strict", action="store_true", default=None, help="refuse a schema that cannot be enforced in full"
     )

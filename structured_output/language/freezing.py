@@ -58,25 +58,21 @@ class _Freezer:
         return [entries[symbol] if symbol in entries else self._entry(symbol) for symbol in symbols]
 
     def _entry(self, symbol: Symbol) -> int:
-        if symbol not in self._entries:
-            self._entries[symbol] = self._term(symbol) if isinstance(symbol, Term) else self._other(symbol)
-        return self._entries[symbol]
-
-    def _term(self, term: Term) -> int:
-        if type(term) is Text:
-            return self._add(Kind.TEXT, as_bytes(term.text), ())
-        if type(term) is Seq:
-            return self._add(Kind.SEQ, (), self._all(term.parts))
-        if type(term) is Chars:
-            return self._add(Kind.CHARS, [point for pair in term.ranges for point in pair], ())
-        if type(term) is Repeat:
-            return self._add(Kind.REPEAT, _counts(term.low, term.high), [self._entry(term.item)])
-        checkpoint()
-        if type(term) is Alt:
-            return self._add(Kind.ALT, (), self._all(term.options))
-        if type(term) is Both:
-            return self._add(Kind.BOTH, (), self._all((term.exclude, *term.include)))
-        return self._add(Kind.SEQ if term is BLANK else Kind.ALT, (), ())
+        entries = self._entries
+        if symbol in entries:
+            return entries[symbol]
+        if not isinstance(symbol, Term):
+            return entries.setdefault(symbol, self._other(symbol))
+        # Without recursion, since a term may be deeper than Python's stack allows here.
+        pending = [symbol]
+        while pending:
+            kind, numbers, parts = _contents(term := pending[-1])
+            if unwritten := [part for part in parts if part not in entries]:
+                checkpoint()
+                pending += unwritten
+            elif pending.pop() not in entries:
+                entries[term] = self._add(kind, numbers, [entries[part] for part in parts])
+        return entries[symbol]
 
     def _other(self, symbol: Rule | Loop | Members) -> int:
         if isinstance(symbol, Members):
@@ -107,6 +103,22 @@ class _Freezer:
             numbers += (index, len(spelled), *spelled)
             parts += (lead_entry, tail_entry)
         return self._add(Kind.MEMBERS, numbers, parts)
+
+
+def _contents(term: Term) -> tuple[Kind, Sequence[int], Sequence[Term]]:
+    if type(term) is Text:
+        return Kind.TEXT, as_bytes(term.text), ()
+    if type(term) is Seq:
+        return Kind.SEQ, (), term.parts
+    if type(term) is Chars:
+        return Kind.CHARS, [point for pair in term.ranges for point in pair], ()
+    if type(term) is Repeat:
+        return Kind.REPEAT, _counts(term.low, term.high), (term.item,)
+    if type(term) is Alt:
+        return Kind.ALT, (), term.options
+    if type(term) is Both:
+        return Kind.BOTH, (), (term.exclude, *term.include)
+    return Kind.SEQ if term is BLANK else Kind.ALT, (), ()
 
 
 def _ways_to_write(member: Symbols) -> Iterator[Symbols]:

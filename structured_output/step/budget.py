@@ -26,7 +26,7 @@ class Budget:
 
     def check(self, answer: Answer, length: int) -> None:
         """Raises if no valid end fits any more."""
-        if self.narrowed(answer, length) == b"":
+        if self.narrowed(answer, length) == b"" and answer.matcher.tokens_to_end() > self._limit - length:
             raise StructuredOutputError(NO_END, kind="limit")
 
     def must_answer(self, answer: Answer, length: int) -> bool:

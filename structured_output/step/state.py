@@ -65,6 +65,8 @@ class RequestState:
         self.guide = Guide(answer, self.filter, budget, options.needs_answer)
         self.read = options.start
         """How many of the request's tokens lead to where it stands."""
+        self._ignored_until = 0
+        """`advance` has passed over the tokens from the end of the output up to here."""
         self.marks, self.drift = Marks(), Drift()
         self.is_finished = self.is_steered = False
         self._plain: Matcher | None = None
@@ -138,7 +140,6 @@ class RequestState:
     def _choose_walker(self) -> Walker:
         guide = self.guide
         self._update_phase()
-        self._catch_up()
         guide.length = self.read
         may_reason = guide.reasoning is not None and not self.marks.reasoning_ended
         if may_reason or guide.budget is not None or guide.answer.is_in_gap or self.drift:
@@ -200,6 +201,8 @@ class RequestState:
                 self.read += taken
                 if walker is not self._plain or taken < len(tokens) or walker.has_ended:
                     self._conclude(walker, tokens, taken)
+            else:
+                self._ignored_until = len(self.tokens)
         except BaseException as error:
             self.fail(error)
         return self.record.error is None
@@ -227,7 +230,7 @@ class RequestState:
             stops = sum(token in self.filter.stops for token in tokens[:taken])
             ignored = stops if guide.error and guide.error.kind == "refused" else stops - 1
             walker.rollback(ignored)
-            self.read -= ignored
+            self._ignored_until, self.read = self.read - taken + len(tokens), self.read - ignored
             self.marks, self.is_steered = self.marks.following(guide), guide.is_steered
             if not self._end(tokens[taken - ignored - 1], self.read):
                 walker.rollback(1)
@@ -256,6 +259,8 @@ class RequestState:
         if not self.is_running:
             return self.is_finished
         self._choose_walker()
+        self._catch_up()
+        self.guide.length = self.read
         guide, unread = self.guide, self.drift.unseen(self.tokens[self.read : length])
         if unread is None:
             return False
@@ -298,7 +303,8 @@ class RequestState:
             return
         if self.record.finished_at is not None:
             self.record.finished_at, count = None, count - 1
-        count = self.drift.take_back(count)
+        count, ignored = self.drift.take_back(count), max(self._ignored_until - self.read, 0)
+        self.read, self.drift.withdrawn = self.read + ignored, self.drift.withdrawn + ignored
         self.guide.answer.rollback(count)
         self._plain, self.is_finished = None, self.guide.has_ended
         if self.read - self.drift.withdrawn < max(self.guide.guided_until, self.options.prompt_length):
@@ -321,6 +327,7 @@ class RequestState:
         record, read_until = self.record.cut_at(length), min(self.read_until, length)
         needs_replay = length < self._traceable_from or record.assignments != self.record.assignments
         self.record, self._plain, guide = record, None, self.guide
+        self._ignored_until = min(self._ignored_until, length)
         if needs_replay:
             self._start_over()
             self.replay(read_until)

@@ -36,7 +36,6 @@ def test_loops_of_runs_keep_their_texts(managers):
 
 
 @pytest.mark.parametrize("name", ["S-expressions", "C subset"])
-def test_auto_gives_a_recursive_grammar_to_llguidance(auto, name):
+def test_a_real_grammar_is_read(managers, name):
     grammar, text = CASES[name]
-    assert start(auto, Constraint(grammar=grammar)).backend == "guidance"
-    assert accepts(auto, Constraint(grammar=grammar), text)
+    assert accepts(managers["guidance"], Constraint(grammar=grammar), text)

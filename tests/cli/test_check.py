@@ -16,7 +16,7 @@ def test_check_reads_a_wrapped_yaml_tag_and_a_crlf_sample(tmp_path):
 def test_check_points_at_the_first_refused_character(tmp_path, capsys):
     (path := tmp_path / "s.json").write_text(json.dumps({"items": {"type": "boolean"}, "format": "regex"}))
     assert main(["check", "--json-schema", str(path), "[true]"]) == 0
-    assert capsys.readouterr().out == "backend: guidance\nunenforced: /format\ntext: accepted\n"
+    assert capsys.readouterr().out == "backend: native\nunenforced: /format\ntext: accepted\n"
     assert main(["check", "--choice", "a cat", "a cow", "--text", "a dog"]) == 1
     assert capsys.readouterr().out.splitlines()[2:] == [
         'text: refused at line 1, column 3: expected "cat" or "cow", not "d"',

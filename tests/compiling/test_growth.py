@@ -1,4 +1,4 @@
-"""llguidance's lexer grows as counted text is written, and both memory bounds must see that."""
+"""llguidance's lexer grows as counted text is written, and `cache_bytes` must see that."""
 
 import pytest
 
@@ -24,22 +24,15 @@ def write(manager, constraint):
 
 @pytest.mark.parametrize("counted", COUNTED)
 def test_a_grammar_that_has_grown_takes_the_room_of_others(gpt2, counted):
-    with StructuredOutputManager(gpt2, cache_bytes=3 * LEAST_GROWTH) as manager:
+    with StructuredOutputManager(gpt2, backend="guidance", cache_bytes=3 * LEAST_GROWTH) as manager:
         for count in range(2_000, 2_006):
             write(manager, counted(count))
         assert LEAST_GROWTH <= manager.stats().cache_bytes <= 3 * LEAST_GROWTH
         assert manager.stats().cache_entries <= 3
 
 
-def test_a_shared_table_is_charged_for_the_grammar_that_it_keeps(gpt2):
-    with StructuredOutputManager(gpt2) as manager:
-        start(manager, COUNTED[0](2_000))
-        write(manager, COUNTED[0](2_000))
-        assert manager.stats().shared_mask_bytes >= LEAST_GROWTH
-
-
 def test_a_grammar_that_counts_little_stays_small(gpt2):
-    with StructuredOutputManager(gpt2, shared_mask_bytes=0) as manager:
+    with StructuredOutputManager(gpt2, backend="guidance") as manager:
         for _ in range(20):
             write(manager, Constraint(json={}))
         assert manager.stats().cache_bytes < 500_000

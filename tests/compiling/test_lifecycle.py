@@ -88,8 +88,9 @@ def test_close_fails_what_is_compiling_and_refuses_more(own):
         start(own, PERSON)
 
 
-def test_close_and_exit_during_compiles(backend):
-    assert run_module("tests.compiling.slow_grammars", backend) == "the manager was closed\n"
+@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+def test_close_and_exit_during_compiles(engine):
+    assert run_module("tests.compiling.slow_grammars", engine) == "the manager was closed\n"
 
 
 def test_a_request_fails_at_its_deadline(gpt2):

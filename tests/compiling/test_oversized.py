@@ -71,10 +71,9 @@ def test_checking_an_output_cannot_take_exponential_time(auto):
 
 
 @pytest.mark.parametrize(
-    ("pattern", "kind"), [("a?" * 3000, "engine"), (wrapped(99, "(_b|c)*", "a"), None)], ids=["wide", "deep"]
+    ("pattern", "kind"), [("a?" * 3000, "limit"), (wrapped(99, "(_b|c)*", "a"), None)], ids=["wide", "deep"]
 )
-def test_a_grammar_too_costly_to_follow_is_left_to_the_engine(auto, pattern, kind):
-    """llguidance serves the deep one, and reaches a limit of its own on the wide one."""
+def test_a_costly_grammar_is_served_or_fails_alone(auto, pattern, kind):
     for _ in range(2):
         request = start(auto, Constraint(regex=pattern))
         for _ in range(2):

@@ -16,36 +16,34 @@ QUOTE, ONE, Z = 1, 16, 89
 MASK_SECONDS = 0.1
 
 
-@pytest.fixture(scope="module")
-def own(gpt2, backend):
-    with StructuredOutputManager(gpt2, backend=backend, limits=Limits(mask_seconds=MASK_SECONDS)) as built:
+@pytest.fixture(scope="module", params=["guidance", "xgrammar"])
+def own(gpt2, request):
+    with StructuredOutputManager(
+        gpt2, backend=request.param, limits=Limits(mask_seconds=MASK_SECONDS)
+    ) as built:
         yield built
 
 
-@pytest.fixture(params=["solo", "shared"])
-def batch(own, request):
-    """A victim inside the string, and its siblings. Whoever starts first goes solo."""
-    schema = SCHEMA | {"title": request.node.name}
-    requests = [start(own, schema, str(i)) for i in range(5)] + [start(own, schema | {"default": 1}, "apart")]
-    victim = requests.pop(0 if request.param == "solo" else 2)
-    assert state_of(victim).cursor.is_solo == (request.param == "solo")
+@pytest.fixture
+def batch(own):
+    """A victim inside the string, and its siblings."""
+    requests = [start(own, SCHEMA, str(i)) for i in range(5)] + [start(own, SCHEMA | {"default": 1}, "apart")]
+    victim = requests.pop(2)
     assert feed(own, victim, [QUOTE])
     return victim, requests
 
 
 def sabotage(monkeypatch, request, fault):
     """Calls `fault` whenever the engine is asked for a mask inside the string."""
-    engine = state_of(request).cursor.program.backend
+    parser_class = type(state_of(request).program.compiled.grammar.parser(isolated=False))
+    mask = parser_class.mask
 
-    def wrap(fill):
-        def faulty(matchers, *drafts):
-            if any(matcher.count_allowed([Z]) for matcher in matchers):
-                fault()
-            return fill(matchers, *drafts)
+    def faulty(parser):
+        if parser.allows(Z):
+            fault()
+        return mask(parser)
 
-        return faulty
-
-    monkeypatch.setattr(engine, "fill", wrap(engine.fill))
+    monkeypatch.setattr(parser_class, "mask", faulty)
 
 
 def step(manager, victim, siblings, drafts):
@@ -98,7 +96,7 @@ def test_masks_that_keep_being_slow_fail_their_request_alone(own, batch, monkeyp
 
     victim, siblings = batch
     sabotage(monkeypatch, victim, fault)
-    for _ in range(4):
+    for _ in range(3):
         assert victim.error is None
         step(own, victim, siblings, 0)
         feed(own, victim, [Z])

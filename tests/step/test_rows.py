@@ -61,11 +61,14 @@ def run_batch(manager, guide, constraints, rng, steps):
     return [request for request, _ in pairs]
 
 
-@pytest.mark.parametrize("shared_mask_bytes", [256 << 20, 500_000, 0])
-def test_rows_equal_a_fresh_matchers(gpt2, backend, auto, shared_mask_bytes):
+@pytest.mark.parametrize(
+    ("name", "shared_mask_bytes"),
+    [("native", 256 << 20), ("native", 500_000), ("native", 0), ("guidance", 1), ("xgrammar", 2)],
+)
+def test_rows_equal_a_fresh_matchers(gpt2, name, auto, shared_mask_bytes):
     rng = random.Random(shared_mask_bytes)
     schemas = [realistic_schema(rng) for _ in range(8)]
-    with StructuredOutputManager(gpt2, backend=backend, shared_mask_bytes=shared_mask_bytes) as manager:
+    with StructuredOutputManager(gpt2, backend=name, shared_mask_bytes=shared_mask_bytes) as manager:
         requests = run_batch(manager, auto, schemas * 3, rng, steps=14)
         run_batch(manager, auto, OTHERS * 2, rng, steps=6)
         assert manager.stats().shared_mask_bytes <= shared_mask_bytes
@@ -115,7 +118,7 @@ def test_a_malformed_tree_is_refused(tokens, parents):
         DraftTree(tokens, parents)
 
 
-def test_a_third_request_finds_every_row_known(gpt2):
+def test_a_later_request_finds_every_row_known(gpt2):
     with StructuredOutputManager(gpt2) as manager:
         asked = []
         for name in ("Solo", "Ada", "Grace Brewster Hopper"):
@@ -124,7 +127,7 @@ def test_a_third_request_finds_every_row_known(gpt2):
                 rows(manager, request)
                 feed(manager, request, [token])
             asked.append(manager.stats().engine_rows)
-        assert 0 < asked[0] < asked[1] == asked[2]
+        assert 0 < asked[0] == asked[1] == asked[2]
 
 
 @pytest.mark.parametrize(
@@ -136,10 +139,8 @@ def test_a_third_request_finds_every_row_known(gpt2):
         'start: "x" %json {"type": "array", "items": {"type": "integer"}}',
     ],
 )
-@pytest.mark.parametrize("shared_mask_bytes", [0, 1 << 20])
-def test_lark_options_survive_rejected_drafts(gpt2, auto, grammar, shared_mask_bytes):
-    with StructuredOutputManager(gpt2, backend="guidance", shared_mask_bytes=shared_mask_bytes) as manager:
-        run_batch(manager, auto, [Constraint(grammar=grammar)] * 3, random.Random(0), steps=6)
+def test_lark_options_survive_rejected_drafts(auto, grammar):
+    run_batch(auto, auto, [Constraint(grammar=grammar)] * 3, random.Random(0), steps=6)
 
 
 @pytest.mark.parametrize("how", ["draft", "rollback", "fork"])
@@ -148,7 +149,7 @@ def test_no_mask_survives_a_path_that_was_left(gpt2, how, at_once):
     """Many of these paths reach the same key, under which llguidance keeps its last mask."""
     begun = gpt2.encode('{"a":')
     pieces = [gpt2.encode(text)[0] for text in ('["', '{"', '"', "a", "1", ",", "[")]
-    with StructuredOutputManager(gpt2, shared_mask_bytes=0) as manager:
+    with StructuredOutputManager(gpt2, backend="guidance") as manager:
         oracle = start(manager, {"type": "object"})
         paths = [[*path] for size in (1, 2) for path in product(pieces, repeat=size)]
         paths = [path for path in paths if manager.validate_tokens(oracle, begun + path) == begun + path]

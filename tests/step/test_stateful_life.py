@@ -63,7 +63,7 @@ class Life(RuleBasedStateMachine):
         self.finished_at, self.text = None, ("", "")
 
     def replayed(self, tokens):
-        """One token at a time, on a manager that shares nothing and never rolls back."""
+        """One token at a time, on a manager that never rolls back."""
         request = start(self.fresh, self.constraint, **self.options)
         for length, token in enumerate([*tokens, None]):
             if length == self.finished_at:

@@ -76,19 +76,18 @@ def is_in_declared_order(keys, schema):
 @pytest.mark.parametrize("key_order", ORDERS)
 def test_an_order_is_allowed_exactly_when_the_rule_says_so(manager, backend, key_order):
     rng, finished = random.Random(0), 0
-    for _ in range(120 if backend == "guidance" else 25):
+    for _ in range(120 if backend == "auto" else 25):
         schema = random_object(rng)
         oracle = jsonschema.Draft202012Validator(schema)
         constraint = Constraint(json=schema, key_order=key_order, max_whitespace=0)
-        # The first request is judged by the engine, and the second by our own rules.
-        requests = [start(manager, constraint) for _ in range(2)]
+        request = start(manager, constraint)
         for keys in (random_keys(rng, schema) for _ in range(40)):
             is_valid = len(set(keys)) == len(keys) and oracle.is_valid(dict.fromkeys(keys, 1))
             is_wanted = is_valid and (key_order == "any" or is_in_declared_order(keys, schema))
-            [verdict] = {r.error is None and passes(manager, r, written(keys)) for r in requests}
-            if verdict and requests[0].unenforced:
+            verdict = request.error is None and passes(manager, request, written(keys))
+            if verdict and request.unenforced:
                 verdict = feed(manager, start(manager, constraint), written(keys) + "<|endoftext|>")
-            if backend == "guidance" or keys == [key for key in [*NAMES, "x", "y"] if key in keys]:
+            if backend != "xgrammar" or keys == [key for key in [*NAMES, "x", "y"] if key in keys]:
                 assert verdict == is_wanted, (schema, keys)
             assert is_wanted or not verdict, (schema, keys)
             finished += verdict
@@ -134,22 +133,25 @@ def test_any_order_reaches_every_nested_object(manager, schema):
 
 @pytest.mark.parametrize("key_order", ORDERS)
 @pytest.mark.parametrize(("required", "optional"), [(2, 62), (64, 0), (3, 150), (64, 5), (140, 20)])
-def test_a_wide_object_keeps_its_freedom_and_its_required_keys(auto, key_order, required, optional):
+@pytest.mark.parametrize("name", ["auto", "guidance"])
+def test_a_wide_object_keeps_its_freedom_and_its_required_keys(managers, name, key_order, required, optional):
+    manager, has_64_bits = managers[name], name == "guidance"
     rng = random.Random(0)
     extras, needed = [f"o{i}" for i in range(optional)], [f"k{i}" for i in range(required)]
     constraint = Constraint(json=integers(extras + needed, needed), key_order=key_order)
     keys = list(needed)
     if key_order == "any":
-        keys[:64] = rng.sample(keys[:64], len(keys[:64]))
-    for name in extras:
-        keys.insert(rng.randint(0, len(keys)), name)
-    for request in [start(auto, constraint) for _ in range(2)]:
-        assert passes(auto, request, written([*keys, "unnamed"]))
-        for name in (needed[0], needed[-1]):
-            assert not passes(auto, request, written(key for key in keys if key != name))
-            assert not passes(auto, request, written([*keys, name]))
-        if required + optional <= 64:
-            assert not passes(auto, request, written([*keys, (extras or needed)[-1]]))
+        free = min(required, 64) if has_64_bits else required
+        keys[:free] = rng.sample(keys[:free], free)
+    for key in extras:
+        keys.insert(rng.randint(0, len(keys)), key)
+    request = start(manager, constraint)
+    assert passes(manager, request, written([*keys, "unnamed"]))
+    for wanted in (needed[0], needed[-1]):
+        assert not passes(manager, request, written(key for key in keys if key != wanted))
+        assert not passes(manager, request, written([*keys, wanted]))
+    if required + optional <= 64 or not has_64_bits:
+        assert not passes(manager, request, written([*keys, (extras or needed)[-1]]))
 
 
 def test_repeats_in_a_wide_object_do_not_make_up_a_minimum(auto):
@@ -170,7 +172,7 @@ def test_a_tags_any_order(manager):
     assert [passes(manager, request, written(keys)) for keys in ("ab", "ba", "b", "bab")] == [1, 1, 0, 0]
 
 
-def test_auto_prefers_a_slow_reading_to_fewer_orders(auto):
+def test_keys_keep_their_freedom_after_text_that_a_lexer_would_misread(auto):
     def tag(names):
         elements = [
             {"type": "regex", "pattern": "[a{]*"},
@@ -178,7 +180,6 @@ def test_auto_prefers_a_slow_reading_to_fewer_orders(auto):
         ]
         return Constraint(structural_tag={"format": {"type": "sequence", "elements": elements}})
 
-    assert start(auto, tag("ba")).backend == "xgrammar"
     assert passes(auto, start(auto, tag(NAMES)), "a{" + written(reversed(NAMES)))
 
 

@@ -12,6 +12,7 @@ import pytest
 import xgrammar
 
 from structured_output import Constraint
+from structured_output.backends import NAMES
 from structured_output.constraints.tags.free_text import containing
 from structured_output.language.flattening import flattened
 from structured_output.language.terms import ANYTHING, both
@@ -167,8 +168,7 @@ def test_keys_come_once_in_any_order(manager, style):
 
 
 @pytest.mark.parametrize("style", STYLES)
-def test_several_open_tools_suit_llguidance(managers, style):
-    """Its greedy lexer must give the masks of xgrammar, which has no lexer."""
+def test_several_open_tools_get_the_same_rows_from_every_backend(managers, style):
     text, tree = {"type": ["string", "null"]}, {"type": "array", "items": {"$ref": "#"}}
     schemas = [{"properties": {"a": text, "ab": tree}}, {"properties": {"a": {"type": "number"}}}]
     tags = [
@@ -176,12 +176,10 @@ def test_several_open_tools_suit_llguidance(managers, style):
         for i, schema in enumerate(schemas)
     ]
     constraint = Constraint(structural_tag={"format": {"type": "or", "elements": tags}}, max_whitespace=2)
-    pair = [(manager, start(manager, constraint)) for manager in (managers["auto"], managers["xgrammar"])]
-    assert pair[0][1].backend == "guidance"
+    pair = [(manager, start(manager, constraint)) for manager in map(managers.get, NAMES)]
     call = spell({"a": "<", "ab": [{"a": None}]}, style).replace("<f>", "<f0>")
     for token in managers["auto"].tokenizer.encode(call):
-        ours, theirs = (manager.masks([request]).bitmask for manager, request in pair)
-        assert (ours == theirs).all()
+        assert len({manager.masks([request]).bitmask.tobytes() for manager, request in pair}) == 1
         for manager, request in pair:
             request.append_output_token_ids(token)
             assert manager.advance(request)
@@ -209,7 +207,7 @@ def test_random_calls_parse_to_valid_arguments(manager):
 
 @pytest.mark.parametrize("style", STYLES)
 @pytest.mark.parametrize("most", [1024, 1_000_000])
-def test_a_long_string_does_not_exhaust_llguidance(auto, style, most):
+def test_a_long_bounded_string_stays_within_the_limits(auto, style, most):
     text = {"type": "string", "minLength": 1, "maxLength": most}
     constraint = styled(closed(a=text, b=text | {"pattern": "^h"}, c={"items": text, "type": "array"}), style)
     assert start(auto, constraint).unenforced == []
@@ -279,25 +277,25 @@ WORDS = {"type": "array", "items": {"type": "string", "minLength": 1}, "maxItems
         ([{"type": "string", "maxLength": 3}, closed(b={"type": "null"})], ["[a", {"b": None}], [{"b": 1}]),
     ],
 )
-def test_a_limited_string_or_a_container_suits_llguidance(auto, style, options, good, bad):
+@pytest.mark.parametrize("name", ["native", "guidance"])
+def test_a_limited_string_or_a_container(managers, name, style, options, good, bad):
+    manager = managers[name]
     constraint = styled(closed(a={"anyOf": options}, t={"type": "string", "maxLength": 150}), style)
-    request = start(auto, constraint)
-    assert (request.backend, request.unenforced) == ("guidance", [])
+    request = start(manager, constraint)
+    assert request.unenforced == []
     for value in good + bad:
-        assert accepts(auto, constraint, spell({"a": value, "t": "x"}, style)) == (value in good), value
+        assert accepts(manager, constraint, spell({"a": value, "t": "x"}, style)) == (value in good), value
 
 
-def test_a_tag_with_many_tools_suits_llguidance(auto):
+def test_a_tag_with_many_tools(auto):
     tags = [{"begin": f"<f={i}>", "schema": closed(), "end": "</f>"} for i in range(400)]
     constraint = Constraint(structural_tag={"triggers": ["<f="], "structures": tags})
-    assert start(auto, constraint).backend == "guidance"
     assert_accepts(auto, constraint, "a<f=39>{}</f><f=399>{}</f>")
 
 
-def test_a_text_that_begins_its_rival_does_not_suit_llguidance(auto):
+def test_a_text_may_begin_its_rival(manager):
     tags = [
         {"begin": f"<f={name}", "schema": {"type": "integer"}, "end": ">"} for name in ("a", "a0", "a1", "b")
     ]
     constraint = Constraint(structural_tag={"triggers": ["<f="], "structures": tags})
-    assert start(auto, constraint).backend == "xgrammar"
-    assert_accepts(auto, constraint, "<f=a1>")
+    assert_accepts(manager, constraint, "<f=a1>")

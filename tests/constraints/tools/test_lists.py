@@ -1,5 +1,7 @@
 """The forms in which people hold tools."""
 
+import json
+from pathlib import Path
 from types import SimpleNamespace
 
 import pydantic
@@ -8,7 +10,6 @@ import pytest
 from structured_output import Constraint, StructuredOutputError
 from structured_output.cli import main
 from structured_output.testing import assert_accepts, assert_rejects
-from structured_output.testing.outline import outline_of
 from tests.constraints.tools.samples import function
 from tests.harness import accepts, start
 
@@ -151,9 +152,9 @@ def test_gpt_oss_calls_its_built_in_tools(auto):
     assert constraint.parse(text).calls[0].name == "browser.search"
 
 
-def test_a_thousand_tools_stay_on_llguidance(auto):
+def test_a_thousand_tools_go_to_the_core(auto):
     constraint = tools([function(f"f{index}", a={"const": index}) for index in range(1000)])
-    assert start(auto, constraint).backend == "guidance"
+    assert start(auto, constraint).backend == "native"
     for number, is_valid in [(99, True), (999, False)]:
         assert accepts(auto, constraint, CALL.replace('"f"', '"f99"') % f'{{"a": {number}}}') == is_valid
 
@@ -163,13 +164,27 @@ def test_a_kept_tool_is_not_reused_under_other_options(auto):
         assert accepts(auto, taking(SCHEMA, max_whitespace=most), CALL % '{"a": 1}') == is_valid
 
 
-def test_rules_written_for_no_real_engine_are_not_reused(auto):
+@pytest.mark.parametrize("name", ["native", "guidance"])
+def test_a_bounded_string_beside_an_array(managers, name):
     either = {"anyOf": [{"type": "string", "maxLength": 3}, {"type": "array", "items": {"type": "integer"}}]}
     constraint = tools([function("either", a=either)], model_family="glm_4_7")
-    outline_of(constraint, auto._vocabulary)
     call = "<tool_call>either<arg_key>a</arg_key><arg_value>%s</arg_value></tool_call>"
     for value, is_valid in [("[1, 2]", True), ("[a", True), ("[abc", False)]:
-        assert accepts(auto, constraint, call % value) == is_valid
+        assert accepts(managers[name], constraint, call % value) == is_valid
+
+
+CASES = list(map(json.loads, Path(__file__).with_name("reported_cases.jsonl").read_text().splitlines()))
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
+def test_a_list_that_neither_engine_serves_well(auto, case):
+    constraint = Constraint.from_tools(**case["from_tools"])
+    request = start(auto, constraint)
+    assert (request.backend, request.unenforced) == ("native", [])
+    for text in case["accept"]:
+        assert accepts(auto, constraint, text)
+        assert len(constraint.parse(text).calls) == 1
+    assert not any(accepts(auto, constraint, text) for text in case["reject"])
 
 
 def test_a_tokenizer_names_its_family_or_is_refused(gpt2):

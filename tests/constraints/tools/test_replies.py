@@ -9,6 +9,7 @@ import xgrammar
 
 import reasoners
 from structured_output import Constraint, StructuredOutputError
+from structured_output.backends import NAMES
 from structured_output.constraints.tools.family_names import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
@@ -34,7 +35,7 @@ def assert_invalid(constraint, text, message=None):
 @each_family
 def test_random_calls_are_valid_and_no_part_of_one_parses(marked, family):
     constraint = Constraint.from_tools(TOOLS, "required", model_family=family, max_whitespace=2)
-    assert start(marked, constraint).backend == "guidance"
+    assert start(marked, constraint).backend == "native"
     schemas = {tool["function"]["name"]: tool["function"]["parameters"] for tool in TOOLS}
     for text in random_replies(marked, constraint, family, 1):
         calls = calls_in(constraint, text)
@@ -71,7 +72,7 @@ NAMED = {"properties": {"name": {"enum": ["get", "g"]}}, "type": "object"}
 
 
 @pytest.mark.parametrize(("family", "answer"), [("llama", NAMED), ("glm_4_7", NAMED), ("mistral", None)])
-def test_llguidance_gives_the_masks_of_xgrammar_which_has_no_lexer(managers, family, answer):
+def test_every_backend_gives_the_same_rows(managers, family, answer):
     tools = [function("get", a={"type": "boolean"}), function("get_time")]
     [text] = random_outputs(
         managers["auto"],
@@ -79,11 +80,9 @@ def test_llguidance_gives_the_masks_of_xgrammar_which_has_no_lexer(managers, fam
         max_tokens=70,
     )
     constraint = Constraint.from_tools(tools, model_family=family, response_format=answer, max_whitespace=1)
-    pair = [(manager, start(manager, constraint)) for manager in (managers["auto"], managers["xgrammar"])]
-    assert pair[0][1].backend == "guidance"
+    pair = [(manager, start(manager, constraint)) for manager in map(managers.get, NAMES)]
     for token in managers["auto"].tokenizer.encode(text):
-        ours, theirs = (rows(*each) for each in pair)
-        assert (ours == theirs).all()
+        assert len({rows(*each).tobytes() for each in pair}) == 1
         if not managers["auto"].validate_tokens(pair[0][1], [token]):
             break  # Beside an answer, no text may follow a call.
         assert all(feed(*each, [token]) for each in pair)
@@ -291,7 +290,7 @@ class Person(pydantic.BaseModel):
 @each_family
 def test_a_reply_is_a_call_or_an_answer_in_the_schema(marked, family):
     constraint = Constraint.from_tools(PING, model_family=family, response_format=Person)
-    assert start(marked, constraint).backend == "guidance"
+    assert start(marked, constraint).backend == "native"
     end = K3_END if family == "kimi_k3" else ""
     assert_accepts(marked, constraint, '{"name": "ping"}' + end)
     reply = constraint.parse('{"name": "ping"}' + end)

@@ -68,9 +68,7 @@ def test_whitespace_and_additional_properties(build, finishes, options, flags, s
     for text, is_valid in ('{"a":1}', True), ('{"a": 1}', spaces), ('{"a":1,"b":2}', extras):
         assert finishes(manager, text, json=OBJECT, **flags) == is_valid
     assert finishes(manager, '{"z":1}', json_object=True, **flags)
-    assert {backend for backend, _ in manager.manager.stats().requests} == {
-        options.get("backend", "guidance")
-    }
+    assert {backend for backend, _ in manager.manager.stats().requests} == {options.get("backend", "native")}
 
 
 def test_a_request_overrides_the_engines_defaults(build, finishes):
