@@ -21,8 +21,33 @@ Node* States::step(Node* state, Byte byte) {
 
 Node* States::follow(Node* state, std::string_view bytes) {
   store_.work.spend(4 * bytes.size());
-  for (const char byte : bytes) state = step(state, static_cast<Byte>(byte));
+  while (!bytes.empty() && state != store_.nothing) {
+    const std::size_t before = bytes.size();
+    state = follow_inside(state, bytes);
+    if (bytes.size() == before) {
+      state = step(state, static_cast<Byte>(bytes[0]));
+      bytes.remove_prefix(1);
+    }
+  }
   return state;
+}
+
+// Takes bytes off the front for as long as every stack stays inside its top term. The states in between
+// are not made, since most would never be used again.
+Node* States::follow_inside(Node* state, std::string_view& bytes) {
+  const auto stays_inside = [](const Node* top) { return top->term != nullptr && !top->is_nullable(); };
+  const Parts stacks = stacks_of(state);
+  reached_.resize(stacks.size());
+  std::ranges::transform(stacks, reached_.begin(), top_of);
+  if (!std::ranges::all_of(reached_, stays_inside)) return state;
+  do {
+    store_.work.spend(stacks.size());
+    for (Node*& top : reached_) top = after(store_, top, static_cast<Byte>(bytes[0]));
+    bytes.remove_prefix(1);
+  } while (!bytes.empty() && std::ranges::all_of(reached_, stays_inside));
+  if (stacks.size() == 1 && reached_[0] == top_of(state)) return state;
+  for (std::size_t at = 0; at < stacks.size(); ++at) reached_[at] = then(store_, reached_[at], rest_of(store_, stacks[at]));
+  return either(store_, reached_);
 }
 
 Node* States::representative(Node* state) {

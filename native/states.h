@@ -22,6 +22,8 @@ class States {
   Node* representative(Node* state);
 
  private:
+  Node* follow_inside(Node* state, std::string_view& bytes);
+
   Store& store_;
   Expander expander_;
   Table<Node> edges_;

@@ -1,7 +1,6 @@
 """After an exception at any line of a step, each request is right or failed."""
 
 import sys
-from itertools import count
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +41,7 @@ def test_an_exception_at_every_line_in_turn(gpt2, backend, options):
     with StructuredOutputManager(gpt2, backend=backend, reasoner_cls=reasoners.markers()) as manager:
         oracle = start(manager, SCHEMA, prompt=prompt, **options)
         expected = rows(manager, oracle, [token for step in steps for token in step])
-        for turn in count():
+        while True:
             batch = [start(manager, SCHEMA, name, prompt, **options) for name in "ab"]
             tracer = sys.gettrace()
             sys.settrace(interrupter)
@@ -66,4 +65,4 @@ def test_an_exception_at_every_line_in_turn(gpt2, backend, options):
                 else:
                     assert manager.status(request) is Status.FAILED
                     assert "interrupted" in str(request.error)
-    assert turn > 200
+    assert len(interrupter.seen) > 200

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Mapping, Sequence
-from itertools import takewhile
 from typing import Any
 
 import numpy as np
@@ -81,7 +80,8 @@ class VllmStructuredOutputManager:
             )
             self.manager.grammar_init(output)
             session = Session(self.manager, output, self._parser_cls, request)
-            structured.grammar = Compiling(self.manager, session)
+            # A step reads our own attribute, since vLLM's `grammar` is a property that costs as much as a row.
+            structured.session, structured.grammar = session, Compiling(self.manager, session)
         except StructuredOutputError as error:
             structured.grammar = StructuredOutputError(str(error))  # The traceback would hold the request.
 
@@ -90,10 +90,12 @@ class VllmStructuredOutputManager:
 
         That one is left for its mask to reject: dropping a draft for its value would bias rejection sampling.
         """
-        if not request.use_structured_output:
+        if request.structured_output_request is None:
             return spec_tokens
-        drafts = _known(spec_tokens)
-        return drafts[: len(self.manager.validate_tokens(_session(request).output, drafts)) + 1]
+        count = len(self.manager.validate_tokens(_session(request).output, spec_tokens))
+        # A -1 is padding, or an async scheduler's placeholder.
+        is_draft = count < len(spec_tokens) and spec_tokens[count] >= 0
+        return spec_tokens[: count + is_draft]
 
     def grammar_bitmask(
         self,
@@ -104,20 +106,18 @@ class VllmStructuredOutputManager:
         """`num_speculative_tokens + 1` rows for each request, however many drafts it has."""
         if not structured_output_request_ids:
             return None
-        outputs, padded = [], {}
-        for request_id in structured_output_request_ids:
-            outputs.append(_session(requests[request_id]).output)
-            drafts = _known(scheduled_spec_decode_tokens.get(request_id, ()))[: self._max_drafts]
-            padded[request_id] = drafts + [-1] * (self._max_drafts - len(drafts))
+        outputs = [_session(requests[request_id]).output for request_id in structured_output_request_ids]
+        padded, size = {}, self._max_drafts
+        for request_id in structured_output_request_ids if size else ():
+            drafts = scheduled_spec_decode_tokens.get(request_id, ())
+            padded[request_id] = drafts if len(drafts) == size else [*drafts, *[-1] * size][:size]
         return self.manager.masks(outputs, padded).bitmask
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
         """The tokens are already appended to `request`. False makes vLLM end it with an error."""
-        if not request.use_structured_output or not new_token_ids:
+        if request.structured_output_request is None or not new_token_ids:
             return True
-        session = _session(request)
-        session.accept(request, new_token_ids)
-        if (error := session.error) is not None:
+        if (error := _session(request).accept(request, new_token_ids)) is not None:
             logger.error("Structured output failed for request %s: %s", request.request_id, error)
             request.stop_reason = stop_reason_for(error)
         return error is None
@@ -154,11 +154,7 @@ def _parser_class(config: Any) -> Any:
 
 
 def _session(request: Any) -> Session:
-    session: Session = request.structured_output_request.grammar
-    session.follow_turns(request)
+    session: Session = request.structured_output_request.session
+    if session.has_turns:
+        session.follow_turns(request)
     return session
-
-
-def _known(drafts: Sequence[int]) -> list[int]:
-    """The drafts before the first -1, which is padding or an async scheduler's placeholder."""
-    return list(takewhile(lambda token: token >= 0, drafts))

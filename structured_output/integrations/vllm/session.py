@@ -25,7 +25,8 @@ class Session:
         self.output = output
         self._stops = output.stop_token_ids | manager.eos_token_ids
         self._error: StructuredOutputError | None = None
-        self._blank = manager.fork(output, output.request_id) if request.resumable else None
+        self.has_turns: bool = request.resumable
+        self._blank = manager.fork(output, output.request_id) if self.has_turns else None
         self._begin_turn(request, request.structured_output_request.reasoning_ended)
 
     @property
@@ -39,11 +40,11 @@ class Session:
             self.output = self._manager.fork(self._blank, request.request_id)
             self._begin_turn(request, None)
 
-    def accept(self, request: Any, tokens: list[int]) -> None:
-        """`tokens` are the last of the request's. If they are refused, `error` says why."""
+    def accept(self, request: Any, tokens: list[int]) -> StructuredOutputError | None:
+        """`tokens` are the last of the request's. Gives the reason if they are refused."""
         if self._stops.isdisjoint(tokens):
-            self._advance(tokens)
-            return
+            self.output.append_output_token_ids(tokens)
+            return self._error if self._manager.advance(self.output) else self.error
         for token in tokens:
             if token not in self._stops or not self._awaits_parser:
                 self._advance([token])
@@ -51,6 +52,7 @@ class Session:
                 self._stop_while_reasoning(token)
             else:
                 self._state.reasoner.unseen += 1  # Under ignore_eos, the reasoning goes on.
+        return self.error
 
     @property
     def _state(self) -> Any:

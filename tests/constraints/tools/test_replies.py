@@ -9,7 +9,7 @@ import xgrammar
 
 import reasoners
 from structured_output import Constraint, StructuredOutputError
-from structured_output.backends import NAMES
+from structured_output.backends import NAMES as BACKENDS
 from structured_output.constraints.tools.family_names import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
@@ -80,7 +80,7 @@ def test_every_backend_gives_the_same_rows(managers, family, answer):
         max_tokens=70,
     )
     constraint = Constraint.from_tools(tools, model_family=family, response_format=answer, max_whitespace=1)
-    pair = [(manager, start(manager, constraint)) for manager in map(managers.get, NAMES)]
+    pair = [(manager, start(manager, constraint)) for manager in map(managers.get, BACKENDS)]
     for token in managers["auto"].tokenizer.encode(text):
         assert len({rows(*each).tobytes() for each in pair}) == 1
         if not managers["auto"].validate_tokens(pair[0][1], [token]):
