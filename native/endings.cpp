@@ -62,8 +62,16 @@ bool Endings::append(Node* node, std::string& text) {
   if (node->is_nullable()) return true;
   const std::span<char>* known = known_.find(node->serial);
   if (known == nullptr) {
+    const std::size_t met_before = std::exchange(outermost_met_, SIZE_MAX);
     const Text found = find(node);
+    const bool holds_anywhere = outermost_met_ >= open_rules_.size();
+    outermost_met_ = std::min(outermost_met_, met_before);
     if (!found) return false;
+    if (!holds_anywhere) {
+      store_.work.spend(found->size() / 4);
+      text += *found;
+      return true;
+    }
     known = known_.add(node->serial, store_.arena.make(store_.arena.copy(*found)));
   }
   store_.work.spend(known->size() / 4);
@@ -95,7 +103,10 @@ Endings::Text Endings::find(Node* node) {
     case Kind::Rule: {
       // A rule that is as short through itself is as short without.
       store_.work.spend(open_rules_.size());
-      if (std::ranges::find(open_rules_, node) != open_rules_.end()) return std::nullopt;
+      if (const auto open = std::ranges::find(open_rules_, node); open != open_rules_.end()) {
+        outermost_met_ = std::min(outermost_met_, static_cast<std::size_t>(open - open_rules_.begin()));
+        return std::nullopt;
+      }
       open_rules_.push_back(node);
       const bool is_found = append(body_of(store_, node), text);
       open_rules_.pop_back();
@@ -146,8 +157,10 @@ Endings::Text Endings::search(Node* term) {
     std::size_t at = std::get<2>(frontier.top());
     frontier.pop();
     const Way way = ways[at];
+    // A longer known text may not be the one that the search would find, and the cache must not decide.
+    const std::span<char>* known = known_.find(way.term->serial);
     if (way.term->kind != Kind::Both || way.term->is_nullable() ||
-        (at > 0 && known_.find(way.term->serial) != nullptr)) {
+        (known != nullptr && known->size() == way.term->shortest)) {
       std::string text;
       for (; at > 0; at = ways[at].parent) text += static_cast<char>(ways[at].byte);
       std::ranges::reverse(text);

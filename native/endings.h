@@ -32,6 +32,8 @@ class Endings {
   Store& store_;
   Table<const std::span<char>> known_;
   std::vector<const Node*> open_rules_;
+  // A place in `open_rules_`. A text that had to avoid an open rule may not be the shortest elsewhere.
+  std::size_t outermost_met_ = SIZE_MAX;
 };
 
 }  // namespace core
