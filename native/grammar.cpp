@@ -65,8 +65,10 @@ Layout read_layout(const Entry& entry) {
                                   .text = numbers.take(numbers.next()),
                                   .tail = parts.next()};
     require(opening.key < layout.keys.size() && are_bytes(opening.text), "a bad opening of a member");
-    if (!layout.openings.empty() && layout.openings.back().lead == opening.lead) {
-      require(!std::ranges::lexicographical_compare(opening.text, layout.openings.back().text),
+    if (!layout.openings.empty()) {
+      const Layout::Opening& last = layout.openings.back();
+      require(last.lead == opening.lead ? !std::ranges::lexicographical_compare(opening.text, last.text)
+                                        : last.lead < opening.lead,
               "openings are not sorted");
     }
     layout.keys[opening.key].openings.push_back(static_cast<std::uint32_t>(layout.openings.size()));
