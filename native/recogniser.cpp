@@ -12,6 +12,7 @@ Recogniser::Recogniser(const std::shared_ptr<const Grammar>& grammar, std::uint6
   work.start_token();
   number_of(store_.nothing);
   positions_.push_back(root_of(store_, grammar));
+  numbers_.try_emplace(positions_.back(), kStart);
 }
 
 Recogniser::Position Recogniser::number_of(Node* state) {
