@@ -63,7 +63,8 @@ class Work {
 
  private:
   static constexpr std::uint64_t kLongCall = 400'000;
-  static constexpr unsigned kMaxDepth = 1'000;
+  // A walk down the trie takes a level for each byte, and a token may have a thousand.
+  static constexpr unsigned kMaxDepth = 2'000;
 
   std::uint64_t limit_;
   std::uint64_t spent_ = 0;
