@@ -1,0 +1,92 @@
+"""Random rules: recursive on either side, ambiguous and empty, with loops, objects and frozen parts."""
+
+from math import inf
+
+from structured_output.language import terms
+from structured_output.language.freezing import freeze
+from structured_output.language.members import Key, Layout, Members
+from structured_output.language.rules import Frozen, Loop, Mark, Rule, settle
+from tests.core.random_terms import random_term, random_word
+
+
+def settled(*symbols):
+    root = Rule([symbols])
+    settle(root)
+    return root
+
+
+def random_root(rng):
+    """Settled rules that have a text."""
+    make = rng.choice([_terms_in_a_row, _terms_in_a_row, _recursive, _recursive, _object])
+    while (root := settled(make(rng))).shortest == inf:
+        pass
+    return root
+
+
+def _terms_in_a_row(rng):
+    return Rule([tuple(random_term(rng) for _ in range(rng.randint(1, 3)))])
+
+
+def _object(rng):
+    return random_object(rng, lambda: random_term(rng, 1))
+
+
+def _recursive(rng, may_nest=True):
+    rules = [Rule() for _ in range(rng.randint(1, 5))]
+
+    def symbol(depth=2):
+        roll = rng.random()
+        if roll < 0.4:
+            return rng.choice(rules)
+        if roll < 0.7 or not depth:
+            return random_word(rng, 2)
+        if roll < 0.82:
+            return random_term(rng, 1)
+        if roll < 0.92:
+            low = rng.randrange(3)
+            return Loop(symbol(depth - 1), low, low + rng.choice([inf, inf, 0, 1, 3]))
+        if roll < 0.95:
+            return random_object(rng, lambda: symbol(depth - 1))
+        return _frozen(rng) if may_nest and roll < 0.98 else Mark(rng.randrange(3))
+
+    for rule in rules:
+        lengths = rng.choices([0, 1, 1, 2, 2, 3], k=rng.randint(1, 4))
+        rule.options = [tuple(symbol() for _ in range(length)) for length in lengths]
+    return rules[0]
+
+
+def _frozen(rng):
+    while (root := settled(_recursive(rng, may_nest=False))).shortest == inf:
+        pass
+    part = Frozen(freeze(root), root.shortest)
+    part.options = [(root,)]  # Only the reference reads these.
+    return part
+
+
+def random_object(rng, value):
+    space = rng.choice([terms.BLANK, terms.optional(terms.literal(" "))])
+    count = rng.choice([0, 1, 2, 3, 3, 5, 5, 8, 8, 70])
+    most = rng.choice([inf, inf, inf, 0, 1, 2, 4])
+    least = min(most, rng.choice([0, 0, 0, 1, 2]))
+    needs = rng.choice([0, 0, 1, 3] if most == inf else [0, 0, 1]) if most else 0
+
+    def name():
+        spellings = [terms.seq(space, random_word(rng, 4)) for _ in range(rng.choice([1, 1, 1, 2]))]
+        return spellings[0] if len(spellings) == 1 else Rule((each,) for each in spellings)
+
+    values = [value() for _ in range(3)]
+    keys = [
+        Key((name(), rng.choice(values)), True)
+        if rng.random() < min(0.3, 3 / count)
+        else Key((name(), rng.choice(values)), meets=rng.randint(0, needs))
+        for _ in range(count)
+    ]
+    if rng.random() < 0.4:
+        unnamed = terms.seq(space, random_term(rng, 1), terms.literal("c"))
+        keys.append(Key((unnamed, values[0]), repeats=True, meets=needs))
+    separator = rng.choice([terms.literal(","), terms.literal(","), terms.BLANK])
+    close, close_empty = (
+        rng.choice([(), (random_word(rng, 1),), (space, random_word(rng, 2))]) for _ in "12"
+    )
+    layout = Layout(keys, rng.random() < 0.3, separator, close, close_empty, least, most, needs)
+    return Rule([(Members(layout),)])

@@ -1,0 +1,116 @@
+"""Work, depth and memory are bounded, and a request that passes a bound fails alone."""
+
+from random import Random
+
+import pytest
+
+from structured_output import _core
+from structured_output.language.freezing import freeze
+from structured_output.language.rules import Loop, Rule
+from structured_output.language.terms import ANY_CHAR, ANYTHING, both, literal, one_of, repeat, seq
+from tests.core.properties import accepted
+from tests.core.random_rules import settled
+from tests.core.vocabularies import BYTES, Vocabulary, ids_in, large_vocabulary
+
+MEBIBYTE = 1 << 20
+WORDS = freeze(settled(repeat(seq(repeat(one_of("ab"), 1), literal(" ")))))
+
+
+def remembering(count):
+    """It has a state for each run of `count` letters."""
+    return seq(repeat(one_of("ab")), literal("a"), repeat(one_of("ab"), count, count))
+
+
+def hard_to_search():
+    """After an `x` it has no text, and only a search through millions of states shows that."""
+    words = remembering(24)
+    empty = both([seq(words, literal("c")), seq(ANYTHING, literal("d"))])
+    return freeze(settled(Rule([(seq(literal("x"), empty),), (literal("y"),)])))
+
+
+def deep_loops():
+    words = [_core.Kind.TEXT, 1, 0, ord("a")]
+    for entry in range(50_000):
+        words += [_core.Kind.LOOP, 2, 1, 1, 2, entry]
+    return _core.Grammar(b"".join(int(word).to_bytes(4, "little") for word in words), [])
+
+
+@pytest.mark.parametrize(
+    ("make", "message"), [(hard_to_search, "max_work=2000000"), (deep_loops, "too deep")]
+)
+def test_past_a_bound_only_that_request_fails(make, message):
+    core = BYTES.core(max_work=2_000_000)
+    failing, other = BYTES.matcher(make(), core), BYTES.matcher(WORDS, core)
+    other.accept(list(b"ab a"))
+    for call in (failing.row, lambda: failing.accept(list(b"xa")), lambda: failing.rows(list(b"x"))):
+        with pytest.raises(_core.LimitError, match=message) as raised:
+            call()
+        assert raised.value.kind == "limit"
+        assert failing.depth == 0
+        assert ids_in(other.row()) == accepted(BYTES, other) == list(b" ab")
+
+
+def test_an_output_may_nest_far_deeper_than_the_core_recurses():
+    nested = Rule()
+    nested.options = [(), (literal("["), nested, literal("]"))]
+    core = BYTES.core(max_bytes=0)
+    matcher = BYTES.matcher(freeze(settled(nested)), core)
+    assert matcher.accept(list(b"[" * 20_000)) == 20_000
+    core.trim()
+    assert matcher.tokens_to_end() == 20_001
+    assert matcher.accept(list(b"]" * 20_001)) == 20_000
+    assert matcher.is_complete()
+
+
+def test_a_very_long_token_is_not_too_deep():
+    vocabulary = Vocabulary([b"a", b"ab" * 512])
+    for symbol in (repeat(one_of("ab")), Loop(Rule([(one_of("ab"),)]))):
+        assert ids_in(vocabulary.matcher(freeze(settled(symbol))).row()) == [0, 1, vocabulary.stop]
+
+
+def test_options_that_begin_alike_do_not_multiply():
+    """As in an `anyOf` of arrays that differ only at their ends. There are 3 ** 60 ways to read the text."""
+    value = Rule()
+    value.options = [(literal("1"),), *((literal("["), Loop(value), literal(f"]{end}")) for end in "abc")]
+    matcher = BYTES.matcher(freeze(settled(value)), BYTES.core(max_work=20_000))
+    for byte in b"[1" * 60 + b"]a]b]c" * 20:
+        assert byte in ids_in(matcher.row())
+        matcher.accept([byte])
+    assert ids_in(matcher.row()) == [BYTES.stop]
+
+
+def test_the_most_ambiguous_rule_stays_polynomial():
+    pair = Rule()
+    pair.options = [(literal("a"),), (pair, pair)]
+    matcher = BYTES.matcher(freeze(settled(pair)), BYTES.core(max_work=1_000_000))
+    assert matcher.accept(list(b"a" * 100)) == 100
+    assert ids_in(matcher.row()) == [ord("a"), BYTES.stop]
+
+
+@pytest.mark.parametrize("max_bytes", [0, 200_000, 5 * MEBIBYTE])
+def test_one_long_request_stays_within_the_bound(max_bytes):
+    rng, core = Random(0), BYTES.core(max_bytes)
+    matcher = BYTES.matcher(freeze(settled(remembering(30))), core)
+    text, sizes = rng.choices(b"ab", k=6_000), []
+    for at, byte in enumerate(text):
+        assert matcher.accept([byte]) == 1
+        assert (BYTES.stop in ids_in(matcher.row())) == (at >= 30 and text[at - 30] == ord("a"))
+        sizes.append(core.cached_bytes)
+    assert sizes != sorted(sizes)
+    assert max(sizes) < max(max_bytes, 4 * MEBIBYTE) + MEBIBYTE
+    core.trim()
+    assert core.cached_bytes <= max_bytes
+    for depth in (5_999, 5_900, 3_001, 31):
+        matcher.rollback(matcher.depth - depth)
+        assert matcher.is_complete() == (text[depth - 31] == ord("a"))
+
+
+def test_a_long_counted_string_builds_few_rows():
+    vocabulary = large_vocabulary(Random(0))
+    core, letter = vocabulary.core(), vocabulary.texts.index(b"a")
+    matcher = vocabulary.matcher(freeze(settled(repeat(ANY_CHAR, 0, 500), literal(","))), core)
+    for _ in range(500):
+        assert letter in ids_in(matcher.row())
+        matcher.accept([letter])
+    assert {vocabulary.texts[token] for token in ids_in(matcher.row())} == {b","}
+    assert core.rows_built < 3 * vocabulary.longest
