@@ -1,4 +1,4 @@
-// Frozen rules, as language/freezing.py writes them. They are checked once here, and never change.
+// Frozen rules, as python/freezing.cpp writes them. They are checked once here, and never change.
 //
 // A grammar is a list of entries, of which the last is the root. An entry is written as its kind, how many
 // numbers and parts it has, the numbers, and the parts. A part is the index of an earlier entry.
@@ -64,9 +64,9 @@ class Grammar {
   [[nodiscard]] std::uint32_t size() const { return static_cast<std::uint32_t>(starts_.size()); }
   [[nodiscard]] Entry entry(std::uint32_t index) const;
   [[nodiscard]] const Layout& layout(std::uint32_t index) const { return layouts_.at(index); }
-  [[nodiscard]] const std::shared_ptr<const Grammar>& part(std::uint32_t index) const {
-    return parts_[index];
-  }
+
+  [[nodiscard]] Numbers words() const { return words_; }
+  [[nodiscard]] const std::vector<std::shared_ptr<const Grammar>>& parts() const { return parts_; }
 
   [[nodiscard]] std::size_t own_bytes() const { return own_bytes_; }
   // With its parts, though other grammars may hold them too.

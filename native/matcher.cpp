@@ -60,7 +60,7 @@ Node* Matcher::state() {
       track.waypoints.push_back({.depth = 0, .state = root_of(core_->cache().store, grammar_)});
     const auto [depth, state] = track.waypoints.back();
     if (depth == track.tokens.size()) return state;
-    Node* next = core_->cache().states.follow(state, core_->vocabulary.spelling(track.tokens[depth]));
+    Node* next = core_->cache().states.follow(state, core_->vocabulary, track.tokens[depth]);
     track.waypoints.push_back({.depth = depth + 1, .state = next});
   }
 }
@@ -75,9 +75,8 @@ bool Matcher::accept_one(std::int64_t id) {
     stops_taken_ += stops ? 1 : 0;
     return stops;
   }
-  const std::string_view bytes = core_->vocabulary.spelling(token);
-  Node* next = cache.states.follow(before, bytes);
-  if (bytes.empty() || next == cache.store.nothing) return false;
+  Node* next = cache.states.follow(before, core_->vocabulary, token);
+  if (next == cache.store.nothing) return false;
   track_->tokens.push_back(token);
   track_->waypoints.push_back({.depth = track_->tokens.size(), .state = next});
   return true;

@@ -12,7 +12,7 @@
 
 namespace core {
 
-// language/freezing.py writes the kinds that a grammar can hold.
+// Each term and symbol of structured_output/language names its kind.
 enum class Kind : std::uint8_t {
   // Terms: regular expressions over bytes.
   Text,    // numbers: its bytes

@@ -5,18 +5,27 @@
 #include <string_view>
 
 #include "expansion.h"
+#include "vocabulary.h"
 
 namespace core {
 
 class States {
  public:
-  explicit States(Store& store) : store_(store), expander_(store), edges_(store.arena) {}
+  explicit States(Store& store)
+      : store_(store), expander_(store), edges_(store.arena), token_edges_(store.arena) {}
 
   const Expansion& expand(Node* state) { return expander_.expand(state); }
 
   // `nothing` if no text of `state` starts that way.
   Node* step(Node* state, Byte byte);
   Node* follow(Node* state, std::string_view bytes);
+  // The same for the bytes of a token, and remembered.
+  Node* follow(Node* state, const Vocabulary& vocabulary, Token token) {
+    const std::uint64_t key = pair_key(state->serial, token);
+    if (Node* known = token_edges_.find(key)) return known;
+    const std::string_view bytes = vocabulary.spelling(token);
+    return token_edges_.add(key, bytes.empty() ? store_.nothing : follow(state, bytes));
+  }
 
   // A state with the same row and the same short endings, which more states have in common.
   Node* representative(Node* state);
@@ -27,6 +36,7 @@ class States {
   Store& store_;
   Expander expander_;
   Table<Node> edges_;
+  Table<Node> token_edges_;
   std::vector<Node*> reached_;
 };
 

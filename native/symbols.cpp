@@ -51,7 +51,7 @@ Node* load_anew(Store& store, Node* source, const Grammar& grammar, std::uint32_
     case Kind::Mark:
       return store.intern_symbol(Kind::Mark, numbers, {}, 0);
     default:
-      return root_of(store, grammar.part(numbers[0]));
+      return root_of(store, grammar.parts()[numbers[0]]);
   }
 }
 

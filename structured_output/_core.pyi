@@ -36,12 +36,20 @@ class Kind(IntEnum):
 
 @final
 class Grammar:
-    """Frozen rules, from `language/freezing.py`. Raises ValueError if they are malformed."""
+    """Frozen rules, in the format of native/grammar.h. Raises ValueError if they are malformed."""
 
     def __init__(self, words: bytes, parts: Sequence[Grammar]) -> None: ...
     @property
     def size(self) -> int:
         """In bytes."""
+
+    @property
+    def words(self) -> bytes: ...
+    @property
+    def parts(self) -> list[Grammar]: ...
+
+def freeze(root: object) -> Grammar:
+    """`root` is a settled `Rule`. The result gives the garbage collector no work."""
 
 @final
 class TokenFilter:

@@ -178,12 +178,14 @@ class StructuredOutputManager:
 
     def validate_tokens(self, request: Request, draft: Sequence[int]) -> list[int]:
         """The longest acceptable prefix of `draft`. Changes nothing."""
-        state, tokens = self._state(request), as_ints(draft)
+        state, tokens, stats = self._state(request), as_ints(draft), self._stats
         with self._services.lock:
-            accepted = tokens[: state.count_allowed(tokens)]
-        self._stats.draft_tokens += len(tokens)
-        self._stats.draft_tokens_refused += len(tokens) - len(accepted)
-        return accepted
+            count = state.count_allowed(tokens)
+        stats.draft_tokens += len(tokens)
+        if count < len(tokens):
+            stats.draft_tokens_refused += len(tokens) - count
+            del tokens[count:]
+        return tokens
 
     def validate_tree(self, request: Request, tree: DraftTree) -> list[int]:
         """The nodes whose whole path is acceptable; `tree.keep` prunes to them. Changes nothing."""

@@ -5,6 +5,7 @@
 #include <nanobind/stl/vector.h>
 
 #include "python/conversions.h"
+#include "python/freezing.h"
 #include "python/shared_core.h"
 #include "recogniser.h"
 
@@ -13,10 +14,7 @@ namespace {
 
 using nb::literals::operator""_a;
 
-// Python owns these holders, and never the objects in them, so the core may drop one without the interpreter.
-struct SharedGrammar {
-  std::shared_ptr<const Grammar> grammar;
-};
+// As with a grammar, Python owns only this holder.
 struct SharedFilter {
   std::shared_ptr<const TokenFilter> filter;
 };
@@ -68,7 +66,15 @@ void bind_inputs(nb::module_& module) {
             new (self) SharedGrammar{std::make_shared<Grammar>(words_of(words), std::move(grammars))};
           },
           "words"_a, "parts"_a)
+      .def_prop_ro("words", [](const SharedGrammar& self) { return bytes_of(self.grammar->words()); })
+      .def_prop_ro("parts",
+                   [](const SharedGrammar& self) {
+                     return std::vector<SharedGrammar>(self.grammar->parts().begin(),
+                                                       self.grammar->parts().end());
+                   })
       .def_prop_ro("size", [](const SharedGrammar& self) { return self.grammar->bytes(); });
+
+  module.def("freeze", &freeze, "root"_a);
 
   nb::class_<SharedFilter>(module, "TokenFilter")
       .def(

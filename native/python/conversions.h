@@ -1,4 +1,4 @@
-// From Python's values to the core's.
+// Between Python's values and the core's.
 #pragma once
 
 #include <nanobind/nanobind.h>
@@ -26,6 +26,10 @@ inline std::vector<std::uint32_t> words_of(const nb::bytes& bytes) {
   std::vector<std::uint32_t> words(bytes.size() / sizeof(std::uint32_t));
   if (!words.empty()) std::memcpy(words.data(), bytes.data(), words.size() * sizeof(std::uint32_t));
   return words;
+}
+
+inline nb::bytes bytes_of(Numbers words) {
+  return nb::bytes(static_cast<const void*>(words.data()), words.size_bytes());
 }
 
 // An integer too large for 64 bits becomes -1, which no row allows either.

@@ -1,5 +1,7 @@
 #include "python/shared_core.h"
 
+#include "python/conversions.h"
+
 namespace core::python {
 
 void SharedCore::trim() {
@@ -65,8 +67,7 @@ nb::object SharedCore::row_within(Matcher& matcher, std::int64_t left) {
   }();
   if (bits.empty()) return nb::none();
   const bool allows_any = std::ranges::any_of(bits, [](std::uint32_t word) { return word != 0; });
-  return nb::bytes(static_cast<const void*>(bits.data()),
-                   allows_any ? bits.size() * sizeof(std::uint32_t) : 0);
+  return allows_any ? bytes_of(bits) : nb::bytes("");
 }
 
 }  // namespace core::python

@@ -6,13 +6,13 @@ building it, and works out its options when they are asked for.
 
 from __future__ import annotations
 
-from collections.abc import Iterator
 from dataclasses import dataclass
 from enum import Enum
 from functools import cached_property
 from math import inf
 from typing import Any, NamedTuple
 
+from structured_output._core import Kind
 from structured_output.language.terms import capped
 
 Symbols = tuple[Any, ...]
@@ -74,14 +74,13 @@ class Layout:
         """A bit for each required key."""
         return sum(1 << index for index, key in enumerate(self.keys) if key.is_required)
 
-    def symbols(self) -> Iterator[Any]:
-        for key in self.keys:
-            yield from key.symbols
-        yield from (self.separator, *self.close, *self.close_empty)
+    def symbols(self) -> list[Any]:
+        members = [symbol for key in self.keys for symbol in key.symbols]
+        return [*members, self.separator, *self.close, *self.close_empty]
 
     def drop_dead_keys(self) -> None:
         """Drops the extras that have no value, so that a separator never leads nowhere."""
-        self.keys = [key for key in self.keys if key.is_required or key.shortest < inf]
+        self.keys = [key for key in self.keys if key.is_required or length_of(key.symbols) < inf]
         vars(self).pop("waits_for", None)
         vars(self).pop("required", None)
 
@@ -103,6 +102,10 @@ class Members(NamedTuple):
     """How many extras are written, for as long as that matters."""
     met: int = 0
     """The bits of `needs` that are met."""
+
+    @property
+    def kind(self) -> Kind:
+        return Kind.MEMBERS
 
     @property
     def options(self) -> list[Symbols]:
@@ -158,7 +161,7 @@ class Members(NamedTuple):
         if not keys:
             return length_of(self.close)
         separators = len(keys) if self.next is Next.SEPARATOR else len(keys) - 1
-        members = sum([key.shortest for key in keys])
+        members = sum([symbol.shortest for key in keys for symbol in key.symbols])
         return capped(members + separators * self.layout.separator.shortest + length_of(self.layout.close))
 
     def ending(self) -> Symbols | None:
@@ -175,7 +178,9 @@ class Members(NamedTuple):
     def _closing_keys(self) -> list[Key] | None:
         """The required keys that are left, and then the shortest extras that make up what else is lacking."""
         layout = self.layout
-        left = [key for index, key in enumerate(layout.keys) if not self.written >> index & 1]
+        left = layout.keys
+        if self.written:
+            left = [key for index, key in enumerate(left) if not self.written >> index & 1]
         keys = [key for key in left if key.is_required]
         lacking, unmet = layout.least_extras - self.extras, layout.needs & ~self.met
         if self.next is Next.MEMBER and not keys:
@@ -195,4 +200,7 @@ class Members(NamedTuple):
 
 
 def length_of(symbols: Symbols) -> float:
-    return sum([symbol.shortest for symbol in symbols])
+    length: float = 0
+    for symbol in symbols:
+        length += symbol.shortest
+    return length

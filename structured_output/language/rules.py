@@ -7,7 +7,7 @@ from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import inf
 
-from structured_output._core import Grammar
+from structured_output._core import Grammar, Kind
 from structured_output.language import terms
 from structured_output.language.members import Members, length_of
 from structured_output.language.terms import Term
@@ -18,6 +18,7 @@ class Rule:
     """A choice among sequences of symbols. `options` may be filled in later, to allow recursion."""
 
     __slots__ = ("has_distinct_terms", "options", "shortest")
+    kind = Kind.RULE
 
     def __init__(
         self, options: Iterable[tuple[Symbol, ...]] = (), *, has_distinct_terms: bool = False
@@ -30,6 +31,8 @@ class Rule:
 
 class Loop:
     """`body`, from `low` to `high` times."""
+
+    kind = Kind.LOOP
 
     def __init__(self, body: Symbol, low: int = 0, high: float = inf) -> None:
         self.body, self.low, self.high = body, low, high
@@ -49,6 +52,7 @@ class Mark(Rule):
     """Matches the empty text. `Recogniser.open_marks` tells which are still ahead."""
 
     __slots__ = ("label",)
+    kind = Kind.MARK
 
     def __init__(self, label: int) -> None:
         super().__init__([()])
@@ -59,6 +63,7 @@ class Frozen(Rule):
     """A rule that is frozen already. Only the core can read it, and `settle` leaves it alone."""
 
     __slots__ = ("grammar",)
+    kind = Kind.PART
 
     def __init__(self, grammar: Grammar, shortest: float) -> None:
         super().__init__()

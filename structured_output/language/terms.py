@@ -15,13 +15,14 @@ from threading import RLock
 from typing import Any
 from weakref import WeakValueDictionary
 
+from structured_output._core import Kind
 from structured_output.pacing import checkpoint
 
 Ranges = tuple[tuple[int, int], ...]
 """Sorted, disjoint, inclusive ranges of code points."""
 
 SCALARS: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
-_TABLE_SIZE = 100_000
+_TABLE_SIZE = 30_000
 _MAX_LENGTH = 2**60
 _MAX_FLAT = 16
 _MAX_JOINED = 10_000
@@ -65,12 +66,21 @@ class Term:
         return NOTHING
 
 
-NOTHING = Term(False, inf, 0)
-BLANK = Term(True, 0, 0)
+class _Nothing(Term):
+    kind, options = Kind.ALT, ()
+
+
+class _Blank(Term):
+    kind, parts = Kind.SEQ, ()
+
+
+NOTHING: Term = _Nothing(False, inf, 0)
+BLANK: Term = _Blank(True, 0, 0)
 
 
 class Chars(Term):
     __slots__ = ("ranges",)
+    kind = Kind.CHARS
 
     def __init__(self, ranges: Ranges) -> None:
         super().__init__(False, 1, 1)
@@ -83,6 +93,7 @@ class Chars(Term):
 
 class Text(Term):
     __slots__ = ("text",)
+    kind = Kind.TEXT
 
     def __init__(self, text: str) -> None:
         super().__init__(False, len(text), len(text))
@@ -94,6 +105,7 @@ class Text(Term):
 
 class Seq(Term):
     __slots__ = ("parts",)
+    kind = Kind.SEQ
 
     def __init__(self, parts: tuple[Term, ...]) -> None:
         super().__init__(True, 0, 0)
@@ -116,6 +128,7 @@ class Seq(Term):
 
 class Alt(Term):
     __slots__ = ("options",)
+    kind = Kind.ALT
 
     def __init__(self, options: tuple[Term, ...]) -> None:
         super().__init__(False, inf, 0)
@@ -134,6 +147,7 @@ class Alt(Term):
 
 class Repeat(Term):
     __slots__ = ("high", "item", "low")
+    kind = Kind.REPEAT
 
     def __init__(self, item: Term, low: int, high: float) -> None:
         longest = item.longest and item.longest * high
@@ -154,6 +168,7 @@ class Both(Term):
     """The texts in all of `include`, less those in `exclude`."""
 
     __slots__ = ("exclude", "include")
+    kind = Kind.BOTH
 
     def __init__(self, include: tuple[Term, ...], exclude: Term) -> None:
         nullable = all(term.nullable for term in include) and not exclude.nullable

@@ -199,8 +199,9 @@ class RequestState:
                 tokens = self.tokens[self.read : end]
                 taken = walker.accept(tokens)
                 self.read += taken
-                if walker is not self._plain or taken < len(tokens) or walker.has_ended:
-                    self._conclude(walker, tokens, taken)
+                if walker is self._plain and taken == len(tokens) and not walker.has_ended:
+                    return True
+                self._conclude(walker, tokens, taken)
             else:
                 self._ignored_until = len(self.tokens)
         except BaseException as error:

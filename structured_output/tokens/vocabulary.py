@@ -148,7 +148,7 @@ def token_ids(values: Iterable[int], name: str) -> list[int]:
 def as_ints(tokens: Any) -> list[int]:
     """Like `token_ids`, for the step: quick, and an id out of range is no error."""
     try:
-        return list(map(index, tokens))
+        return [*map(index, tokens)]
     except TypeError:
         raise StructuredOutputError(
             f"expected a flat list of token ids, not {reprlib.repr(tokens)}"

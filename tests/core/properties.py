@@ -1,10 +1,8 @@
 """What holds for any rules and vocabulary. The tests try each on a few seeds, and the fuzzer on many."""
 
 from array import array
-from unittest.mock import patch
 
 from structured_output import _core
-from structured_output.language import freezing
 from structured_output.language.freezing import freeze
 from tests.core.random_rules import random_root
 from tests.core.reference import Reference
@@ -144,8 +142,8 @@ def work_limits_spoil_nothing(rng):
 def damaged_words_are_refused_or_harmless(rng):
     """Words that pass the check may mean anything, but rows and tokens still agree on them."""
     root, vocabulary = random_root(rng), small_vocabulary(rng)
-    with patch.object(freezing, "Grammar", lambda *arguments: arguments):
-        data, parts = freeze(root)
+    frozen = freeze(root)
+    data, parts = frozen.words, frozen.parts
     for _ in range(20):
         words = array("I", data)
         for at in rng.choices(range(len(words)), k=rng.randint(1, 3)):

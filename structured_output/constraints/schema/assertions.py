@@ -31,6 +31,16 @@ from structured_output.limits import Limits
 
 APPLICATORS = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", *DEPENDENCIES])
 _ALL_TYPES = ("null", "boolean", "number", "string", "array", "object")
+_OF_TYPE: dict[str, list[Case]] = {
+    "null": [NULL],
+    "boolean": [*BOOLEANS],
+    "integer": [Number(whole=True)],
+    "number": [Number()],
+    "string": [String()],
+    "array": [Array()],
+    "object": [Object()],
+}
+"""Most subschemas state only a type. Their values are written once, since they have the very same list."""
 
 
 def slot_of(node: Node | None) -> Slot:
@@ -41,6 +51,8 @@ def own_cases(node: Node, limits: Limits) -> list[Case]:
     keywords = keywords_of(node)
     if APPLICATORS.issuperset(keywords):
         return EVERYTHING
+    if len(keywords) == 1 and len(types := keywords.get("type", ())) == 1:
+        return _OF_TYPE[types[0]]
     cases: list[Case] = []
     for name in dict.fromkeys(keywords.get("type", _ALL_TYPES)):
         if name == "string":
@@ -100,7 +112,8 @@ def _number(node: Node, keywords: dict[str, Any], whole: bool) -> list[Case]:
 
 
 def _pointers(node: Node, *names: str) -> tuple[str, ...]:
-    return tuple([f"{node.pointer}/{name}" for name in names if name in keywords_of(node)])
+    keywords = keywords_of(node)
+    return tuple([f"{node.pointer}/{name}" for name in names if name in keywords])
 
 
 def _bounds(node: Node, keywords: dict[str, Any], noun: str, limits: Limits) -> tuple[int, float]:

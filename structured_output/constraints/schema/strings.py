@@ -6,8 +6,8 @@ A string with no limit but its length may use any escape. Any other is written i
 
 from __future__ import annotations
 
-import json
 from functools import lru_cache
+from json.encoder import encode_basestring
 
 from structured_output.constraints.schema.cases import String
 from structured_output.language import terms
@@ -28,7 +28,6 @@ _CODE = alt(
 )
 _ESCAPE = seq(literal("\\"), alt([one_of('"\\/bfnrt'), seq(literal("u"), _CODE)]))
 _CHARACTER = alt([chars(terms.complement(_ESCAPED_RANGES)), _ESCAPE])
-_encode = json.JSONEncoder(ensure_ascii=False).encode
 
 
 def value_term(case: String) -> Term:
@@ -54,7 +53,7 @@ def string_term(case: String) -> Term:
 
 def quote(value: str) -> Term:
     # A lone surrogate has no UTF-8 form, so it stays an escape.
-    return literal(_encode(value).encode(errors="backslashreplace").decode())
+    return literal(encode_basestring(value).encode(errors="backslashreplace").decode())
 
 
 def quoted(values: Term) -> Term:
@@ -90,4 +89,4 @@ def _escaped(term: Term) -> Term:
 
 
 def _inside_quotes(text: str) -> str:
-    return _encode(text)[1:-1].encode(errors="backslashreplace").decode()
+    return encode_basestring(text)[1:-1].encode(errors="backslashreplace").decode()

@@ -80,7 +80,7 @@ class VllmStructuredOutputManager:
             )
             self.manager.grammar_init(output)
             session = Session(self.manager, output, self._parser_cls, request)
-            # A step reads our own attribute, since vLLM's `grammar` is a property that costs as much as a row.
+            # A step reads our own attribute: vLLM's `grammar` is a property that costs as much as a row.
             structured.session, structured.grammar = session, Compiling(self.manager, session)
         except StructuredOutputError as error:
             structured.grammar = StructuredOutputError(str(error))  # The traceback would hold the request.
