@@ -30,6 +30,7 @@ from structured_output.step.drafts import Draft, DraftTree, as_draft, visit_tree
 from structured_output.step.forced import forced_tokens
 from structured_output.step.output import Output, split_output
 from structured_output.step.request import Request, Status, handle_of, start, state_of
+from structured_output.step.rewind import go_back
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
 from structured_output.tokens.vocabulary import Vocabulary, as_ints
@@ -106,7 +107,7 @@ class StructuredOutputManager:
         with services.lock, services.start_lock:
             services.reasoner_cls = reasoner_cls
             for state in services.states:
-                state.reconsider()
+                state.plain = None
 
     def __enter__(self) -> Self:
         return self
@@ -252,7 +253,7 @@ class StructuredOutputManager:
         if count:
             with self._services.lock:
                 state.tokens.cut(length - count)
-                state.guard(lambda: state.go_back(length - count), on_error=None)
+                state.guard(lambda: go_back(state, length - count), on_error=None)
 
     def finish(self, request: Request) -> bool:
         """Ends the output as a stop token would. If it is not complete, returns False and changes nothing."""

@@ -14,9 +14,10 @@ from structured_output.step.history import History
 from structured_output.step.marks import Marks
 from structured_output.step.options import Options
 from structured_output.step.record import Assignment, Record
+from structured_output.step.rewind import SHORT_HISTORY, follow_cut, go_back, replay
 from structured_output.step.services import Services
 from structured_output.step.startup import Startup
-from structured_output.step.state import SHORT_HISTORY, RequestState
+from structured_output.step.state import RequestState
 
 
 class _Assignable:
@@ -133,7 +134,7 @@ class Handle:
             return
         if length < state.options.prompt_length:
             raise StructuredOutputError("all_token_ids cannot become shorter than the prompt")
-        state.guard(lambda: state.follow_cut(max(kept, state.options.prompt_length)), on_error=None)
+        state.guard(lambda: follow_cut(state, max(kept, state.options.prompt_length)), on_error=None)
 
     def _preparation(self, services: Services, program: Program) -> Callable[[], None] | None:
         """The work before the request is ready, if that is too long for the step."""
@@ -147,7 +148,7 @@ class Handle:
     def _prepare(self, services: Services, program: Program) -> None:
         """Runs on the compile pool."""
         state = self._new_state(services, program)
-        state.replay(self._record.read_until)
+        replay(state, self._record.read_until)
         self._prepared = state
 
     def _ready_state(self, services: Services, startup: Startup | None) -> RequestState:
@@ -161,12 +162,12 @@ class Handle:
         services.stats.requests_unenforced += bool(program and program.unenforced)
         if self._prepared is None:
             state = self._new_state(services, program)
-            state.replay(self._record.read_until)
+            replay(state, self._record.read_until)
             return state
         # The caller may have cut its tokens or assigned something meanwhile.
         state = self._prepared
         if state.read > (read_until := max(self._record.read_until, self._options.prompt_length)):
-            state.go_back(read_until)
+            go_back(state, read_until)
         state.assign("reasoner", self._record.reasoner)
         for _, name, value in self._record.assignments[len(state.record.assignments) :]:
             state.assign(name, value)

@@ -91,7 +91,7 @@ def test_the_most_ambiguous_rule_stays_polynomial():
 def test_one_long_request_stays_within_the_bound(max_bytes):
     rng, core = Random(0), BYTES.core(max_bytes)
     matcher = BYTES.matcher(freeze(settled(remembering(30))), core)
-    text, sizes = rng.choices(b"ab", k=6_000), []
+    text, sizes = rng.choices(b"ab", k=9_000), []
     for at, byte in enumerate(text):
         assert matcher.accept([byte]) == 1
         assert (BYTES.stop in ids_in(matcher.row())) == (at >= 30 and text[at - 30] == ord("a"))
