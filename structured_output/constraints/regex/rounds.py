@@ -7,10 +7,10 @@ the states of an automaton, and eliminating those states leaves an ordinary term
 from __future__ import annotations
 
 from collections.abc import Collection
-from functools import cache
 from itertools import product, takewhile
 from math import inf
 
+from structured_output.language.flattening import MAX_STATES, texts_between
 from structured_output.language.search import TooLargeError, branches
 from structured_output.language.terms import (
     ANYTHING,
@@ -18,20 +18,14 @@ from structured_output.language.terms import (
     NOTHING,
     Alt,
     Both,
-    Repeat,
     Seq,
     Term,
     alt,
     both,
     chars,
-    repeat,
     seq,
 )
 from structured_output.pacing import checkpoint
-
-_MAX_STATES = 400
-_MAX_SIZE = 20_000
-_MAX_DEPTH = 100
 
 
 class Round(Alt):
@@ -44,33 +38,23 @@ class Round(Alt):
 
 def solved(start: Term, known: Collection[Term] = ()) -> Term:
     """The texts of `start`, with no Round and no intersection outside `known`. Raises TooLargeError."""
-    # The texts that lead from each state to each other one. BLANK is the state at the end.
-    paths: dict[Term, dict[Term, Term]] = {}
-    sources: dict[Term, dict[Term, None]] = {start: {}, BLANK: {}}
     if start.plain:
         return start
+    # The texts that lead from each state to each other one. BLANK is the state at the end.
+    paths: dict[Term, dict[Term, Term]] = {start: {}}
     todo = [start]
     for state in todo:
-        if len(todo) > _MAX_STATES:
+        if len(todo) > MAX_STATES:
             raise TooLargeError
         checkpoint()
-        paths[state] = {}
         for text, target in _steps(state):
             if target.plain or target in known:
                 text, target = seq(text, target), BLANK
-            if target not in sources:
+            elif target not in paths:
+                paths[target] = {}
                 todo.append(target)
             paths[state][target] = alt([paths[state].get(target, NOTHING), text])
-            sources.setdefault(target, {})[state] = None
-    inner = todo[:0:-1]
-    while inner:
-        # The state with the fewest ways through it adds least to the result.
-        gone = min(inner, key=lambda state: len(sources[state]) * len(paths[state]))
-        inner.remove(gone)
-        _eliminate(gone, paths, sources)
-    result = seq(repeat(paths[start].get(start, NOTHING)), paths[start].get(BLANK, NOTHING))
-    _check_size(result)
-    return result
+    return texts_between(start, BLANK, paths)
 
 
 def _steps(state: Term) -> list[tuple[Term, Term]]:
@@ -93,37 +77,3 @@ def _apart(term: Term) -> list[Term]:
     if type(term.exclude) is Alt and ANYTHING in term.exclude.options:
         return []
     return [both(include, term.exclude) for include in product(*map(_apart, term.include))]
-
-
-def _eliminate(
-    gone: Term, paths: dict[Term, dict[Term, Term]], sources: dict[Term, dict[Term, None]]
-) -> None:
-    onward = paths.pop(gone)
-    again = repeat(onward.pop(gone, NOTHING))
-    for target in onward:
-        del sources[target][gone]
-    for source in sources.pop(gone):
-        if source is not gone:
-            checkpoint()
-            way = seq(paths[source].pop(gone), again)
-            for target, text in onward.items():
-                paths[source][target] = alt([paths[source].get(target, NOTHING), seq(way, text)])
-                sources[target][source] = None
-
-
-def _check_size(whole: Term) -> None:
-    """Parts are shared here, but an engine's lexer may write each of them out."""
-
-    @cache
-    def size(term: Term, depth: int) -> int:
-        if depth > _MAX_DEPTH:
-            raise TooLargeError
-        match term:
-            case Seq(parts=parts) | Alt(options=parts):
-                return sum(size(part, depth + 1) for part in parts)
-            case Repeat(item=item):
-                return size(item, depth + 1)
-        return 1
-
-    if size(whole, 0) > _MAX_SIZE:
-        raise TooLargeError

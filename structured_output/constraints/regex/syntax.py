@@ -253,7 +253,7 @@ class Parser:
     def _named_class(self, source: str) -> Ranges:
         try:
             return characters.matching(source)
-        except regex.error:
+        except (regex.error, OverflowError):  # It reads any value as a number, even `inf`.
             self._fail("an unknown character class")
 
     def _folded(self, ranges: Ranges) -> Ranges:
