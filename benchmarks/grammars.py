@@ -1,13 +1,13 @@
-"""The cost of masks on recursive grammars, in GBNF and in Lark: what `auto`'s choice of backend rests on."""
+"""The cost of masks on recursive grammars, in GBNF and in Lark, with llguidance's beside that of `auto`."""
 
 from __future__ import annotations
 
-import statistics
 import time
 from importlib.resources import files
+from statistics import mean
 from typing import Any
 
-from benchmarks.common import gpt2, parser, print_table, started
+from benchmarks.common import freeze_heap, parser, print_table, started
 from structured_output import Constraint, StructuredOutputManager
 
 S_EXPRESSIONS = r"""
@@ -93,6 +93,42 @@ sum: atom (("+" | "-" | "*") atom)*
 atom: /\d+/ | /\w+/ | "(" sum ")"
 %ignore " "
 """
+# Rules cannot count spaces, so each of four levels of indentation has a terminal of its own.
+LARK_PYTHON = r"""
+start: (statement{NL0, block1} NL0)+
+block1: (NL1 statement{NL1, block2})+
+block2: (NL2 statement{NL2, block3})+
+block3: (NL3 simple)+
+statement{nl, block}: simple
+    | "def" NAME "(" [NAME ["=" expr] ("," NAME ["=" expr])*] ")" ":" block
+    | "if" expr ":" block (nl "elif" expr ":" block)* [nl "else" ":" block]
+    | ("while" | "for" NAME ("," NAME)* "in") expr ":" block
+simple: "return" [exprs] | "pass" | "break" | "import" NAME | exprs [("=" | "+=" | "-=") exprs]
+exprs: expr ("," expr)*
+?expr: either ["if" either "else" expr]
+?either: test (("and" | "or") test)*
+?test: "not" test | sum (("<" | ">" | "==" | "!=" | "<=" | ">=" | "not"? "in" | "is" "not"?) sum)*
+?sum: product (("+" | "-") product)*
+?product: "-"? value (("*" | "/" | "%") value)*
+?value: NAME | NUMBER | STRING | "(" exprs ")" | "[" [exprs] "]" | "{" [expr ":" expr] "}"
+    | value "." NAME | value "(" [exprs] ")" | value "[" expr "]"
+NAME: /[^\W\d]\w*/
+STRING: /"(\\.|[^"\\\n])*"/
+NL0: /\n+(?! )/
+NL1: /\n+ {4}(?! )/
+NL2: /\n+ {8}(?! )/
+NL3: /\n+ {12}(?! )/
+%import common (NUMBER, SH_COMMENT)
+%ignore " "
+%ignore SH_COMMENT
+"""
+LARK_AMBIGUOUS = r"""
+start: e
+e: e ("+" | "-" | "*" | "/" | "**" | "mod") e | "-" e | "(" e ")" | NAME "(" e ("," e)* ")" | NAME | NUMBER
+%import common.NUMBER
+%import common.CNAME -> NAME
+%ignore " "
+"""
 
 SPACED, UNSPACED = "gap ::= [ \\n]+", "gap ::= ws"
 """What stands beside a keyword. With no space needed, one may begin inside any name."""
@@ -115,6 +151,17 @@ PROGRAM = r"""int count_words(char *text, int length) {
     return words;
 }
 """
+SCRIPT = """def count_words(lines, least=2):
+    counts = {}  # From each word to the number of its uses.
+    for line in lines:
+        if line and not line.startswith("# not a word"):
+            counts[line.strip()] += len(line) * 1.5 if line in counts else least
+        else:
+            pass
+
+    return [counts, sum(counts.values())]
+print(count_words(open("notes.txt")))
+"""
 CASES = {
     "S-expressions": (
         S_EXPRESSIONS,
@@ -135,11 +182,13 @@ CASES = {
         LARK_THOUGHT,
         "<think>Is a < b here?\nThe total is the price times the count.</think>(price * count) + 12",
     ),
+    "Python-like, indented, Lark": (LARK_PYTHON, SCRIPT),
+    "ambiguous arithmetic, Lark": (LARK_AMBIGUOUS, f"{FORMULA} + a * b - c / d + 1 - 2 * rate + -x ** 3 - y"),
 }
 
 
-def mask_times(manager: StructuredOutputManager, grammar: str, text: str) -> tuple[str, float, list[float]]:
-    """The backend, and the milliseconds of CPU for the compile and for each mask of `text`."""
+def mask_times(manager: StructuredOutputManager, grammar: str, text: str) -> tuple[float, list[float]]:
+    """The milliseconds of CPU for the compile, and for each mask of `text`."""
     began = time.process_time()
     request = started(manager, Constraint(grammar=grammar))
     compile_time, times = time.process_time() - began, []
@@ -150,24 +199,20 @@ def mask_times(manager: StructuredOutputManager, grammar: str, text: str) -> tup
         request.append_output_token_ids(token)
         if not manager.advance(request):
             raise RuntimeError(f"{request.error}, after {len(times)} masks")
-    return str(request.backend), 1000 * compile_time, times
+    return 1000 * compile_time, times
 
 
-def report(title: str, tokenizer: Any, backend: str, **options: Any) -> None:
-    rows = []
-    with StructuredOutputManager(tokenizer, backend=backend, **options) as manager:
-        mask_times(manager, "start: /\\w/", "a")  # Loads the engine.
-        for name, (grammar, text) in CASES.items():
-            try:
-                chosen, compile_time, first = mask_times(manager, grammar, text)
-                _, _, second = mask_times(manager, grammar, text)
-            except RuntimeError as error:
-                rows.append([name, backend, "", "", str(error), ""])
-                continue
-            figures = compile_time, statistics.median(first), max(first), max(second)
-            rows.append([name, chosen, *(f"{figure:.1f}" for figure in figures)])
-    header = ["Grammar", "Backend", "Compile", "Median mask", "Dearest mask", "Dearest in a second request"]
-    print_table(f"{title}, backend={backend} (ms of CPU)", header, rows)
+def figures(tokenizer: Any, backend: str, grammar: str, text: str) -> list[str]:
+    """From a new manager, so that no earlier grammar has filled its caches."""
+    with StructuredOutputManager(tokenizer, backend=backend) as manager:
+        mask_times(manager, 'root ::= "a"', "a")  # Loads the engine and its table of tokens.
+        freeze_heap()
+        try:
+            compile_time, first = mask_times(manager, grammar, text)
+            _, second = mask_times(manager, grammar, text)
+        except RuntimeError as error:
+            return [str(error), "", "", ""]
+    return [f"{compile_time:.0f}", f"{mean(first):.2f}", f"{max(first):.1f}", f"{mean(second):.3f}"]
 
 
 def tekken() -> Any:
@@ -177,11 +222,18 @@ def tekken() -> Any:
 
 
 def main() -> None:
-    arguments = parser(__doc__)
-    arguments.add_argument("--backend", default="auto", choices=["auto", "guidance", "xgrammar"])
-    backend = arguments.parse_args().backend
-    report("gpt2", gpt2(), backend)
-    report("Tekken, 131k tokens", tekken(), backend)
+    options = parser(__doc__)
+    options.add_argument("--backends", nargs="+", default=["auto", "guidance"])
+    options.add_argument("--only", default="", help="the grammars whose names hold this text")
+    arguments, tokenizer = options.parse_args(), tekken()
+    columns = "compile", "mean mask", "dearest mask", "mean in a second request"
+    header = ["Grammar", *(f"{backend}: {column}" for backend in arguments.backends for column in columns)]
+    rows = [
+        [name, *(figure for backend in arguments.backends for figure in figures(tokenizer, backend, *case))]
+        for name, case in CASES.items()
+        if arguments.only in name
+    ]
+    print_table("Tekken, 131k tokens, from empty caches (ms of CPU)", header, rows)
 
 
 if __name__ == "__main__":

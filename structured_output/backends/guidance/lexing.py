@@ -84,21 +84,6 @@ def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
     return (unit is not rival and _overlap(text, rival)) or _overlap(seq(text, next_char, ANYTHING), rival)
 
 
-def followers(root: Rule) -> dict[Term, set[Term]]:
-    """The terms that may come right after each term. Raises TooLargeError."""
-    _, follow = _first_and_follow(root)
-    return {
-        unit: {after for after in units if isinstance(after, Term)}
-        for unit, units in follow.items()
-        if isinstance(unit, Term)
-    }
-
-
-def goes_on_with(term: Term, others: set[Term]) -> bool:
-    """Whether `term` can take the first character of one of `others` at a place where it could end."""
-    return _overlap(seq(without_blank(term), _first_chars({*others}), ANYTHING), term)
-
-
 def _alike_in_first_byte(term: Term) -> Term:
     """The lexer decides to go on when it sees the first byte of a character."""
     return chars((_byte_block(low)[0], _byte_block(high)[1]) for low, high in _first_ranges(term))

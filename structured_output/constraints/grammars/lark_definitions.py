@@ -9,6 +9,7 @@ from importlib.resources import files
 from math import inf
 from typing import Any, NamedTuple, NoReturn
 
+from structured_output.constraints.grammars.lark_pieces import check_nesting, pieces_of
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
@@ -43,9 +44,10 @@ class LarkGrammar(NamedTuple):
     ignored: list[Tree]
 
 
-def parse_lark(source: str) -> LarkGrammar:
+def parse_lark(source: str, limits: Limits) -> LarkGrammar:
     if len(source) > _MAX_SOURCE or not _CLOSED.fullmatch(source) or _LONG_BLANK.search(source):
         raise NotPlainError
+    check_nesting(pieces_of(source), limits)
     checkpoint(slow=len(source) > _MAX_SOURCE / 10)
     return _follow(_statements(source))
 

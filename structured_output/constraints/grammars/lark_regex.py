@@ -7,9 +7,9 @@ from functools import cache
 
 from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.characters import every_char
-from structured_output.constraints.regex.nodes import Lookahead, Lookbehind, Quantified, Syntax, cover
+from structured_output.constraints.regex.nodes import Anchor, Lookahead, Quantified, Syntax
 from structured_output.constraints.regex.syntax import Parser
-from structured_output.language.terms import Ranges
+from structured_output.language.terms import Ranges, Term, chars, literal, optional
 
 _SINGLE = re.compile(r"\\.|\[:\^?\w+:\]")
 _STRAY_BRACKET = re.compile(r"(?:\\.|[^\[\]\\]|\[[^\[\]]*\])*+\]")
@@ -21,10 +21,15 @@ class PythonParser(Parser):
     _line_ends = ((0xA, 0xA),)
 
     def _shorthand(self, letter: str) -> Ranges:
-        return _python_class(letter)
+        return _python_class(rf"\{letter}")
 
     def _repeat(self, body: Syntax, low: int, high: float, *, is_lazy: bool) -> Syntax:
         return Quantified(body, low, high, is_lazy=True) if is_lazy else nodes.quantified(body, low, high)
+
+    def _anchor(self, source: str, *, at_start: bool) -> Syntax:
+        if source == "$" and "m" not in self._flags:  # It also matches before a final newline.
+            return Lookahead(nodes.Concat([optional(literal("\n")), Anchor(at_start=False)]), negated=False)
+        return super()._anchor(source, at_start=at_start)
 
     def _starts_with_bracket(self) -> bool:
         return self._pattern.startswith("]", self._at)
@@ -41,8 +46,12 @@ class PythonParser(Parser):
 
 
 @cache
-def _python_class(letter: str) -> Ranges:
-    return tuple((run.start(), run.end() - 1) for run in re.finditer(rf"\{letter}+", every_char()))
+def _python_class(source: str) -> Ranges:
+    return tuple((run.start(), run.end() - 1) for run in re.finditer(f"{source}+", every_char()))
+
+
+def letters_and_digits() -> Term:
+    return chars(_python_class(r"[^\W_]"))
 
 
 def without_laziness(node: Syntax, after: tuple[Syntax, ...] = ()) -> Syntax:
@@ -60,9 +69,9 @@ def without_laziness(node: Syntax, after: tuple[Syntax, ...] = ()) -> Syntax:
         case Quantified(body, low, high, is_lazy):
             # What follows a round depends on its number, if more than one is needed.
             body, rest = without_laziness(body, after if low <= 1 else ()), nodes.concat(list(after))
-            if not is_lazy or cover(rest).nullable:
+            if not is_lazy or (isinstance(rest := _eager(rest), Term) and rest.nullable):
                 return nodes.quantified(body, low, high)
-            stop = Lookahead(_eager(rest), negated=True)
+            stop = Lookahead(rest, negated=True)
             more = Quantified(nodes.concat([stop, body]), 0, high - low)
             return nodes.concat([nodes.quantified(body, low, low), more] if low else [more])
     return node
@@ -77,23 +86,3 @@ def _eager(node: Syntax) -> Syntax:
         case Quantified(body, low, high):
             return nodes.quantified(_eager(body), low, high)
     return node
-
-
-def looks_outward(node: Syntax) -> bool:
-    """Whether a look-behind can stand at the very start of `node`, or a look-ahead at its very end."""
-    return _is_at_edge(Lookbehind, node, 1) or _is_at_edge(Lookahead, node, -1)
-
-
-def _is_at_edge(kind: type, node: Syntax, direction: int) -> bool:
-    match node:
-        case nodes.Concat(parts):
-            for part in parts[::direction]:
-                if _is_at_edge(kind, part, direction):
-                    return True
-                if not cover(part).nullable:
-                    break
-        case nodes.Union(options):
-            return any(_is_at_edge(kind, option, direction) for option in options)
-        case Quantified(body):
-            return _is_at_edge(kind, body, direction)
-    return isinstance(node, kind)

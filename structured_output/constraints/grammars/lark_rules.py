@@ -1,8 +1,9 @@
-"""Reads plain Lark into rules, with its context-free meaning: a terminal may end wherever it matches."""
+"""Reads the rules of a plain Lark grammar as they are written, with each template filled in."""
 
 from __future__ import annotations
 
-from math import inf
+from collections import Counter
+from typing import NamedTuple
 
 from structured_output.constraints.grammars.lark_definitions import (
     Definition,
@@ -12,113 +13,99 @@ from structured_output.constraints.grammars.lark_definitions import (
     fail,
     look_up,
 )
-from structured_output.constraints.grammars.lark_terminals import Ignored, Separate, Terminals
-from structured_output.errors import StructuredOutputError
-from structured_output.language.rules import Rule, Symbol, choice, loop, sequence, settle
-from structured_output.language.terms import Term
+from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 
-_MAX_INLINED_SIZE = 500
-_MAX_INLINED_DEPTH = 24
+_MAX_REWRAPS = 2
 
-Argument = Symbol | Definition
-"""What a template is given: a symbol, or another template."""
+Argument = Rule | Definition
+"""What a template is given: a rule, or another template."""
 Arguments = dict[str, Argument]
-Use = tuple[Definition, tuple[Argument, ...]]
 
 
-class LarkReader:
-    """Rules that are regular become terms, which both engines match fastest.
+class LarkRules(NamedTuple):
+    start: Rule
+    names: dict[Rule, str]
+    terminals: dict[Tree, Rule]
+    """Each terminal is a rule of its own, which is still empty."""
 
-    Raises NotPlainError for a grammar that only an engine can read.
-    """
 
-    def __init__(self, grammar: LarkGrammar, limits: Limits, *, joins_terminals: bool = True) -> None:
+def read_rules(grammar: LarkGrammar, limits: Limits) -> LarkRules:
+    """The rules that `start` reaches."""
+    return _Reader(grammar, limits).read()
+
+
+class _Reader:
+    def __init__(self, grammar: LarkGrammar, limits: Limits) -> None:
         self._scope, self._limits = grammar.scope, limits
-        self._terminals = Terminals(limits)
-        self.ignored_terms = [self._terminals.term(tree, self._scope) for tree in grammar.ignored]
-        self._ignored = Ignored(self.ignored_terms) if joins_terminals else Separate(self.ignored_terms)
-        self._symbols: dict[Use, tuple[Symbol, int]] = {}  # With the number of terminals in each.
-        self._postponed: list[tuple[Use, Rule]] = []
-        self._size = 0
+        self._rules: dict[tuple[Definition, tuple[Argument, ...]], Rule] = {}
+        self._terminals: dict[Tree, Rule] = {}
+        self._todo: list[tuple[Rule, Definition, Arguments, int]] = []
+        self._depth = 0
+        self._wraps: dict[Argument, Counter[int]] = {}
+        """For a filled template, how often each place that uses a template has had a part in making it."""
 
-    def read(self) -> Symbol:
-        start = self._use((look_up("start", self._scope), ()), 0)
-        for use, rule in self._postponed:
-            rule.options = [(self._body(use, rule, 0),)]
-        if isinstance(start, Rule):
-            self._check_ends(start)
-        return sequence([start, self._ignored.at_end])
+    def read(self) -> LarkRules:
+        start = self._rule(look_up("start", self._scope), ())
+        for rule, definition, arguments, depth in self._todo:
+            self._depth = depth
+            self._limits.check("max_depth", depth - 1, "the chain of rules")
+            rule.options = [
+                option for body, _ in definition.bodies for option in self._options(body, arguments)
+            ]
+        return LarkRules(start, {rule: use[0].name for use, rule in self._rules.items()}, self._terminals)
 
-    def _check_ends(self, start: Rule) -> None:
-        settle(start)
-        if start.shortest == inf:
-            *_, name = (use[0].name for use, (symbol, _) in self._symbols.items() if symbol.shortest == inf)
-            raise StructuredOutputError(f"unsatisfiable grammar: the rule {name[:40]!r} can never end")
+    def _rule(self, definition: Definition, given: tuple[Argument, ...]) -> Rule:
+        if (definition, given) not in self._rules:
+            if len(given) != len(definition.parameters):
+                fail(
+                    f"{definition.name[:40]!r} takes {len(definition.parameters)} arguments, not {len(given)}"
+                )
+            self._limits.check("max_rules", len(self._rules) + 1, "the grammar")
+            rule = self._rules[definition, given] = Rule()
+            arguments = dict(zip(definition.parameters, given, strict=True))
+            self._todo.append((rule, definition, arguments, self._depth + 1))
+        return self._rules[definition, given]
 
-    def _use(self, use: Use, depth: int) -> Symbol:
-        if use not in self._symbols:
-            self._limits.check("max_rules", len(self._symbols) + 1, "the grammar")
-            rule, before = Rule(), self._size
-            self._symbols[use] = rule, 1
-            if depth > _MAX_INLINED_DEPTH:
-                self._postponed.append((use, rule))
-            else:
-                body = self._body(use, rule, depth + 1)
-                rule.options = [(body,)]
-                if isinstance(body, Term) and self._size - before <= _MAX_INLINED_SIZE:
-                    self._symbols[use] = body, self._size - before
-            self._size = before
-        symbol, size = self._symbols[use]
-        self._size += size
-        return symbol
+    def _options(self, tree: Tree, arguments: Arguments) -> list[tuple[Symbol, ...]]:
+        expansions = (option.children[0] if option.data == "alias" else option for option in tree.children)
+        return [tuple(self._symbol(child, arguments) for child in each.children) for each in expansions]
 
-    def _body(self, use: Use, itself: Rule, depth: int) -> Symbol:
-        """`list: list "," item | item` becomes `item ("," item)*`, which may be regular."""
-        definition, given = use
-        if len(given) != len(definition.parameters):
-            fail(f"{definition.name[:40]!r} takes {len(definition.parameters)} arguments, not {len(given)}")
-        arguments = dict(zip(definition.parameters, given, strict=True))
-        options = [
-            self._sequence(option, arguments, depth)
-            for body, _ in definition.bodies
-            for option in body.children
-        ]
-        firsts = [sequence(option) for option in options if option[:1] != [itself]]
-        laters = [sequence(option[1:]) for option in options if option[:1] == [itself]]
-        return sequence([choice(firsts), loop(choice(laters))]) if laters else choice(firsts)
-
-    def _sequence(self, option: Tree, arguments: Arguments, depth: int) -> list[Symbol]:
-        expansion = option.children[0] if option.data == "alias" else option
-        return [self._symbol(child, arguments, depth) for child in expansion.children]
-
-    def _symbol(self, tree: Tree, arguments: Arguments, depth: int) -> Symbol:
+    def _symbol(self, tree: Tree, arguments: Arguments) -> Symbol:
         checkpoint()
         first, *rest = tree.children
         match tree.data:
             case "expansions":
-                return choice(
-                    [sequence(self._sequence(each, arguments, depth + 1)) for each in tree.children]
-                )
+                return Rule(self._options(tree, arguments))
             case "maybe":
-                return loop(self._symbol(first, arguments, depth), 0, 1)
+                return Loop(self._symbol(first, arguments), 0, 1)
             case "expr":
-                return loop(self._symbol(first, arguments, depth), *bounds(rest, self._limits))
-        value = self._value(tree, arguments, depth)
-        return self._use((value, ()), depth) if isinstance(value, Definition) else value
+                return Loop(self._symbol(first, arguments), *bounds(rest, self._limits))
+        value = self._value(tree, arguments)
+        return self._rule(value, ()) if isinstance(value, Definition) else value
 
-    def _value(self, tree: Tree, arguments: Arguments, depth: int) -> Argument:
+    def _value(self, tree: Tree, arguments: Arguments) -> Argument:
         [value] = tree.children
         if getattr(value, "data", None) == "template_usage":
-            name, *given = value.children
-            template = arguments.get(name.name) or look_up(name.name, self._scope)
-            if not isinstance(template, Definition):
-                fail(f"{name.name[:40]!r} is not a template")
-            return self._use(
-                (template, tuple(self._value(each, arguments, depth + 1) for each in given)), depth
-            )
+            return self._filled(value, arguments)
         if getattr(value, "is_term", True):
-            self._size += 1
-            return self._ignored.before(self._terminals.term(tree, self._scope))
+            return self._terminals.setdefault(tree, Rule([()]))
         return arguments.get(value.name) or look_up(value.name, self._scope)
+
+    def _filled(self, usage: Tree, arguments: Arguments) -> Rule:
+        name, *trees = usage.children
+        template = arguments.get(name.name) or look_up(name.name, self._scope)
+        if not isinstance(template, Definition):
+            fail(f"{name.name[:40]!r} is not a template")
+        given = tuple(self._value(tree, arguments) for tree in trees)
+        # In `t{x}: x | t{u{x}}`, what `u{x}` makes comes back to it as `x`, and is wrapped again for ever.
+        wraps: Counter[int] = Counter()
+        for argument in given:
+            wraps |= self._wraps.get(argument, Counter())
+        if wraps[id(usage)] > _MAX_REWRAPS:
+            fail(f"the template {template.name[:40]!r} is applied to its own result without end")
+        wraps[id(usage)] += 1
+        rule = self._rule(template, given)
+        self._wraps.setdefault(rule, wraps)
+        return rule

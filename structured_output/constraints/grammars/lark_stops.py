@@ -10,18 +10,17 @@ import json
 import re
 from contextlib import suppress
 
+from structured_output.constraints.grammars.lark_pieces import pieces_of
 from structured_output.errors import StructuredOutputError
 from structured_output.pacing import checkpoint
 
-_STRING = r'"(?:[^"\\\n]|\\.)*+"?'
-_PIECE = re.compile(rf"{_STRING}|(?://|#)[^\n]*+|/(?:[^/\\\n]|\\.)++/?[a-z]*+|<[^<>\s]++>|[\w-]++|\S|\n")
 _MAX_STOPS = 100
 
 
 def without_stops(source: str) -> str:
     if not re.search(r"stop\s*+=", source):
         return source
-    pieces = list(_PIECE.finditer(source))
+    pieces = list(pieces_of(source))
     texts = [*(piece[0] for piece in pieces), "\n", "\n"]
     options = [at for at in range(1, len(pieces)) if texts[at : at + 2] == ["stop", "="]]
     if len(options) > _MAX_STOPS:

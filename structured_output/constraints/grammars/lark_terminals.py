@@ -1,12 +1,12 @@
-"""Turns the terminals of a plain Lark grammar into terms."""
+"""Turns the terminals of a plain Lark grammar into regular expressions."""
 
 from __future__ import annotations
 
 import json
 import re
-from contextlib import suppress
-from math import inf
 
+from structured_output.constraints.grammars.borders.looks import looks_back, reach
+from structured_output.constraints.grammars.borders.terminal import Regex
 from structured_output.constraints.grammars.lark_definitions import (
     Definition,
     NotPlainError,
@@ -16,39 +16,35 @@ from structured_output.constraints.grammars.lark_definitions import (
     fail,
     look_up,
 )
-from structured_output.constraints.grammars.lark_regex import PythonParser, looks_outward, without_laziness
+from structured_output.constraints.grammars.lark_regex import PythonParser, without_laziness
 from structured_output.constraints.regex import nodes
-from structured_output.constraints.regex.edges import common, first_chars, starting_with
 from structured_output.constraints.regex.nodes import Syntax
 from structured_output.constraints.regex.patterns import resolve
 from structured_output.constraints.regex.rounds import solved
 from structured_output.errors import StructuredOutputError
 from structured_output.language import terms
-from structured_output.language.rules import Loop, Rule
 from structured_output.language.search import TooLargeError, is_empty
-from structured_output.language.terms import NOTHING, Ranges, Term, alt, optional, repeat, seq
+from structured_output.language.terms import NOTHING, Term
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 
 
-class Terminals:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
-        self._named: dict[Definition, tuple[Syntax, int] | None] = {}  # None while it is being read.
-        self._terms: dict[Tree, Term] = {}
-        self._size = 0
+class TerminalReader:
+    """Raises NotPlainError for a regex that only an engine can read."""
 
-    def term(self, tree: Tree, scope: Scope) -> Term:
-        """The texts of a literal, a range, or any expression over terminals."""
-        if tree not in self._terms:
-            self._size = 0
-            self._terms[tree] = _resolved(self._syntax(tree, scope), _label(tree))
-        return self._terms[tree]
+    def __init__(self, scope: Scope, limits: Limits) -> None:
+        self._scope, self._limits = scope, limits
+        self._named: dict[Definition, tuple[Syntax, int] | None] = {}  # None while it is being read.
+        self._size = self._depth = 0
+
+    def read(self, tree: Tree) -> Regex:
+        """A literal, a range, or any expression over terminals."""
+        self._size = 0
+        return _regex(self._syntax(tree, self._scope), _label(tree))
 
     def _syntax(self, tree: Tree, scope: Scope) -> Syntax:
         checkpoint()
-        self._size += 1
-        self._limits.check("max_size", self._size, "the size of a terminal with its parts written out")
+        self._grow(1)
         first, *rest = tree.children or [None]
         match tree.data:
             case "expansions":
@@ -75,11 +71,18 @@ class Terminals:
     def _terminal(self, definition: Definition) -> Syntax:
         if definition not in self._named:
             self._named[definition], before = None, self._size
+            self._depth += 1
+            self._limits.check("max_depth", self._depth, "the chain of terminals")
             syntax = nodes.union([self._syntax(body, scope) for body, scope in definition.bodies])
+            self._depth -= 1
             self._named[definition], self._size = (syntax, self._size - before), before
         syntax, size = self._named[definition] or fail(f"the terminal {definition.name[:40]!r} holds itself")
-        self._size += size
+        self._grow(size)
         return syntax
+
+    def _grow(self, size: int) -> None:
+        self._size += size
+        self._limits.check("max_size", self._size, "the size of a terminal with its parts written out")
 
     def _literal(self, token: Tree) -> Syntax:
         source = token.rstrip("imslux")
@@ -117,55 +120,20 @@ def _label(tree: Tree) -> str:
     return " ".join(getattr(leaf, "name", leaf) for leaf in leaves)[:60]
 
 
-def _resolved(syntax: Syntax, label: str) -> Term:
+def _regex(syntax: Syntax, label: str) -> Regex:
     if isinstance(syntax, Term):
-        return syntax
-    term, inexact = resolve(without_laziness(syntax))
-    if looks_outward(syntax):
-        inexact = "a look-around or word boundary that looks past its terminal"
+        return Regex(label, syntax, syntax)
+    looks_outward = looks_back(syntax) or reach(syntax) > 0
+    syntax = without_laziness(syntax)
+    alone, inexact = resolve(syntax)
+    irregular = [part.feature for part in nodes.walk(syntax) if isinstance(part, nodes.Irregular)]
+    if irregular or (inexact and not looks_outward):
+        feature = irregular[0] if irregular else inexact
+        raise StructuredOutputError(f"unsupported grammar: masks cannot enforce {feature}, in {label}")
     if inexact:
-        raise StructuredOutputError(f"unsupported grammar: masks cannot enforce {inexact}, in {label}")
-    with suppress(TooLargeError):  # A terminal is used in many places, and engines bear few intersections.
-        return solved(term)
-    return NOTHING if is_empty(term) else term
-
-
-class Ignored:
-    """The `%ignore` text that may stand before each terminal, and at the end."""
-
-    def __init__(self, pieces: list[Term]) -> None:
-        runs = {piece: run for piece in pieces if (run := _last_run(piece))}
-        starts = first_chars(alt(runs))
-        # Such a piece, as a comment to the end of the line, takes all that it can.
-        self._greedy = {piece: run for piece, run in runs.items() if common(starts, run) == starts}
-        others = alt(piece for piece in pieces if piece not in self._greedy)
-        self._gap = repeat(self._after_greedy(others))
-        self.at_end = seq(self._gap, optional(alt(self._greedy)))
-
-    def before(self, term: Term) -> Term:
-        if term.nullable:
-            return optional(self.before(terms.without_blank(term)))
-        return seq(self._gap, self._after_greedy(term))
-
-    def _after_greedy(self, term: Term) -> Term:
-        """`term`, alone or after a greedy piece that would not have taken its first character."""
-        pairs = self._greedy.items()
-        return alt([term, *(seq(piece, starting_with(term, terms.complement(run))) for piece, run in pairs)])
-
-
-class Separate:
-    """As `Ignored`, but each terminal and each ignored piece stays a term of its own, for a lexer."""
-
-    def __init__(self, pieces: list[Term]) -> None:
-        self.at_end = Loop(Rule((piece,) for piece in pieces))
-        self._rules: dict[Term, Rule] = {}
-
-    def before(self, term: Term) -> Rule:
-        return self._rules.setdefault(term, Rule([(self.at_end, term)]))
-
-
-def _last_run(term: Term) -> Ranges:
-    """The characters of which `term` ends in any number."""
-    last = term.parts[-1] if isinstance(term, terms.Seq) else term
-    is_run = isinstance(last, terms.Repeat) and last.high == inf and nodes.is_character(last.item)
-    return first_chars(last) if is_run else ()
+        return Regex(label, syntax, None)
+    try:  # A terminal is used in many places, and engines bear few intersections.
+        alone = solved(alone)
+    except TooLargeError:
+        alone = NOTHING if is_empty(alone) else alone
+    return Regex(label, syntax if looks_outward else alone, alone)

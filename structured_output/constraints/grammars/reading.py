@@ -2,37 +2,44 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
-
 from structured_output.backends.interface import Abilities, Lark, Rules
 from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.gbnf import is_gbnf, read_gbnf
 from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
-from structured_output.constraints.grammars.lark_definitions import NotPlainError, parse_lark
-from structured_output.constraints.grammars.lark_limits import check_lark, check_lark_size, ids_named
-from structured_output.constraints.grammars.lark_rules import LarkReader
+from structured_output.constraints.grammars.joining import joined
+from structured_output.constraints.grammars.lark_definitions import NotPlainError
+from structured_output.constraints.grammars.lark_limits import check_lark, ids_named
 from structured_output.constraints.grammars.lark_stops import without_stops
-from structured_output.constraints.grammars.lark_words import for_lexer
+from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.result import Reading, settled
+from structured_output.language.rules import Rule
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: Limits) -> Reading:
-    text.encode()  # Raises for a lone surrogate.
-    is_lark = not is_gbnf(text)
-    spelled = without_comments(text, is_lark=is_lark)
+    root = grammar_root(text, limits, joins_wide=engine.name != "native")
+    spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])
-    if not is_lark:
-        return Reading(Rules(settled(read_gbnf(text, limits), "grammar", limits)), named)
-    check_lark_size(text, limits)
-    with suppress(NotPlainError):
-        grammar = parse_lark(text)
-        if engine.name == "guidance" and (lexed := for_lexer(grammar, limits)):
-            return Reading(Lark(lexed), named)
-        return Reading(Rules(settled(LarkReader(grammar, limits).read(), "grammar", limits)), named)
+    if root is not None:
+        return Reading(Rules(root), named)
     check_lark(text, limits)
     check_inline_schemas(text, limits, for_xgrammar=engine.name == "xgrammar")
     checkpoint(slow=True)  # Its length says little about how long an engine will take.
     return Reading(Lark(without_stops(text)), named | ids_named(spelled, vocabulary.special))
+
+
+def grammar_root(text: str, limits: Limits, *, joins_wide: bool = False) -> Rule | None:
+    """The settled rules of GBNF or plain Lark. None for llguidance's dialect, which only an engine reads.
+
+    `joins_wide` changes the shape of the rules and not their texts: see `joined`.
+    """
+    text.encode()  # Raises for a lone surrogate.
+    if is_gbnf(text):
+        return settled(read_gbnf(text, limits), "grammar", limits)
+    try:
+        root, _ = read_lark(text, limits)
+    except NotPlainError:
+        return None
+    return settled(joined(root, joins_wide=joins_wide), "grammar", limits)

@@ -1,0 +1,211 @@
+"""One terminal among its neighbours: the borders that it can leave, and the texts that leave each."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from functools import cached_property
+from math import inf
+from typing import NamedTuple
+
+from structured_output.constraints.grammars.borders.border import Border, Exit, meeting, simplest
+from structured_output.constraints.grammars.borders.char_sets import classes, edge_sets, shared, united
+from structured_output.constraints.grammars.borders.looks import looks_back
+from structured_output.constraints.grammars.borders.threads import Runner, Threads
+from structured_output.constraints.regex.edges import ending_with, first_chars
+from structured_output.constraints.regex.nodes import Syntax, cover, is_character
+from structured_output.errors import StructuredOutputError
+from structured_output.language.flattening import texts_between
+from structured_output.language.rules import Rule, Symbol
+from structured_output.language.search import TooLargeError, is_empty
+from structured_output.language.terms import (
+    ANYTHING,
+    BLANK,
+    NOTHING,
+    Repeat,
+    Term,
+    alt,
+    both,
+    repeat,
+    seq,
+    without_blank,
+)
+
+_MAX_STATES = 20_000
+
+
+class Regex(NamedTuple):
+    """A terminal as its author wrote it."""
+
+    label: str
+    syntax: Syntax
+    """A term, unless an assertion in it can see past the terminal."""
+    alone: Term | None
+    """The texts that it matches with nothing around them, if a term can hold just those."""
+
+
+class _State(NamedTuple):
+    threads: Threads
+    last: str
+    is_start: bool = False
+
+
+class _Ways(NamedTuple):
+    """The texts that lead from one state to others, and those that lead from it out of the terminal."""
+
+    onward: dict[_State, Term]
+    out: dict[Exit, Term]
+
+
+class Terminal:
+    """It does not end before one of the characters in `greed`, if it would match with that one as well.
+
+    `lasts` has the groups of characters that the grammar's look-behinds tell apart.
+    """
+
+    def __init__(self, regex: Regex, greed: Term, lasts: dict[str, Term]) -> None:
+        self._regex, self._greed, self._lasts = regex, greed, lasts
+        self.cover = cover(regex.syntax)
+        self.is_plain = isinstance(regex.syntax, Term)
+        # With no text of its own, an assertion passes the border on, together with its own condition.
+        self._is_see_through = self.cover.nullable and not self.is_plain
+        self.looks_back = self._is_see_through or looks_back(regex.syntax)
+        self._firsts = edge_sets([self.cover])
+        self._automata: dict[Border, dict[_State, _Ways]] = {}
+        self._exits: dict[Border, dict[Exit, None]] = {}
+
+    def minds(self, ahead: Term) -> bool:
+        """False only if every text of the terminal meets the condition with its first character."""
+        met = meeting(ahead)
+        return self._is_see_through or any(shared(first, met) is not first for first in self._firsts)
+
+    def exits(self, entry: Border) -> dict[Exit, None]:
+        if entry not in self._exits:
+            try:
+                automaton = self._automata[entry] = self._explore(entry)
+            except TooLargeError:
+                raise StructuredOutputError(
+                    f"unsupported grammar: there are too many ways in which {self._regex.label} "
+                    "depends on the text beside it"
+                ) from None
+            self._exits[entry] = {exit: None for ways in automaton.values() for exit in ways.out}
+        return self._exits[entry]
+
+    def texts(self, entry: Border, wanted: Collection[Exit]) -> Symbol:
+        """The texts that lead from `entry` to one of `wanted`."""
+        alone = self._regex.alone
+        starts_alone = entry.ahead is ANYTHING and not (self.looks_back and entry.last)
+        ends_alone = all((exit in wanted) == exit.ahead.nullable for exit in self.exits(entry) if exit)
+        if alone is not None and starts_alone and ends_alone:
+            # Most uses of a name share this one term, and so one pass over the vocabulary.
+            return alone if None in wanted or self._is_see_through else without_blank(alone)
+        return _spelled(self._automata[entry], wanted)
+
+    @cached_property
+    def _runner(self) -> Runner:
+        return Runner(self._regex.syntax)
+
+    def _explore(self, entry: Border) -> dict[_State, _Ways]:
+        automaton: dict[_State, _Ways] = {}
+        todo = [_State(self._runner.start(*entry), entry.last, is_start=True)]
+        for state in todo:
+            if state not in automaton:
+                if len(automaton) > _MAX_STATES:
+                    raise TooLargeError
+                automaton[state] = self._ways(state)
+                todo += automaton[state].onward
+        return automaton
+
+    def _ways(self, state: _State) -> _Ways:
+        out: dict[Exit, Term] = {}
+        if state.threads.ending is not NOTHING:
+            if not state.is_start:
+                out[Border(state.last, self._condition(state.threads))] = BLANK
+            else:
+                out[Border(state.last, simplest(state.threads.ending)) if self._is_see_through else None] = (
+                    BLANK
+                )
+        endings = self._endings(state.threads)
+        for texts, ahead in endings or ():
+            for last, part in self._by_last(texts):
+                out[Border(last, ahead)] = alt([out.get(Border(last, ahead), NOTHING), part])
+        onward = self._steps(state.threads) if endings is None else {}
+        return _Ways(
+            onward, {exit: texts for exit, texts in out.items() if not exit or exit.ahead is not NOTHING}
+        )
+
+    def _steps(self, threads: Threads) -> dict[_State, Term]:
+        found: dict[_State, list[Term]] = {}
+        for char, members in classes(self._runner.tested(threads).union(self._lasts.values())).items():
+            later = self._runner.after(threads, char)
+            if later.ending is not NOTHING:
+                last = next(last for last, alike in self._lasts.items() if alike.matches(char))
+                found.setdefault(_State(later, last), []).append(members)
+            elif later.running:
+                found.setdefault(_State(later, ""), []).append(members)
+        return {state: united(*sets) for state, sets in found.items()}
+
+    def _condition(self, threads: Threads) -> Term:
+        """What must follow for the terminal to end here."""
+        longer = []
+        if threads.running and self._greed is not NOTHING:
+            for char, members in classes(self._runner.tested(threads) | {self._greed}).items():
+                if self._greed.matches(char):
+                    longer.append(seq(members, self._runner.after(threads, char).ending))
+        return simplest(both([threads.ending], alt(longer)))
+
+    def _endings(self, threads: Threads) -> list[tuple[Term, Term]] | None:
+        """All the further texts, each with the condition that it leaves, if that is clear without a search.
+
+        This spares a state for each character of a keyword, and for each count of a repeat.
+        """
+        rest = threads.only_rest
+        if rest is None:
+            return None
+        if rest.shortest == rest.longest or all(
+            shared(last, self._greed) is NOTHING for last in edge_sets([rest], -1)
+        ):
+            return [(without_blank(rest), ANYTHING)]
+        if isinstance(rest, Repeat) and is_character(rest.item) and rest.item.plain and rest.high < inf:
+            taken = shared(united(*edge_sets([rest.item])), self._greed)
+            short = repeat(rest.item, max(rest.low, 1), rest.high - 1)
+            full = repeat(rest.item, int(rest.high), rest.high)
+            return [(short, simplest(both([], seq(taken, ANYTHING)))), (full, ANYTHING)]
+        return None
+
+    def _by_last(self, texts: Term) -> Iterator[tuple[str, Term]]:
+        for last, alike in self._lasts.items():
+            part = texts if len(self._lasts) == 1 else ending_with(texts, first_chars(alike))
+            if not is_empty(part):
+                yield last, part
+
+
+def _spelled(automaton: dict[_State, _Ways], wanted: Collection[Exit]) -> Symbol:
+    """The texts that lead from the first state to one of `wanted`: a term if it is small, or else rules."""
+    sources: dict[_State | None, list[_State]] = {}
+    paths: dict[_State | None, dict[_State | None, Term]] = {}  # None is the end.
+    for state, ways in automaton.items():
+        paths[state] = {**ways.onward, None: alt(texts for exit, texts in ways.out.items() if exit in wanted)}  # type: ignore[dict-item]
+        for target, texts in paths[state].items():
+            if texts is not NOTHING:
+                sources.setdefault(target, []).append(state)
+    live: dict[_State | None, None] = {None: None}
+    todo = list(live)
+    for target in todo:
+        new = [state for state in sources.get(target, ()) if state not in live]
+        live |= dict.fromkeys(new)
+        todo += new
+    paths = {
+        state: {target: texts for target, texts in onward.items() if target in live and texts is not NOTHING}
+        for state, onward in paths.items()
+        if state in live
+    }
+    start = next(iter(automaton))
+    with suppress(TooLargeError):
+        return texts_between(start, None, paths)
+    rules = {state: Rule() for state in paths}
+    for source, rule in rules.items():
+        rule.options = [
+            (texts, rules[target]) if target else (texts,) for target, texts in paths[source].items()
+        ]
+    return rules[start]

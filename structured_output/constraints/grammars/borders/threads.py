@@ -1,0 +1,157 @@
+"""Runs a regex one character at a time, on all of its ways at once.
+
+Each way is a thread. A look-ahead does not run ahead: it becomes a condition that the thread carries along,
+and what is left of that condition when the regex ends is for the next terminals to meet.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from math import inf
+from typing import NamedTuple
+
+from structured_output.constraints.grammars.borders.border import advanced
+from structured_output.constraints.grammars.borders.char_sets import edge_sets
+from structured_output.constraints.grammars.borders.looks import looks_back
+from structured_output.constraints.regex import nodes
+from structured_output.constraints.regex.nodes import Syntax
+from structured_output.constraints.regex.patterns import resolve
+from structured_output.language.search import TooLargeError
+from structured_output.language.terms import ANYTHING, BLANK, NOTHING, Term, alt, both, literal
+from structured_output.pacing import checkpoint
+
+_MAX_PLACES = 20_000
+_MAX_THREADS = 2_000
+
+
+@dataclass(eq=False)
+class _Place:
+    """A term to read or an assertion to pass, and the places that may come next: none, at the end."""
+
+    step: Syntax
+    onward: list[_Place] = field(default_factory=list)
+
+
+class _Thread(NamedTuple):
+    place: _Place
+    rest: Term
+    """What is left of the place's term."""
+    ahead: Term
+
+
+class Threads(NamedTuple):
+    running: frozenset[_Thread]
+    ending: Term
+    """The regex may end here if the text after it matches this."""
+
+    @property
+    def only_rest(self) -> Term | None:
+        """All that is left of the regex, if that is a plain matter of matching one term."""
+        if len(self.running) == 1:
+            [(place, rest, ahead)] = self.running
+            if (
+                ahead is ANYTHING
+                and not place.onward
+                and self.ending is (ANYTHING if rest.nullable else NOTHING)
+            ):
+                return rest
+        return None
+
+
+class Runner:
+    """Raises TooLargeError if the regex or its threads are too many."""
+
+    def __init__(self, syntax: Syntax) -> None:
+        self._places = 0
+        self._first = self._place(syntax, [])
+        self._seen_behind = seen_behind(syntax)
+        self._conditions: dict[tuple[int, str], Term] = {}
+
+    def start(self, last: str, ahead: Term) -> Threads:
+        return self._closed(self._entered(self._first, last, ahead), last)
+
+    def after(self, threads: Threads, char: str) -> Threads:
+        moved = (
+            _Thread(place, rest.after(char), advanced(ahead, char)) for place, rest, ahead in threads.running
+        )
+        return self._closed(moved, char)
+
+    def tested(self, threads: Threads) -> frozenset[Term]:
+        """The sets that decide what the next character does."""
+        terms = [term for thread in threads.running for term in (thread.rest, thread.ahead)]
+        return edge_sets(terms) | self._seen_behind
+
+    def _place(self, node: Syntax, onward: list[_Place]) -> _Place:
+        checkpoint()
+        self._places += 1
+        if self._places > _MAX_PLACES:
+            raise TooLargeError
+        match node:
+            case nodes.Concat(parts):
+                for part in reversed(parts):
+                    onward = [self._place(part, onward)]
+                return onward[0]
+            case nodes.Union(options):
+                return _Place(BLANK, [self._place(option, onward) for option in options])
+            case nodes.Quantified(body, low, high):
+                first = done = _Place(BLANK, onward)
+                if high == inf:
+                    first = _Place(BLANK)
+                    first.onward = [self._place(body, [first]), done]
+                for _ in range(0 if high == inf else int(high) - low):
+                    first = _Place(BLANK, [self._place(body, [first]), done])
+                for _ in range(low):
+                    first = self._place(body, [first])
+                return first
+        return _Place(node, onward)
+
+    def _closed(self, threads: Iterable[_Thread], last: str) -> Threads:
+        """`threads`, and all that they lead to without a character."""
+        checkpoint()
+        seen: set[_Thread] = set()
+        endings = []
+        todo = list(threads)
+        while todo:
+            place, rest, ahead = thread = todo.pop()
+            if thread in seen or rest is NOTHING or ahead is NOTHING:
+                continue
+            seen.add(thread)
+            if len(seen) > _MAX_THREADS:
+                raise TooLargeError
+            if rest.nullable and not place.onward:
+                endings.append(ahead)
+            elif rest.nullable:
+                todo += [each for later in place.onward for each in self._entered(later, last, ahead)]
+        running = frozenset(thread for thread in seen if thread.rest is not BLANK)
+        return Threads(running, ANYTHING if ANYTHING in endings else alt(endings))
+
+    def _entered(self, place: _Place, last: str, ahead: Term) -> list[_Thread]:
+        match place.step:
+            case Term() as term:
+                return [_Thread(place, term, ahead)]
+            case nodes.Anchor(at_start=True):
+                ahead = NOTHING if last else ahead
+            case nodes.Anchor():
+                ahead = BLANK if ahead.nullable else NOTHING
+            case nodes.Lookbehind(character, negated):
+                ahead = NOTHING if character.matches(last) == negated else ahead
+            case nodes.Lookahead(body, negated):
+                starts = self._starts(body, last if looks_back(body) else "")
+                ahead = both([ahead], starts) if negated else both([ahead, starts])
+        return [_Thread(place, BLANK, ahead)]
+
+    def _starts(self, body: Syntax, last: str) -> Term:
+        """The texts that start with a match of `body`, when `last` stands before them."""
+        key = id(body), last
+        if key not in self._conditions:
+            texts, inexact = resolve(nodes.Concat([literal(last), body, ANYTHING]))
+            if inexact:
+                raise TooLargeError
+            self._conditions[key] = texts.after(last) if last else texts
+        return self._conditions[key]
+
+
+def seen_behind(syntax: Syntax) -> frozenset[Term]:
+    """The sets that the look-behinds in `syntax` test."""
+    return edge_sets(part.character for part in nodes.walk(syntax) if isinstance(part, nodes.Lookbehind))
