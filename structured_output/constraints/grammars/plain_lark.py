@@ -7,7 +7,6 @@ match, since authors parse the output with a lexer that reads `aFROM` as one nam
 
 from __future__ import annotations
 
-from structured_output.constraints.grammars.borders.char_sets import classes
 from structured_output.constraints.grammars.borders.looks import looks_back
 from structured_output.constraints.grammars.borders.splitting import split
 from structured_output.constraints.grammars.borders.terminal import Regex, Terminal
@@ -17,6 +16,7 @@ from structured_output.constraints.grammars.lark_definitions import parse_lark
 from structured_output.constraints.grammars.lark_regex import letters_and_digits
 from structured_output.constraints.grammars.lark_rules import read_rules
 from structured_output.constraints.grammars.lark_terminals import TerminalReader
+from structured_output.constraints.regex.char_sets import classes
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Loop, Rule, Symbol, settle
 from structured_output.language.terms import ANY_CHAR, NOTHING, Term
@@ -51,7 +51,9 @@ def read_lark(source: str, limits: Limits) -> tuple[Rule, dict[Rule, str]]:
 
 def _loop_left_recursion(rule: Rule) -> None:
     """`list: list "," item | item` becomes `item ("," item)*`, which may be regular."""
-    if laters := [option[1:] for option in rule.options if option[:1] == (rule,)]:
+    laters = [option[1:] for option in rule.options if option[:1] == (rule,)]
+    # As a loop, `e: e "+" e` would still be recursive, and a parser would have more ways to follow.
+    if laters and not any(rule in later for later in laters):
         firsts = [option for option in rule.options if option[:1] != (rule,)]
         rule.options = [(Rule(firsts), Loop(Rule(laters)))]
 

@@ -10,8 +10,9 @@ from collections.abc import Collection
 from itertools import product, takewhile
 from math import inf
 
+from structured_output.constraints.regex.char_sets import by_outcome, edge_sets
 from structured_output.language.flattening import MAX_STATES, texts_between
-from structured_output.language.search import TooLargeError, branches
+from structured_output.language.search import TooLargeError
 from structured_output.language.terms import (
     ANYTHING,
     BLANK,
@@ -22,7 +23,6 @@ from structured_output.language.terms import (
     Term,
     alt,
     both,
-    chars,
     seq,
 )
 from structured_output.pacing import checkpoint
@@ -64,7 +64,8 @@ def _steps(state: Term) -> list[tuple[Term, Term]]:
             return [(BLANK, option) for option in options]
         case Seq(parts=parts) if head := list(takewhile(lambda part: part.plain, parts)):
             return [(seq(*head), seq(*parts[len(head) :]))]
-    steps = [(chars(ranges), way) for rest, ranges in branches(state).items() for way in _apart(rest)]
+    rests = by_outcome(edge_sets([state]), state.after)
+    steps = [(first, way) for rest, first in rests.items() if rest is not NOTHING for way in _apart(rest)]
     return [*steps, (BLANK, BLANK)] if state.nullable else steps
 
 

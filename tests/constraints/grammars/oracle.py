@@ -10,7 +10,9 @@ class Oracle:
     def __init__(self, grammar):
         """Raises lark.GrammarError, as for two alternatives that are alike."""
         # Only this lexer tries each length of a terminal.
-        self._lark = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False)
+        self._lark = lark.Lark(
+            grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False
+        )
         self._patterns = {terminal.name: terminal.pattern.to_regexp() for terminal in self._lark.terminals}
         self._ignored = [re.compile(self._patterns[name]) for name in self._lark.ignore_tokens]
         self._ignores_spaces = any(pattern.fullmatch(" ") for pattern in self._ignored)
@@ -26,7 +28,7 @@ class Oracle:
         return True
 
     def fits(self, text, *, keeps_words=True):
-        """With `keeps_words` and ignored spaces, no terminal ends before a letter or digit that it can take."""
+        """With `keeps_words` and ignored spaces, a terminal takes each letter or digit that it can."""
         places = range(len(text) + 1)
         ends = defaultdict(set)  # For a symbol and a place, where it can end if it starts there.
         for name, pattern in self._patterns.items():

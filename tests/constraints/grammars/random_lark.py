@@ -3,11 +3,22 @@
 from itertools import product
 
 TEXTS = ["".join(letters) for size in range(6) for letters in product("ab( ", repeat=size)]
-PLAIN = ['"a"', '"ab"', '"B"i', '"("', '"a".."b"', "/[ab]+/", "/a+b?/", "/[^b]+/", r"/\(.*?\(/", "/[ab]{1,3}/"]
+PLAIN = [
+    '"a"',
+    '"ab"',
+    '"B"i',
+    '"("',
+    '"a".."b"',
+    "/[ab]+/",
+    "/a+b?/",
+    "/[a( ]+/",
+    r"/\([ab(]*?\(/",
+    "/[ab]{1,3}/",
+]
 # On a shorter match, `lark` hides the rest of the text from a look-ahead. These have only one length.
 FIXED_LOOKS = [r"/a\b/", r"/\bb/", "/a(?=b)/", r"/b(?! ?\()/", "/(?<!a)b/", "/^a/", "/b$/", "/(?=.*b)a/"]
-OTHER_LOOKS = [r"/[ab]+\b/", r"/(?!ab\b)[ab]+/", "/((?!ba).)+/", r"/\B[a(]+/", r"/.+?(?=\()/"]
-IGNORED = ["", '%ignore " "', "%ignore / +/", '%ignore " "\n%ignore /\\([^a]*/', '%ignore "("']
+OTHER_LOOKS = [r"/[ab]+\b/", r"/(?!ab\b)[ab]+/", "/((?!ba)[ab ])+/", r"/\B[a(]+/", r"/[a( ]+?(?=\()/"]
+IGNORED = ["", '%ignore " "', "%ignore / +/", '%ignore " "\n%ignore /\\([b( ]*/', '%ignore "("']
 RECURSIONS = ["x {0}", "{0} x", "x {0} x", "x x", '"(" x {0}', "{0}"]
 
 

@@ -1,8 +1,8 @@
-"""Plain Lark means what the `lark` package says. Set LARK_CASES for a longer run."""
+"""Plain Lark means what the `lark` package says, but for one rule. Set LARK_CASES for a longer run."""
 
 import os
 import random
-from itertools import product
+from importlib.resources import files
 
 import lark
 import pytest
@@ -10,67 +10,75 @@ import pytest
 from benchmarks.grammars import CASES as BENCHMARKS
 from structured_output import Constraint, StructuredOutputManager
 from structured_output.testing import random_outputs
+from tests.constraints.grammars.oracle import Oracle
+from tests.constraints.grammars.random_lark import FIXED_LOOKS, OTHER_LOOKS, PLAIN, TEXTS, random_grammar
 from tests.harness import EOS, accepts, start
 
-CASES = int(os.environ.get("LARK_CASES", 16))
-TEXTS = ["".join(letters) for size in range(5) for letters in product("ab( ", repeat=size)]
-ATOMS = ['"a"', '"ab"', '"B"i', '"("', '"a".."b"', "/[ab]+/", "/a+b?/", "/[^b]+/", r"/\(.*?\(/", "x", "Y"]
+CASES = int(os.environ.get("LARK_CASES", 12))
 SPACES = '\n%ignore " "'
-
-
-def expression(rng, depth):
-    if depth == 0:
-        return rng.choice(ATOMS)
-    left, right = expression(rng, depth - 1), expression(rng, rng.randrange(depth))
-    count = rng.choice(["*", "+", "?", "~2", "~1..2"])
-    return rng.choice([f"{left} {right}", f"({left} | {right})", f"({left}){count}", f"[{left}] {right}"])
-
-
-def parses(parser, text):
-    try:
-        parser.parse(text)
-    except lark.UnexpectedInput:
-        return False
-    except RuntimeError as error:
-        if "multiple start symbol items" not in str(error):  # `lark` trips on finding two parses.
-            raise
-    return True
+LARK_OF_LARK = (files("lark") / "grammars" / "lark.lark").read_text()
 
 
 def finishes(manager, request, text):
     """One token for each character, so that a grammar can be tried on many texts in little time."""
-    tokens = [*(manager.tokenizer.encode(char)[0] for char in text), EOS]
+    tokens = [*(token for char in text for token in manager.tokenizer.encode(char)), EOS]
     return manager.validate_tokens(request, tokens) == tokens
 
 
 @pytest.fixture(scope="module")
-def unhurried(gpt2):
-    """Managers with no clock, since a random grammar may be very ambiguous."""
-    options = {"synchronous": True, "shared_mask_bytes": 0}
-    with (
-        StructuredOutputManager(gpt2, **options) as auto,
-        StructuredOutputManager(gpt2, backend="xgrammar", **options) as xgrammar,
-    ):
-        yield {"auto": auto, "xgrammar": xgrammar}
+def unhurried(gpt2, managers):
+    """A manager for each backend, with no clock, since a random grammar may be very ambiguous."""
+    built = [
+        StructuredOutputManager(gpt2, backend=name, synchronous=True, shared_mask_bytes=0)
+        for name in managers
+    ]
+    yield built
+    for manager in built:
+        manager.close()
+
+
+def verdicts(managers, grammar, texts):
+    """Whether each text finishes. All backends must agree."""
+    found = []
+    for manager in managers:
+        request = start(manager, Constraint(grammar=grammar))
+        assert request.error is None or "unsatisfiable" in str(request.error), grammar
+        found.append({text: not request.error and finishes(manager, request, text) for text in texts})
+    assert all(each == found[0] for each in found), grammar
+    return found[0]
+
+
+def random_case(seed, atoms):
+    rng = random.Random(seed)
+    while True:
+        grammar = random_grammar(rng, atoms)
+        try:
+            return grammar, Oracle(grammar), TEXTS[:21] + rng.sample(TEXTS, 30)
+        except lark.GrammarError:
+            continue
 
 
 @pytest.mark.parametrize("seed", range(CASES))
-def test_random_grammars_take_what_lark_takes(unhurried, seed):
-    rng = random.Random(seed)
-    grammar = f'start: {expression(rng, 2)}\nx: "b" | {expression(rng, 2)}\nY: "a" "b"*' + SPACES * (seed % 2)
-    try:
-        # Only this lexer tries each length of a terminal.
-        complete = lark.Lark(grammar, lexer="dynamic_complete", ambiguity="forest", maybe_placeholders=False)
-    except lark.GrammarError:
-        pytest.skip("lark refuses two alternatives that are alike")
-    requests = {name: start(unhurried[name], Constraint(grammar=grammar)) for name in ("auto", "xgrammar")}
-    assert [request.error for request in requests.values()] == [None, None]
-    for text in rng.sample(TEXTS, 120):
-        expected = parses(complete, text)
-        assert finishes(unhurried["xgrammar"], requests["xgrammar"], text) == expected, (grammar, text)
-        if finishes(unhurried["auto"], requests["auto"], text) != expected:
-            assert expected, (grammar, text)
-            assert grammar.endswith(SPACES), (grammar, text)  # Its words may need a space between them.
+@pytest.mark.parametrize("atoms", [PLAIN, PLAIN + FIXED_LOOKS], ids=["plain", "assertions"])
+def test_random_grammars_take_what_lark_takes_unless_it_cuts_a_word(unhurried, atoms, seed):
+    grammar, oracle, texts = random_case(seed, atoms)
+    for text, verdict in verdicts(unhurried, grammar, texts).items():
+        assert oracle.fits(text, keeps_words=False) == oracle.lark_parses(text), (grammar, text)
+        assert verdict == oracle.fits(text), (grammar, text)
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_assertions_see_the_whole_text_at_any_length_of_their_terminal(unhurried, seed):
+    grammar, oracle, texts = random_case(seed, PLAIN[:4] + OTHER_LOOKS)
+    assert verdicts(unhurried, grammar, texts) == {text: oracle.fits(text) for text in texts}, grammar
+
+
+@pytest.mark.parametrize("seed", range(CASES))
+def test_no_allowed_token_leads_to_a_dead_end(auto, seed):
+    grammar, oracle, texts = random_case(seed, PLAIN + FIXED_LOOKS + OTHER_LOOKS)
+    if any(map(oracle.fits, texts)):
+        for text in random_outputs(auto, Constraint(grammar=grammar), 3, max_tokens=8):
+            assert len(text) > 20 or oracle.fits(text), (grammar, text)
 
 
 @pytest.mark.parametrize(
@@ -87,31 +95,77 @@ def test_random_grammars_take_what_lark_takes(unhurried, seed):
     ],
 )
 def test_what_lark_takes_finishes(manager, grammar, good, bad):
-    oracle = lark.Lark(grammar, lexer="dynamic_complete")
     for text in good + bad:
         assert accepts(manager, Constraint(grammar=grammar), text) == (text in good), text
-    assert all(parses(oracle, text) for text in good)
+    assert all(map(Oracle(grammar).lark_parses, good))
 
 
-def test_words_are_read_whole_as_larks_own_lexer_reads_them(auto):
-    grammar, query = BENCHMARKS["SQL, Lark"]
-    oracle = lark.Lark(grammar)
-    texts = [query, " select a/b - 1 from t; -- end", "SELECT 'a','b'FROM t;", "SELECT aFROM b;", "SELECT 'a"]
-    assert [accepts(auto, Constraint(grammar=grammar), text) for text in texts] == [1, 1, 1, 0, 0]
-    assert [parses(oracle, text) for text in texts] == [1, 1, 1, 0, 0]
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        ('start: NAME "FROM" NAME\nNAME: /\\w+/', ["a FROM b", "a FROMb"], ["aFROM b", "éFROM b"]),
+        ('start: NUMBER ("px" | "em")\n%import common.NUMBER', ["10px", "10em", "1e2 em"], ["1 0px"]),
+        ('start: /[a-z.]+/ ".*"', ["t.*"], ["t*"]),
+        ('start: /\\w+/ "_b"', ["a_b"], ["_b"]),
+        ('start: /\\w+/ ("IS" | "IS NOT") "NULL"', ["a IS NULL", "a IS NOT NULL"], ["a IS", "aIS NULL"]),
+        ('start: /[a-z]{1,3}/ "s"', ["cats", "ca s"], ["cas"]),
+        ('start: /.{2,9000}/ "x"', ["ab x"], ["abx"]),
+        ('start: TYPE /\\d/\nTYPE: "int" | "int8"', ["int4", "int84", "int 8"], ["int8"]),
+        ("start: /[a-z]+/~40", ["ab " * 40], ["ab " * 39, "ab " * 41]),
+    ],
+)
+def test_where_spaces_are_ignored_a_terminal_keeps_its_letters(unhurried, grammar, good, bad):
+    assert verdicts(unhurried, grammar + SPACES, good + bad) == {text: text in good for text in good + bad}
 
 
-def test_many_keywords_are_read_whole_where_spaces_are_written_out(auto):
+def test_where_spaces_are_written_out_a_terminal_ends_anywhere(unhurried):
     grammar = 'start: /[a-z]+/ (" "? ("and"i | "or"i | "like"i | "in"i) " "? start)?'
-    assert accepts(auto, Constraint(grammar=grammar), "sand AND oranges in tins")
-    assert not accepts(auto, Constraint(grammar=grammar), "aand b")
-    assert accepts(auto, Constraint(grammar='start: /[a-z]+/ ("s" | "ed" | "ing" | "er")'), "walked")
+    assert all(verdicts(unhurried, grammar, ["sand AND oranges in tins", "aand b"]).values())
+
+
+@pytest.mark.parametrize(
+    ("grammar", "good", "bad"),
+    [
+        (
+            r"start: /[a-z]+/ (/and\b/ /[a-z]+/)*" + SPACES,
+            ["salt and pepper"],
+            ["salt and", "salt andpepper"],
+        ),
+        (r"start: /[a-z ]+/ /\bend/", ["the end"], ["bend"]),
+        (r'start: /(?!(if|else)\b)[a-z]+/ "=" | "if" "!"', ["i=", "iff=", "if!"], ["if=", "else="]),
+        (r"start: /not(?!\s+in)/ /\s+\w+/", ["not  it"], ["not  in"]),
+        (r'start: /((?!END).){0,40}/ "END" /.*/', ["a ENEND END"], ["a" * 41 + "END"]),
+        (r'start: /.+?(?=;)/ ";"', ["ab;"], ["a;b;"]),
+        (r"start: /^(?=.*\d)[a-z\d]{3,90}$/", ["ab1"], ["abc"]),
+        (r'start: /a$/ ("b" | "\n" | "\n\n")?', ["a", "a\n"], ["ab", "a\n\n"]),
+        (r'start: /a\Z/ "\n"?', ["a"], ["a\n"]),
+        (r'start: /(?m:^a$)/ ("\n"? start)?', ["a\na"], ["aa"]),
+        (r'start: "b"? /^a*/', ["a", ""], ["b", "ba"]),
+    ],
+)
+def test_an_assertion_sees_past_its_terminal(unhurried, grammar, good, bad):
+    assert verdicts(unhurried, grammar, good + bad) == {text: text in good for text in good + bad}
+
+
+def test_larks_own_grammar_reads_grammars(auto):
+    request = start(auto, Constraint(grammar=LARK_OF_LARK))
+    assert finishes(auto, request, '?a: b? "c"i // d\n | /e+/ -> f\n%import common.INT\n')
+    assert not finishes(auto, request, 'a: "b')
+
+
+def test_words_are_read_whole_as_larks_own_lexer_reads_them(unhurried):
+    grammar, _ = BENCHMARKS["SQL, Lark"]
+    good = [" select a/b - 1 from t; -- end", "SELECT 'a','b'FROM t;", "SELECT count( a ) FROM t;"]
+    bad = ["SELECT aFROM b;", "SELECT 'a"]
+    assert verdicts(unhurried[:2], grammar, good + bad) == {text: text in good for text in good + bad}
+    for text in good:
+        lark.Lark(grammar).parse(text)
 
 
 def test_what_finishes_parses(auto):
     grammar, _ = BENCHMARKS["JSON, Lark"]
     for text in random_outputs(auto, Constraint(grammar=grammar), 5, max_tokens=12):
-        assert parses(lark.Lark(grammar), text)
+        lark.Lark(grammar).parse(text)
 
 
 @pytest.mark.parametrize(
@@ -129,19 +183,3 @@ def test_what_finishes_parses(auto):
 def test_llguidances_extensions_are_served(auto, grammar, good, bad):
     assert accepts(auto, Constraint(grammar=grammar), good)
     assert not accepts(auto, Constraint(grammar=grammar), bad)
-
-
-@pytest.mark.parametrize(
-    ("grammar", "cause"),
-    [
-        ('start: text x\ntext[stop="END"]: /.*/\nx: "END" | "!"', "use suffix="),
-        ("start: A\n%import secrets.A", "%import reads only"),
-        ("start: A\n%import .common.A", "%import reads only"),
-        ("start: A\n%declare A", "%declare"),
-        ('start: A\nA: "a" A', "holds itself"),
-        ('start: "a"\nstart: "b"', "defined twice"),
-        ('start: /a(?=b)/ "b"', "looks past its terminal"),
-    ],
-)
-def test_a_refusal_names_its_cause(auto, grammar, cause):
-    assert cause in str(start(auto, Constraint(grammar=grammar)).error)

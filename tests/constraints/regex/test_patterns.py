@@ -119,6 +119,13 @@ def test_a_mistake_is_invalid(pattern):
         read_regex(pattern, Limits())
 
 
+@pytest.mark.parametrize("name", ["nv=inf", "nv=-inf", "nv=1e999", "ccc=infinity", "inf", "1" * 400], ids=len)
+@pytest.mark.parametrize("frame", [r"\p{%s}", r"[^a\P{%s}]"])
+def test_a_property_whose_value_is_no_finite_number_is_invalid(frame, name):
+    with pytest.raises(StructuredOutputError, match="invalid regex: an unknown character class"):
+        read_regex(frame % name, Limits())
+
+
 def test_backtracking_has_no_clock_where_masks_have_none(monkeypatch):
     monkeypatch.setattr(backtracking, "_SECONDS", 0)
     pattern, text = r"^(a|aa)+\1$", "a" * 22 + "b"

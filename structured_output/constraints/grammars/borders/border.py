@@ -5,7 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
-from structured_output.constraints.grammars.borders.char_sets import classes, edge_sets, shared, united
+from structured_output.constraints.regex.char_sets import by_outcome, edge_sets, shared
 from structured_output.language.terms import (
     ANY_CHAR,
     ANYTHING,
@@ -71,10 +71,8 @@ def meeting(ahead: Term) -> Term:
 @lru_cache(maxsize=1024)
 def _steps(ahead: Term) -> dict[Term, Term]:
     """What can be left of a condition after one character, with the characters that lead there."""
-    found: dict[Term, list[Term]] = {}
-    for char, members in classes(edge_sets([ahead])).items():
-        found.setdefault(advanced(ahead, char), []).append(members)
-    return {rest: united(*sets) for rest, sets in found.items() if rest is not NOTHING}
+    rests = by_outcome(edge_sets([ahead]), lambda char: advanced(ahead, char))
+    return {rest: first for rest, first in rests.items() if rest is not NOTHING}
 
 
 @lru_cache(maxsize=4096)

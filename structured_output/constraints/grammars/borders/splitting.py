@@ -62,6 +62,8 @@ class _Splitter:
         self._copies: dict[tuple[_Start, frozenset[Exit]], Rule] = {}
         self._unwritten: deque[tuple[Rule, _Start, frozenset[Exit]]] = deque()
         self._choice = cache(Rule)
+        self._start = cache(self._new_start)
+        self._widened = cache(self._new_widened)
 
     def split(self) -> Split:
         start = self._start(self._root, START)
@@ -102,7 +104,7 @@ class _Splitter:
             todo += new
         return found
 
-    def _start(self, symbol: Symbol, border: Border) -> _Start:
+    def _new_start(self, symbol: Symbol, border: Border) -> _Start:
         """Keeps only as much of `border` as makes a difference to `symbol`."""
         last = border.last if symbol in self._looking_back else FREE.last
         minds = border.ahead is not ANYTHING and symbol in self._minding(border.ahead)
@@ -217,19 +219,21 @@ class _Splitter:
     def _joined(self, start: _Start, rests: Mapping[Exit, Symbols | None]) -> tuple[Symbols, ...]:
         """The symbol and then the rest. The exits after which the same rest is left share one copy."""
         checkpoint()
-        exits = self._exits[start]
         groups: dict[Symbols, list[Exit]] = {}
-        for exit in exits:
+        for exit in self._exits[start]:
             if (rest := rests.get(exit)) is not None:
                 groups.setdefault(rest, []).append(exit)
-        return tuple((*self._copy(start, _widened(group, exits)), *rest) for rest, group in groups.items())
+        return tuple(
+            (*self._copy(start, self._widened(start, tuple(group))), *rest) for rest, group in groups.items()
+        )
 
-
-def _widened(group: list[Exit], exits: Exits) -> set[Exit]:
-    """Adds the exits that ask no more than one in `group`. That adds no text, and makes more copies equal."""
-    wanted = set(group)
-    others = [exit for exit in exits if exit and exit not in wanted]
-    return wanted.union(exit for exit in others if any(own and exit.asks_no_more_than(own) for own in group))
+    def _new_widened(self, start: _Start, group: tuple[Exit, ...]) -> frozenset[Exit]:
+        """Adds the exits that ask no more than one in `group`. That makes more copies equal."""
+        wanted = frozenset(group)
+        others = [exit for exit in self._exits[start] if exit and exit not in wanted]
+        return wanted.union(
+            exit for exit in others if any(own and exit.asks_no_more_than(own) for own in group)
+        )
 
 
 def _rounds(loop: Loop) -> list[Symbols]:

@@ -8,10 +8,10 @@ from functools import cached_property
 from math import inf
 from typing import NamedTuple
 
-from structured_output.constraints.grammars.borders.border import Border, Exit, meeting, simplest
-from structured_output.constraints.grammars.borders.char_sets import classes, edge_sets, shared, united
+from structured_output.constraints.grammars.borders.border import Border, Exit, advanced, meeting, simplest
 from structured_output.constraints.grammars.borders.looks import looks_back
-from structured_output.constraints.grammars.borders.threads import Runner, Threads
+from structured_output.constraints.grammars.borders.threads import DEAD, Runner, Threads
+from structured_output.constraints.regex.char_sets import by_outcome, edge_sets, shared, united
 from structured_output.constraints.regex.edges import ending_with, first_chars
 from structured_output.constraints.regex.nodes import Syntax, cover, is_character
 from structured_output.errors import StructuredOutputError
@@ -135,24 +135,27 @@ class Terminal:
         )
 
     def _steps(self, threads: Threads) -> dict[_State, Term]:
-        found: dict[_State, list[Term]] = {}
-        for char, members in classes(self._runner.tested(threads).union(self._lasts.values())).items():
+        def after(char: str) -> _State:
             later = self._runner.after(threads, char)
-            if later.ending is not NOTHING:
-                last = next(last for last, alike in self._lasts.items() if alike.matches(char))
-                found.setdefault(_State(later, last), []).append(members)
-            elif later.running:
-                found.setdefault(_State(later, ""), []).append(members)
-        return {state: united(*sets) for state, sets in found.items()}
+            last = next(last for last, alike in self._lasts.items() if alike.matches(char))
+            return _State(later, "" if later.ending is NOTHING else last)
+
+        steps = by_outcome(self._runner.tested(threads).union(self._lasts.values()), after)
+        return {state: first for state, first in steps.items() if state.threads != DEAD}
 
     def _condition(self, threads: Threads) -> Term:
         """What must follow for the terminal to end here."""
-        longer = []
-        if threads.running and self._greed is not NOTHING:
-            for char, members in classes(self._runner.tested(threads) | {self._greed}).items():
-                if self._greed.matches(char):
-                    longer.append(seq(members, self._runner.after(threads, char).ending))
-        return simplest(both([threads.ending], alt(longer)))
+        if not threads.running or self._greed is NOTHING:
+            return simplest(threads.ending)
+
+        def after(char: str) -> Term:
+            rest = advanced(threads.ending, char)
+            longer = self._runner.after(threads, char).ending if self._greed.matches(char) else NOTHING
+            return NOTHING if rest is longer else both([rest], longer)
+
+        steps = by_outcome(self._runner.tested(threads) | edge_sets([threads.ending, self._greed]), after)
+        options = [seq(first, rest) for rest, first in steps.items()]
+        return simplest(alt([*options, BLANK if threads.ending.nullable else NOTHING]))
 
     def _endings(self, threads: Threads) -> list[tuple[Term, Term]] | None:
         """All the further texts, each with the condition that it leaves, if that is clear without a search.

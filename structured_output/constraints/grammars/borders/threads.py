@@ -12,9 +12,9 @@ from math import inf
 from typing import NamedTuple
 
 from structured_output.constraints.grammars.borders.border import advanced
-from structured_output.constraints.grammars.borders.char_sets import edge_sets
 from structured_output.constraints.grammars.borders.looks import looks_back
 from structured_output.constraints.regex import nodes
+from structured_output.constraints.regex.char_sets import edge_sets
 from structured_output.constraints.regex.nodes import Syntax
 from structured_output.constraints.regex.patterns import resolve
 from structured_output.language.search import TooLargeError
@@ -57,6 +57,9 @@ class Threads(NamedTuple):
             ):
                 return rest
         return None
+
+
+DEAD = Threads(frozenset(), NOTHING)
 
 
 class Runner:

@@ -6,9 +6,10 @@ Python's `\w` has over 700 ranges. Here it is one object, so work on it is done 
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Callable, Hashable, Iterable
 from functools import lru_cache
 from itertools import pairwise
+from typing import TypeVar
 
 from structured_output.constraints.regex.edges import common, first_chars
 from structured_output.language.terms import (
@@ -24,6 +25,8 @@ from structured_output.language.terms import (
     literal,
 )
 from structured_output.pacing import checkpoint
+
+Outcome = TypeVar("Outcome", bound=Hashable)
 
 
 def edge_sets(terms: Iterable[Term], direction: int = 1) -> frozenset[Term]:
@@ -71,6 +74,14 @@ def classes(sets: frozenset[Term]) -> dict[str, Term]:
         if low != 0xD800:
             groups[bits].append((low, end - 1))
     return {chr(ranges[0][0]): chars(ranges) for ranges in groups.values()}
+
+
+def by_outcome(sets: frozenset[Term], outcome: Callable[[str], Outcome]) -> dict[Outcome, Term]:
+    """The characters that lead to each outcome, where that depends only on which of `sets` hold them."""
+    found: dict[Outcome, list[Term]] = {}
+    for char, members in classes(sets).items():
+        found.setdefault(outcome(char), []).append(members)
+    return {key: united(*groups) for key, groups in found.items()}
 
 
 @lru_cache(maxsize=1024)
