@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import time
-from importlib.resources import files
 from statistics import mean
 from typing import Any
 
 from benchmarks.common import freeze_heap, parser, print_table, started
+from benchmarks.vocabularies import tekken
 from structured_output import Constraint, StructuredOutputManager
 
 S_EXPRESSIONS = r"""
@@ -213,12 +213,6 @@ def figures(tokenizer: Any, backend: str, grammar: str, text: str) -> list[str]:
         except RuntimeError as error:
             return [str(error), "", "", ""]
     return [f"{compile_time:.0f}", f"{mean(first):.2f}", f"{max(first):.1f}", f"{mean(second):.3f}"]
-
-
-def tekken() -> Any:
-    from transformers import MistralCommonBackend
-
-    return MistralCommonBackend(str(files("mistral_common") / "data" / "tekken_240911.json"))
 
 
 def main() -> None:

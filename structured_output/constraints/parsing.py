@@ -8,10 +8,9 @@ from functools import lru_cache, partial
 from typing import Any
 
 from structured_output._core import START, Grammar, Recogniser
-from structured_output.constraints.grammars.gbnf import is_gbnf, read_gbnf
+from structured_output.constraints.grammars.reading import grammar_root
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
-from structured_output.constraints.result import settled
 from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.validator import Validator
 from structured_output.constraints.tags.readings import valid_json
@@ -31,6 +30,8 @@ def parser_for(kind: str, source: str) -> Callable[[str], Any]:
         return _parser(kind, source)
     except StructuredOutputError as error:
         raise StructuredOutputError(str(error), kind="constraint") from None
+    except (RecursionError, UnicodeError):
+        raise StructuredOutputError("the constraint is too deep, or holds a lone surrogate") from None
 
 
 def _parser(kind: str, source: str) -> Callable[[str], Any]:
@@ -43,10 +44,9 @@ def _parser(kind: str, source: str) -> Callable[[str], Any]:
         return partial(_text, frozenset(json.loads(source)).__contains__, "is not one of the choices")
     if kind == "regex":
         return partial(_text, read_regex(source, _LIMITS).matches, "does not match the regex in full")
-    if kind == "grammar" and is_gbnf(source):
-        root = settled(read_gbnf(source, _LIMITS), "grammar", _LIMITS)
+    if kind == "grammar" and (root := grammar_root(source, _LIMITS)):
         return partial(_text, partial(_fits, freeze(root)), "is not a whole text of the grammar")
-    return str  # Lark and tags may speak of tokens, which only a manager can judge.
+    return str  # llguidance's dialect and tags may speak of tokens, which only a manager can judge.
 
 
 def _text(fits: Callable[[str], bool], problem: str, text: str) -> str:

@@ -8,6 +8,8 @@ from structured_output.backends.interface import Rules
 from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.constraint import Constraint
 from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules
+from structured_output.constraints.grammars.lark_definitions import NotPlainError
+from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.reading import read_constraint
 from structured_output.constraints.schema.document import Node
@@ -25,8 +27,10 @@ LIMITS = Limits()
 class Outline:
     root: Rule
     names: dict[Rule, str] = field(default_factory=dict)
+    """The start rule comes first, and each rule before those that it uses."""
     values: dict[Rule, tuple[Node, Style]] = field(default_factory=dict)
     """The rules in a structural tag that stand for one JSON value."""
+    is_lark: bool = False
 
 
 def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None:
@@ -35,6 +39,11 @@ def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None
         rules = named_rules(constraint.source, LIMITS)
         settle(rules["root"])
         return Outline(rules["root"], names={rule: name for name, rule in rules.items()})
+    if constraint.kind == "grammar":
+        try:
+            return Outline(*read_lark(constraint.source, LIMITS), is_lark=True)
+        except NotPlainError:
+            return None
     if constraint.kind == "structural_tag":
         schemas = _NotingReader(style_of(constraint))
         source = read_tag(parse_json(constraint.source, "structural tag", LIMITS), schemas, vocabulary).source
@@ -59,6 +68,7 @@ class _NotingReader(SchemaReader):
         self.values: dict[Rule, tuple[Node, Style]] = {}
 
     def json_value(self, schema: Node, style: Style) -> Rule:
-        rule = super().json_value(schema, style)
+        # A rule of its own, since the value's rule may also stand for a value inside it.
+        rule = Rule([(super().json_value(schema, style),)])
         self.values[rule] = schema, style
         return rule

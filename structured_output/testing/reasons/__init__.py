@@ -11,12 +11,11 @@ from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.wording import listed
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
-from structured_output.language.terms import BLANK, one_of
 from structured_output.pacing import TimeLimit
 from structured_output.testing.outline import LIMITS, Outline, outline_of, style_of
-from structured_output.testing.reasons.chart import Chart
+from structured_output.testing.reasons.follower import Follower
 from structured_output.testing.reasons.json_text import why_not_json
-from structured_output.testing.reasons.wording import expectation
+from structured_output.testing.reasons.wording import expectation, expected
 from structured_output.tokens.vocabulary import Vocabulary
 
 _SECONDS = 5.0
@@ -40,29 +39,45 @@ def why_refused(
 
 
 def _by_rules(outline: Outline, text: str, offset: int) -> str | None:
-    chart = Chart(outline.root)
-    for char in text[:offset]:
-        chart.read(char)
-    values = [(*outline.values[rule], start) for rule, start in chart.open_rules() if rule in outline.values]
+    follower = Follower(outline)
+    positions = follower.positions(text[:offset])
+    values = _open_values(outline, follower, positions, text)
     if len(values) == 1:
-        [(schema, style, start)] = values
-        if reason := why_not_json(schema, style, text[start:], offset - start):
+        [(rule, start)] = values
+        if reason := why_not_json(*outline.values[rule], text[start:], offset - start):
             return reason
-    reason = expectation(chart.next_terms(), text[offset : offset + 1])
-    return reason and reason + _rule_names(outline, chart, offset)
+    reason = expectation(follower, positions[-1], text[offset : offset + 1])
+    # Ignored space belongs to the terminal after it, so it would seem to begin each rule that could come.
+    before_space = positions[len(text[:offset].rstrip())] if outline.is_lark else positions[-1]
+    return reason and reason + _rule_names(outline, follower, before_space, positions[-1])
 
 
-def _rule_names(outline: Outline, chart: Chart, offset: int) -> str:
+def _open_values(
+    outline: Outline, follower: Follower, positions: list[int], text: str
+) -> set[tuple[Rule, int]]:
+    """Each JSON value that the next character could be part of, with the offset at which it starts."""
+    offset = len(positions) - 1
+    values = {(rule, offset) for rule in outline.values if follower.can_start(rule, positions[offset])}
+    for rule, ends in follower.open_rules(positions[offset]):
+        # Of the values that are whole, only a number can go on.
+        if rule in outline.values and (not ends or text[offset - 1].isdigit()):
+            values.add(
+                (rule, next(at for at in reversed(range(offset)) if follower.can_start(rule, positions[at])))
+            )
+    return values
+
+
+def _rule_names(outline: Outline, follower: Follower, before_space: int, position: int) -> str:
     def named(rules: Iterable[Rule]) -> list[str]:
         return list(dict.fromkeys(outline.names[rule] for rule in rules if rule in outline.names))[
             :_MAX_NAMES
         ]
 
-    begun = [(rule, start) for rule, start in chart.open_rules() if start < offset]
     # A rule that could end here, such as one for spaces, is seldom the one that the text breaks.
-    inside = named(rule for rule, start in begun if not chart.may_end(rule, start))
-    inside = inside or named(rule for rule, _ in begun) or named([outline.root])
-    coming = named(rule for rule in chart.coming_rules() if rule is not outline.root and rule.shortest > 0)
+    first = list(outline.names)[:1]
+    inside = named(rule for rule, ends in follower.open_rules(before_space) if not ends) or named(first)
+    others = (rule for rule, name in outline.names.items() if name not in named(first) and rule.shortest > 0)
+    coming = named(rule for rule in others if follower.can_start(rule, position))
     words = f", in the rule {inside[0]}" if inside else ""
     if len(inside) > 1:
         words += f" (inside {', '.join(inside[1:])})"
@@ -72,7 +87,7 @@ def _rule_names(outline: Outline, chart: Chart, offset: int) -> str:
 
 
 def _by_mask(allowed: list[str], found: str) -> str:
-    terms = [one_of("".join(token for token in allowed if len(token) == 1 and token.isascii()))]
-    if "<stop>" in allowed:
-        terms.append(BLANK)
-    return expectation(terms, found) or "the constraint allows something else here"
+    singles = [token for token in allowed if len(token) == 1 and token.isascii()]
+    texts, ranges = (singles, []) if len(singles) == 1 else ([], [(ord(char), ord(char)) for char in singles])
+    reason = expected(texts, ranges, found, may_end="<stop>" in allowed)
+    return reason or "the constraint allows something else here"

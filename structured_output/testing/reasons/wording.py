@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from structured_output._core import REFUSED
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.schema.wording import listed, shown
-from structured_output.language.search import branches, is_empty
-from structured_output.language.terms import BLANK, Ranges, Term, complement
+from structured_output.language.terms import Ranges, complement
+from structured_output.testing.reasons.follower import Follower
 
 _MAX_TEXTS = 10
 _MAX_LENGTH = 30
@@ -13,23 +14,30 @@ _MAX_RANGES = 12
 _ESCAPES = {"\n": "\\n", "\r": "\\r", "\t": "\\t", **{char: f"\\{char}" for char in "\\[]^-"}}
 
 
-def expectation(terms: list[Term], found: str) -> str | None:
-    """BLANK among `terms` is the end of the text, and so is an empty `found`."""
-    firsts = [
-        (ranges, rest) for term in terms for rest, ranges in branches(term).items() if not is_empty(rest)
-    ]
-    singles = [(chr(ranges[0][0]), rest) for ranges, rest in firsts if _is_single(ranges)]
+def expectation(follower: Follower, position: int, found: str) -> str | None:
+    """An empty `found` is the end of the text."""
+    ways = follower.ways(position)
+    singles = [(chr(ranges[0][0]), rest) for rest, ranges in ways.items() if _is_single(ranges)]
     if len(singles) > _MAX_TEXTS:
         singles = []
-    wide = [pair for ranges, _ in firsts if not (singles and _is_single(ranges)) for pair in ranges]
-    expected = [quoted(text) for text in dict.fromkeys(_grown(singles))]
-    if wide:
-        expected.append(_character_class(complement(complement(wide))))
-    if BLANK in terms:
-        expected.append("the end")
-    if not expected:
+    wide = [pair for ranges in ways.values() if not (singles and _is_single(ranges)) for pair in ranges]
+    texts = _grown(follower, singles)
+    # Where a name may start, the first letter of a keyword says nothing more.
+    letters = [text for text in texts if wide and text.isascii() and text.isalpha() and len(text) == 1]
+    wide += [(ord(letter), ord(letter)) for letter in letters]
+    texts = [text for text in texts if text not in letters]
+    return expected(texts, wide, found, may_end=follower.is_complete(position))
+
+
+def expected(texts: list[str], ranges: list[tuple[int, int]], found: str, *, may_end: bool) -> str | None:
+    options = list(map(quoted, texts))
+    if ranges:
+        options.append(_character_class(complement(complement(ranges))))
+    if may_end:
+        options.append("the end")
+    if not options:
         return None
-    return f"expected {listed(expected, 'or', most=_MAX_TEXTS + 2)}" + (
+    return f"expected {listed(options, 'or', most=_MAX_TEXTS + 2)}" + (
         f", not {quoted(found)}" if found else ""
     )
 
@@ -43,17 +51,17 @@ def _is_single(ranges: list[tuple[int, int]]) -> bool:
     return len(ranges) == 1 and ranges[0][0] == ranges[0][1]
 
 
-def _grown(starts: list[tuple[str, Term]]) -> list[str]:
+def _grown(follower: Follower, starts: list[tuple[str, int]]) -> list[str]:
     """Each text, made longer for as long as there are few ways to go on."""
     for _ in range(_MAX_LENGTH):
-        grown: list[tuple[str, Term]] = []
-        for index, (text, term) in enumerate(starts):
-            ways = {} if term.nullable else branches(term)
+        grown: list[tuple[str, int]] = []
+        for index, (text, position) in enumerate(starts):
+            ways = {} if follower.is_between_parts(position) else follower.ways(position)
             room = _MAX_TEXTS - len(grown) - len(starts[index + 1 :])
-            if ways and len(ways) <= room and all(map(_is_single, ways.values())):
+            if ways and len(ways) <= room and position not in ways and all(map(_is_single, ways.values())):
                 grown += [(text + chr(ranges[0][0]), rest) for rest, ranges in ways.items()]
             else:
-                grown.append((text, BLANK))
+                grown.append((text, REFUSED))
         starts = grown
     return [text for text, _ in starts]
 
