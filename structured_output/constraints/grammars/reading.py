@@ -19,7 +19,7 @@ from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: Limits) -> Reading:
-    root = grammar_root(text, limits, joins_wide=engine.name != "native")
+    root = grammar_root(text, limits, shares_runs=engine.name == "native")
     spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])
     if root is not None:
@@ -30,10 +30,10 @@ def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: L
     return Reading(Lark(without_stops(text)), named | ids_named(spelled, vocabulary.special))
 
 
-def grammar_root(text: str, limits: Limits, *, joins_wide: bool = False) -> Rule | None:
+def grammar_root(text: str, limits: Limits, *, shares_runs: bool = True) -> Rule | None:
     """The settled rules of GBNF or plain Lark. None for llguidance's dialect, which only an engine reads.
 
-    `joins_wide` changes the shape of the rules and not their texts: see `joined`.
+    `shares_runs` changes the shape of the rules and not their texts: see `joined`.
     """
     text.encode()  # Raises for a lone surrogate.
     if is_gbnf(text):
@@ -42,4 +42,4 @@ def grammar_root(text: str, limits: Limits, *, joins_wide: bool = False) -> Rule
         root, _ = read_lark(text, limits)
     except NotPlainError:
         return None
-    return settled(joined(root, joins_wide=joins_wide), "grammar", limits)
+    return settled(joined(root, shares_runs=shares_runs), "grammar", limits)
