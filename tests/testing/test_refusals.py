@@ -93,6 +93,14 @@ def test_a_schema_in_a_tag_is_explained_as_a_schema(auto):
     assert reason == 'the required key "id" is missing (/format/content/json_schema/required)'
 
 
+def test_only_the_value_that_is_open_explains_a_refusal_in_a_tag(auto):
+    content = {"type": "json_schema", "json_schema": ORDER}
+    call = {"type": "tag", "begin": "<", "content": content, "end": ">"}
+    constraint = Constraint(structural_tag={"format": {"type": "plus", "content": call}})
+    assert "at most 120" in reason_at_mark(auto, constraint, '<{"id": 11}><{"id": 36▸0}>')
+    assert reason_at_mark(auto, constraint, '<{"id": 11}▸!') == 'expected ">", not "!"'
+
+
 def test_the_offset_is_where_the_regex_package_stops_matching(auto):
     rng = random.Random(0)
     for pattern in ("(ab|aé)+c", "[a-c]{2,4} ?é", "a*(b c)?😀"):

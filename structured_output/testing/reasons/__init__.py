@@ -77,7 +77,9 @@ def _rule_names(outline: Outline, follower: Follower, before_space: int, positio
     first = list(outline.names)[:1]
     inside = named(rule for rule, ends in follower.open_rules(before_space) if not ends) or named(first)
     others = (rule for rule, name in outline.names.items() if name not in named(first) and rule.shortest > 0)
-    coming = named(rule for rule in others if follower.can_start(rule, position))
+    coming = named(
+        rule for rule in others if any(follower.can_start(rule, at) for at in (before_space, position))
+    )
     words = f", in the rule {inside[0]}" if inside else ""
     if len(inside) > 1:
         words += f" (inside {', '.join(inside[1:])})"

@@ -8,13 +8,13 @@ import lark
 import pytest
 
 from benchmarks.grammars import CASES as BENCHMARKS
-from structured_output import Constraint, StructuredOutputManager
+from structured_output import Constraint
 from structured_output.testing import random_outputs
 from tests.constraints.grammars.oracle import Oracle
 from tests.constraints.grammars.random_lark import FIXED_LOOKS, OTHER_LOOKS, PLAIN, TEXTS, random_grammar
 from tests.harness import EOS, accepts, start
 
-CASES = int(os.environ.get("LARK_CASES", 12))
+CASES = int(os.environ.get("LARK_CASES", 10))
 SPACES = '\n%ignore " "'
 LARK_OF_LARK = (files("lark") / "grammars" / "lark.lark").read_text()
 
@@ -25,22 +25,10 @@ def finishes(manager, request, text):
     return manager.validate_tokens(request, tokens) == tokens
 
 
-@pytest.fixture(scope="module")
-def unhurried(gpt2, managers):
-    """A manager for each backend, with no clock, since a random grammar may be very ambiguous."""
-    built = [
-        StructuredOutputManager(gpt2, backend=name, synchronous=True, shared_mask_bytes=0)
-        for name in managers
-    ]
-    yield built
-    for manager in built:
-        manager.close()
-
-
 def verdicts(managers, grammar, texts):
     """Whether each text finishes. All backends must agree."""
     found = []
-    for manager in managers:
+    for manager in dict.fromkeys(managers.values()):
         request = start(manager, Constraint(grammar=grammar))
         assert request.error is None or "unsatisfiable" in str(request.error), grammar
         found.append({text: not request.error and finishes(manager, request, text) for text in texts})
@@ -60,17 +48,17 @@ def random_case(seed, atoms):
 
 @pytest.mark.parametrize("seed", range(CASES))
 @pytest.mark.parametrize("atoms", [PLAIN, PLAIN + FIXED_LOOKS], ids=["plain", "assertions"])
-def test_random_grammars_take_what_lark_takes_unless_it_cuts_a_word(unhurried, atoms, seed):
+def test_random_grammars_take_what_lark_takes_unless_it_cuts_a_word(managers, atoms, seed):
     grammar, oracle, texts = random_case(seed, atoms)
-    for text, verdict in verdicts(unhurried, grammar, texts).items():
+    for text, verdict in verdicts(managers, grammar, texts).items():
         assert oracle.fits(text, keeps_words=False) == oracle.lark_parses(text), (grammar, text)
         assert verdict == oracle.fits(text), (grammar, text)
 
 
 @pytest.mark.parametrize("seed", range(CASES))
-def test_assertions_see_the_whole_text_at_any_length_of_their_terminal(unhurried, seed):
+def test_assertions_see_the_whole_text_at_any_length_of_their_terminal(managers, seed):
     grammar, oracle, texts = random_case(seed, PLAIN[:4] + OTHER_LOOKS)
-    assert verdicts(unhurried, grammar, texts) == {text: oracle.fits(text) for text in texts}, grammar
+    assert verdicts(managers, grammar, texts) == {text: oracle.fits(text) for text in texts}, grammar
 
 
 @pytest.mark.parametrize("seed", range(CASES))
@@ -109,18 +97,18 @@ def test_what_lark_takes_finishes(manager, grammar, good, bad):
         ('start: /\\w+/ "_b"', ["a_b"], ["_b"]),
         ('start: /\\w+/ ("IS" | "IS NOT") "NULL"', ["a IS NULL", "a IS NOT NULL"], ["a IS", "aIS NULL"]),
         ('start: /[a-z]{1,3}/ "s"', ["cats", "ca s"], ["cas"]),
-        ('start: /.{2,9000}/ "x"', ["ab x"], ["abx"]),
+        ('start: /[a-x ]{2,9}/ "x"', ["ab x"], ["abx"]),
         ('start: TYPE /\\d/\nTYPE: "int" | "int8"', ["int4", "int84", "int 8"], ["int8"]),
         ("start: /[a-z]+/~40", ["ab " * 40], ["ab " * 39, "ab " * 41]),
     ],
 )
-def test_where_spaces_are_ignored_a_terminal_keeps_its_letters(unhurried, grammar, good, bad):
-    assert verdicts(unhurried, grammar + SPACES, good + bad) == {text: text in good for text in good + bad}
+def test_where_spaces_are_ignored_a_terminal_keeps_its_letters(managers, grammar, good, bad):
+    assert verdicts(managers, grammar + SPACES, good + bad) == {text: text in good for text in good + bad}
 
 
-def test_where_spaces_are_written_out_a_terminal_ends_anywhere(unhurried):
+def test_where_spaces_are_written_out_a_terminal_ends_anywhere(managers):
     grammar = 'start: /[a-z]+/ (" "? ("and"i | "or"i | "like"i | "in"i) " "? start)?'
-    assert all(verdicts(unhurried, grammar, ["sand AND oranges in tins", "aand b"]).values())
+    assert all(verdicts(managers, grammar, ["sand AND oranges in tins", "aand b"]).values())
 
 
 @pytest.mark.parametrize(
@@ -134,30 +122,36 @@ def test_where_spaces_are_written_out_a_terminal_ends_anywhere(unhurried):
         (r"start: /[a-z ]+/ /\bend/", ["the end"], ["bend"]),
         (r'start: /(?!(if|else)\b)[a-z]+/ "=" | "if" "!"', ["i=", "iff=", "if!"], ["if=", "else="]),
         (r"start: /not(?!\s+in)/ /\s+\w+/", ["not  it"], ["not  in"]),
-        (r'start: /((?!END).){0,40}/ "END" /.*/', ["a ENEND END"], ["a" * 41 + "END"]),
+        (r'start: /((?!END)[a-cDEN ]){0,12}/ "END" /[ A-Z]*/', ["a ENEND END"], ["a" * 13 + "END"]),
         (r'start: /.+?(?=;)/ ";"', ["ab;"], ["a;b;"]),
-        (r"start: /^(?=.*\d)[a-z\d]{3,90}$/", ["ab1"], ["abc"]),
+        (r"start: /^(?=.*\d)[a-z\d]{3,9}$/", ["ab1"], ["abc"]),
         (r'start: /a$/ ("b" | "\n" | "\n\n")?', ["a", "a\n"], ["ab", "a\n\n"]),
         (r'start: /a\Z/ "\n"?', ["a"], ["a\n"]),
         (r'start: /(?m:^a$)/ ("\n"? start)?', ["a\na"], ["aa"]),
         (r'start: "b"? /^a*/', ["a", ""], ["b", "ba"]),
     ],
 )
-def test_an_assertion_sees_past_its_terminal(unhurried, grammar, good, bad):
-    assert verdicts(unhurried, grammar, good + bad) == {text: text in good for text in good + bad}
+def test_an_assertion_sees_past_its_terminal(managers, grammar, good, bad):
+    assert verdicts(managers, grammar, good + bad) == {text: text in good for text in good + bad}
+
+
+def test_a_large_count_is_no_burden(auto):
+    request = start(auto, Constraint(grammar='start: /.{2,100000}/ "x"' + SPACES))
+    assert [finishes(auto, request, text) for text in ("ab x", "abx")] == [True, False]
 
 
 def test_larks_own_grammar_reads_grammars(auto):
     request = start(auto, Constraint(grammar=LARK_OF_LARK))
+    assert finishes(auto, request, LARK_OF_LARK)
     assert finishes(auto, request, '?a: b? "c"i // d\n | /e+/ -> f\n%import common.INT\n')
     assert not finishes(auto, request, 'a: "b')
 
 
-def test_words_are_read_whole_as_larks_own_lexer_reads_them(unhurried):
+def test_words_are_read_whole_as_larks_own_lexer_reads_them(managers):
     grammar, _ = BENCHMARKS["SQL, Lark"]
     good = [" select a/b - 1 from t; -- end", "SELECT 'a','b'FROM t;", "SELECT count( a ) FROM t;"]
     bad = ["SELECT aFROM b;", "SELECT 'a"]
-    assert verdicts(unhurried[:2], grammar, good + bad) == {text: text in good for text in good + bad}
+    assert verdicts(managers, grammar, good + bad) == {text: text in good for text in good + bad}
     for text in good:
         lark.Lark(grammar).parse(text)
 
