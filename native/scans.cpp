@@ -8,7 +8,7 @@ namespace core {
 namespace {
 
 constexpr std::size_t kManyTokens = 256;
-constexpr std::size_t kManyEnds = 2'000;
+constexpr std::size_t kManyEnds = 4'000;
 constexpr std::size_t kWideEnd = 1'000;  // Tokens below it.
 constexpr std::uint32_t kSweptBranches = 2'000;
 constexpr unsigned kSweptBytes = 20;
@@ -65,12 +65,12 @@ const Scan* Scans::by_difference(Node* term, Branch top) {
   const Scan& base = of(wider, top);
   if (!base.lists_all_exits || !base.closed.empty() || (base.many != nullptr && !base.many->removed.empty()))
     return nullptr;
-  Findings lost;
+  Difference lost;
   find_difference(top, term, wider, lost);
-  if (lost.tokens.empty() && lost.ends.empty()) return &base;
+  if (lost.tokens.empty() && lost.exits.empty()) return &base;
   Scan* scan = store_.arena.make(base);
-  std::ranges::sort(lost.ends);
-  scan->closed = store_.arena.copy(lost.ends);
+  std::ranges::sort(lost.exits);
+  scan->closed = store_.arena.copy(lost.exits);
   if (lost.tokens.empty()) return scan;
   std::ranges::sort(lost.tokens);
   if (base.many != nullptr) {
@@ -85,7 +85,7 @@ const Scan* Scans::by_difference(Node* term, Branch top) {
 }
 
 // Finds the tokens and the exits below `branch` that `wider` has and `term` lacks.
-void Scans::find_difference(Branch branch, Node* term, Node* wider, Findings& lost) {
+void Scans::find_difference(Branch branch, Node* term, Node* wider, Difference& lost) {
   const Work::Level level(store_.work);
   vocabulary_.for_each_child(branch, wider->term->first, [&](Byte byte, Branch child) {
     store_.work.spend(4);
@@ -95,39 +95,46 @@ void Scans::find_difference(Branch branch, Node* term, Node* wider, Findings& lo
     if (rest == store_.nothing)
       std::ranges::copy(vocabulary_.tokens_at(child), std::back_inserter(lost.tokens));
     if (wider_rest->is_nullable() && !rest->is_nullable()) {
-      vocabulary_.for_each_child(child, kEveryByte, [&](Byte, Branch exit) { lost.ends.push_back(exit); });
+      vocabulary_.for_each_child(child, kEveryByte, [&](Byte, Branch exit) { lost.exits.push_back(exit); });
     }
     find_difference(child, rest, wider_rest, lost);
   });
 }
 
 const Scan* Scans::in_full(Node* term, Branch top) {
-  found_.tokens.clear();
-  found_.ends.clear();
-  found_.most_left = term->shortest;
+  Findings found{.inside = {}, .ends = {}, .most_left = term->shortest};
   const std::optional<PlainTokens::Fit> plain = top == kRoot ? plain_.fit(term) : std::nullopt;
   if (plain) {
-    found_.most_left = plain->most_left;
+    found.most_left = plain->most_left;
     sweep(
         store_, vocabulary_, vocabulary_.other_steps(), term,
         [&](Node* from, Byte byte) { return after(store_, from, byte); },
-        [&](std::uint32_t step, const Node* rest) { note(vocabulary_.other_branch(step), rest, found_); });
+        [&](std::uint32_t step, const Node* rest) { found.note(vocabulary_.other_branch(step), rest); });
   } else {
-    find_inside(top, term, found_);
+    find_inside(top, term, found);
   }
   Scan* scan = store_.arena.make<Scan>();
-  scan->growth = found_.most_left - term->shortest;
+  scan->growth = found.most_left - term->shortest;
   scan->lists_all_exits = !(plain && plain->may_end);
-  if (plain || found_.tokens.size() > kManyTokens) {
-    const Bits bits =
-        plain ? store_.arena.copy(plain->bits) : store_.arena.array<std::uint32_t>(vocabulary_.words());
-    for (const Token token : found_.tokens) set_bit(bits, token);
-    scan->many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
-  } else {
-    scan->few = store_.arena.copy(found_.tokens);
-  }
-  list_exits(*scan, top, found_.ends);
+  list_tokens(*scan, plain ? plain->bits : Numbers(), found.inside);
+  list_exits(*scan, top, found.ends);
   return scan;
+}
+
+void Scans::list_tokens(Scan& scan, Numbers plain, const Runs& inside) {
+  std::vector<Token> tokens;
+  for (const auto& [begin, end] : inside.runs) {
+    const Numbers run = vocabulary_.tokens_between(begin, end);
+    tokens.insert(tokens.end(), run.begin(), run.end());
+  }
+  if (plain.empty() && tokens.size() <= kManyTokens) {
+    scan.few = store_.arena.copy(tokens);
+    return;
+  }
+  const Bits bits =
+      plain.empty() ? store_.arena.array<std::uint32_t>(vocabulary_.words()) : store_.arena.copy(plain);
+  for (const Token token : tokens) set_bit(bits, token);
+  scan.many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
 }
 
 void Scans::find_inside(Branch branch, Node* term, Findings& found) {
@@ -135,23 +142,17 @@ void Scans::find_inside(Branch branch, Node* term, Findings& found) {
   const auto step = [&](Node* from, Byte byte) { return after(store_, from, byte); };
   if (vocabulary_.branches_below(branch) > kSweptBranches && term->term->first.size() > kSweptBytes) {
     return sweep(store_, vocabulary_, vocabulary_.steps_from(branch), term, step,
-                 [&](std::uint32_t below, const Node* rest) { note(branch + below, rest, found); });
+                 [&](std::uint32_t below, const Node* rest) { found.note(branch + below, rest); });
   }
   vocabulary_.for_each_child(branch, term->term->first, [&](Byte byte, Branch child) {
     if (Node* rest = step(term, byte); rest != store_.nothing) {
-      note(child, rest, found);
+      found.note(child, rest);
       find_inside(child, rest, found);
     }
   });
 }
 
-void Scans::note(Branch branch, const Node* rest, Findings& found) {
-  for (const Token token : vocabulary_.tokens_at(branch)) found.tokens.push_back(token);
-  if (rest->is_nullable() && vocabulary_.branches_below(branch) > 0) found.ends.push_back(branch);
-  found.most_left = std::max(found.most_left, rest->shortest);
-}
-
-void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) {
+void Scans::list_exits(Scan& scan, Branch top, const Runs& ends) {
   // A name may end at any letter, but that matters only to the tokens that are not inside it already.
   // `outside` counts those, up to each place among the sorted tokens.
   std::vector<std::uint32_t> outside;
@@ -162,7 +163,10 @@ void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) 
     return outside.empty() ? last - first : outside[last] - outside[first];
   };
   const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.end_of(end)) > kWideEnd; };
-  if (scan.many != nullptr && (ends.size() > kManyEnds || std::ranges::any_of(ends, is_wide))) {
+  const auto has_wide_end = [&](const std::pair<Branch, Branch>& run) {
+    return std::ranges::any_of(std::views::iota(run.first, run.second), is_wide);
+  };
+  if (scan.many != nullptr && (ends.count > kManyEnds || std::ranges::any_of(ends.runs, has_wide_end))) {
     const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.end_of(top));
     store_.work.spend(tokens.size());
     outside.resize(tokens.size() + 1);
@@ -171,17 +175,21 @@ void Scans::list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends) 
   }
   std::vector<Exit> exits;
   std::vector<Branch> wide_ends;
-  for (const Branch end : ends) {
-    if (is_wide(end)) {
-      wide_ends.push_back(end);
-    } else if (count_between(end + 1, vocabulary_.end_of(end)) > 0) {
-      vocabulary_.for_each_child(end, kEveryByte, [&](Byte byte, Branch child) {
-        if (count_between(child, vocabulary_.end_of(child)) > 0)
-          exits.push_back({.byte = byte, .branch = child});
-      });
+  for (const auto& [first, last] : ends.runs) {
+    for (Branch end = first; end < last; ++end) {
+      if (count_between(end + 1, vocabulary_.end_of(end)) == 0) {
+        end += vocabulary_.branches_below(end);
+      } else if (is_wide(end)) {
+        wide_ends.push_back(end);
+      } else {
+        vocabulary_.for_each_child(end, kEveryByte, [&](Byte byte, Branch child) {
+          if (count_between(child, vocabulary_.end_of(child)) > 0)
+            exits.push_back({.byte = byte, .branch = child});
+        });
+      }
     }
   }
-  store_.work.spend(ends.size() + (8 * exits.size()));
+  store_.work.spend(ends.count + (8 * exits.size()));
   std::ranges::sort(exits);
   for (const Exit& exit : exits) scan.exit_bytes.add(exit.byte);
   scan.exits = store_.arena.copy(exits);

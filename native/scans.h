@@ -41,26 +41,47 @@ class Scans {
   const Scan& of(Node* term, Branch top);
 
  private:
+  // Branches, as runs of neighbours. A walk meets them in order, and mostly without a gap.
+  struct Runs {
+    std::vector<std::pair<Branch, Branch>> runs;
+    std::size_t count = 0;
+
+    void add(Branch branch) {
+      if (runs.empty() || runs.back().second != branch) runs.emplace_back(branch, branch);
+      ++runs.back().second;
+      ++count;
+    }
+  };
   // What a walk has found so far.
   struct Findings {
-    std::vector<Token> tokens;
-    std::vector<Branch> ends;
+    Runs inside;
+    Runs ends;
     std::uint32_t most_left = 0;
+
+    void note(Branch branch, const Node* rest) {
+      inside.add(branch);
+      if (rest->is_nullable()) ends.add(branch);
+      most_left = std::max(most_left, rest->shortest);
+    }
+  };
+  // What one scan has and another lacks.
+  struct Difference {
+    std::vector<Token> tokens;
+    std::vector<Branch> exits;
   };
 
   const Scan* borrowed(Node* term, Branch top);
   const Scan* by_difference(Node* term, Branch top);
-  void find_difference(Branch branch, Node* term, Node* wider, Findings& lost);
+  void find_difference(Branch branch, Node* term, Node* wider, Difference& lost);
   const Scan* in_full(Node* term, Branch top);
   void find_inside(Branch branch, Node* term, Findings& found);
-  void note(Branch branch, const Node* rest, Findings& found);
-  void list_exits(Scan& scan, Branch top, const std::vector<Branch>& ends);
+  void list_tokens(Scan& scan, Numbers plain, const Runs& inside);
+  void list_exits(Scan& scan, Branch top, const Runs& ends);
 
   Store& store_;
   const Vocabulary& vocabulary_;
   PlainTokens plain_;
   Table<const Scan> known_;
-  Findings found_;  // Kept for its memory.
 };
 
 }  // namespace core
