@@ -11,6 +11,7 @@ from structured_output.constraints.reading import read_constraint
 from structured_output.constraints.result import Check, Reading
 from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, UnsupportedError
+from structured_output.language.terms import trim_tables
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import Vocabulary
 
@@ -44,6 +45,8 @@ class Builder:
             ) from None
         except UnicodeError:
             raise StructuredOutputError("the constraint holds a lone surrogate, which is not text") from None
+        finally:
+            trim_tables()
 
     def _build(self, constraint: Constraint) -> Program:
         """With "auto", the core serves whatever has rules, and an engine what only it can read."""

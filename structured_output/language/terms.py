@@ -23,6 +23,7 @@ Ranges = tuple[tuple[int, int], ...]
 
 SCALARS: Ranges = ((0, 0xD7FF), (0xE000, 0x10FFFF))
 _TABLE_SIZE = 30_000
+_IDLE_TABLE_SIZE = 3_000
 _MAX_LENGTH = 2**60
 _MAX_FLAT = 16
 _MAX_JOINED = 10_000
@@ -203,6 +204,12 @@ def _intern(key: Any, term: Term) -> Term:
     with _alive_lock:
         term = _interned[key] = _alive.setdefault(key, term)
     return term
+
+
+def trim_tables() -> None:
+    """For the end of a compile, since every full garbage collection walks what the tables keep."""
+    if _weight > _IDLE_TABLE_SIZE:
+        _forget()
 
 
 def _forget() -> None:

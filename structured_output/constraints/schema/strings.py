@@ -64,7 +64,7 @@ def quoted(values: Term) -> Term:
     return seq(QUOTE, _escaped(values), QUOTE)
 
 
-@lru_cache(maxsize=8192)
+@lru_cache(maxsize=1024)
 def _escaped(term: Term) -> Term:
     match term:
         case terms.Text(text=text):

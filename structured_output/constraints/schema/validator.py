@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import pickle
 import re
 from collections.abc import Iterator
 from contextvars import ContextVar
@@ -33,7 +34,9 @@ _visits: ContextVar[Iterator[int]] = ContextVar("visits")
 
 class Validator:
     def __init__(self, root: Node, limits: Limits) -> None:
-        self._validator = _validator_class(limits)(_flatten(root, limits))
+        self._class = _validator_class(limits)
+        # Cached programs keep their validators, and bytes give the garbage collector nothing to walk.
+        self._schema = pickle.dumps(_flatten(root, limits))
         self._is_timed = limits.mask_seconds < inf
 
     def text_problem(self, text: str) -> str | None:
@@ -47,9 +50,10 @@ class Validator:
     def problem(self, value: Any) -> str | None:
         """Why `value` is invalid, without quoting it; None if it is valid."""
         _visits.set(count(1))
+        validator = self._class(pickle.loads(self._schema))
         try:
             with clocks(run=self._is_timed), TimeLimit(_CHECK_SECONDS, TimeoutError):
-                error = next(self._validator.iter_errors(value), None)
+                error = next(validator.iter_errors(value), None)
         except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
             return _unchecked(failure)
         if error is None:
