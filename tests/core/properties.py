@@ -6,7 +6,8 @@ from unittest.mock import patch
 from structured_output import _core
 from structured_output.language import freezing
 from structured_output.language.freezing import freeze
-from tests.core.random_rules import random_root
+from tests.core.random_rules import random_distinct_object, random_root, settled
+from tests.core.random_terms import random_term
 from tests.core.reference import Reference
 from tests.core.vocabularies import BYTES, MAX_WORK, Vocabulary, ids_in, large_vocabulary, small_vocabulary
 
@@ -105,8 +106,9 @@ def budget_rows_equal_a_brute_force(rng):
 
 
 def a_budget_that_fits_keeps_fitting(rng):
+    """Not for all rules: where two readings of a text join, only the ending with fewer characters is kept."""
     vocabulary = Vocabulary([*small_vocabulary(rng).texts, *BYTES.texts])
-    matcher = vocabulary.matcher(freeze(random_root(rng)))
+    matcher = vocabulary.matcher(freeze(settled(rng.choice([random_term, random_distinct_object])(rng))))
     left = matcher.tokens_to_end() + rng.choice([0, 2, 10])
     while not matcher.has_ended:
         row = matcher.row_within(left)

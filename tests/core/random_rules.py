@@ -63,6 +63,19 @@ def _frozen(rng):
     return part
 
 
+def random_distinct_object(rng):
+    """As in JSON, no text can be read in two ways."""
+    space, close = terms.repeat(terms.literal(" "), 0, 3), (terms.literal("}"),)
+    names = dict.fromkeys(random_word(rng, 5) for _ in range(rng.choice([4, 70])))
+    values = [terms.seq(terms.repeat(terms.one_of("aé"), low), terms.literal(";")) for low in (0, 1, 5)]
+    keys = [
+        Key((terms.seq(space, terms.literal("'"), name, terms.literal(":")), rng.choice(values)), is_required)
+        for name in names
+        for is_required in [rng.random() < 2 / len(names)]
+    ]
+    return Members(Layout(keys, rng.random() < 0.3, terms.literal(","), close, close))
+
+
 def random_object(rng, value):
     space = rng.choice([terms.BLANK, terms.optional(terms.literal(" "))])
     count = rng.choice([0, 1, 2, 3, 3, 5, 5, 8, 8, 70])

@@ -15,6 +15,8 @@ CLASSES = [
     terms.chars([(0x7F, 0x80), (0x7FF, 0x800), (0x65E5, 0x1F600)]),
     terms.chars(terms.complement([(ord(" "), ord(" "))])),
     terms.chars(terms.complement([(ord(","), ord(",")), (0xE9, 0xE9)])),
+    terms.chars(terms.complement([(0, 0x1F), (ord('"'), ord('"'))])),
+    terms.chars(terms.complement([(ord("<"), ord("<")), (0x2028, 0x2029)])),
     terms.ANY_CHAR,
 ]
 

@@ -1,4 +1,4 @@
-"""Earley's algorithm over our rules, one character at a time. It is slow, and shares nothing with the core."""
+"""Earley's algorithm over our rules, one character at a time. Slow, and independent of the core."""
 
 from collections import defaultdict
 

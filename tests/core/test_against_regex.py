@@ -1,4 +1,4 @@
-"""The `regex` package as the oracle for terms. Its partial match says whether a text can still be completed."""
+"""The `regex` package as the oracle for terms. A partial match is a text that can be completed."""
 
 from itertools import product
 

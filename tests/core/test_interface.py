@@ -3,7 +3,7 @@
 import ast
 import inspect
 from array import array
-from pathlib import Path
+from importlib.resources import files
 
 import pytest
 
@@ -123,7 +123,7 @@ def shape(function):
 
 def test_the_stub_matches_the_module():
     """mypy's stubtest cannot read nanobind's signatures, and so would compare only the names."""
-    stub = declared(ast.parse((Path(__file__).parents[2] / "structured_output/_core.pyi").read_text()).body)
+    stub = declared(ast.parse((files("structured_output") / "_core.pyi").read_text()).body)
     assert set(stub) == public(vars(_core))
     assert {name: node.value.value for name, node in declared(stub.pop("Kind").body).items()} == {
         kind.name: kind.value for kind in Kind

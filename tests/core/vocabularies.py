@@ -8,10 +8,10 @@ import numpy as np
 
 from structured_output import _core
 
-LETTERS = "aaabbc ,é日😀"
-"""What random texts are made of. There is a character of each length in UTF-8."""
-WIDE_LETTERS = LETTERS + "defghijklmnopqrstuvwxyz0123è本"
-MAX_WORK = 50_000_000
+LETTERS = 'aaabbc ,"é日😀'
+"""What random texts are made of: a character of each length in UTF-8, and one that is not plain."""
+WIDE_LETTERS = LETTERS + "defghijklmnopqrstuvwxyz01è本~<<\n\n\u2028"
+MAX_WORK = 10_000_000
 
 
 class Vocabulary:
@@ -59,9 +59,9 @@ def large_vocabulary(rng):
 
 @cache
 def _large(seed):
-    """Thousands of tokens start with a space or an `a`, which is what the fast paths of scans.cpp wait for."""
+    """Thousands of tokens start with the same byte, as the fast paths of scans.cpp need."""
     rng = Random(seed)
-    starts = [b" ", b" ", b"a", b"", b""]
+    starts = [b" ", b" ", b"a", b'"', b""]
     pieces = [
         rng.choice(starts) + _piece(rng, rng.choice([LETTERS, WIDE_LETTERS, WIDE_LETTERS]), 6 + seed)
         for _ in range(7_000)
