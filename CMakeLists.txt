@@ -26,7 +26,7 @@ endif()
 if(SANITIZE)
   set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
   target_compile_definitions(_core PRIVATE CORE_SANITIZED _GLIBCXX_ASSERTIONS)
-  target_compile_options(_core PRIVATE ${sanitizers} -O1 -g)
+  target_compile_options(_core PRIVATE ${sanitizers} -O0 -g1)
   target_link_options(_core PRIVATE ${sanitizers})
 endif()
 

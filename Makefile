@@ -1,26 +1,62 @@
 PYTHON ?= python3
 # The folder of public data sets. Without it, the benchmarks make their own traffic.
 DATA ?= $(wildcard ../shared/data)
+FUZZ_SECONDS ?= 600
 
 BIN := .venv/bin
+BUILD_BIN := $(CURDIR)/.venv-build/bin
 VLLM_BIN := .venv-vllm/bin
 SGLANG_BIN := .venv-sglang/bin
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
-.PHONY: demo test lint test-vllm test-sglang bench bench-speed bench-sglang bench-exact
+# The module is compiled once, into the package's own folder, where all three environments find it.
+SUFFIX := $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))")
+CORE := structured_output/_core$(SUFFIX)
+SANITIZED_CORE := build/sanitized/_core$(SUFFIX)
+NATIVE := $(wildcard native/*.cpp native/*.h native/python/*)
+EDITABLE := -e . --config-settings wheel.cmake=false
+NANOBIND := "$(BUILD_BIN)/python" -m nanobind
+CMAKE := "$(BUILD_BIN)/cmake"
+CONFIGURE := $(CMAKE) --log-level=WARNING -G Ninja -DCMAKE_MAKE_PROGRAM="$(BUILD_BIN)/ninja" \
+	-DPython_EXECUTABLE="$(BUILD_BIN)/python" -Dnanobind_DIR="$$($(NANOBIND) --cmake_dir)"
+# For GCC on Linux. Python is not built with the sanitizers, so their runtime has to be loaded before it.
+SANITIZED := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
+	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	$(BIN)/python -m tests.core.with_build build/sanitized
+
+.PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang
+.PHONY: bench bench-speed bench-sglang bench-exact
 
 demo: .venv/installed
 	$(BIN)/structured-output generate --json-schema examples/person.json \
 		"Ada Lovelace is 36 years old. She is a mathematician in London. Write her details as JSON."
 
+core: $(CORE)
+
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-lint: .venv/installed
+# A sanitizer ends the process, so its report must not be captured.
+test-sanitized: .venv/installed $(SANITIZED_CORE)
+	$(SANITIZED) pytest -q --capture=sys tests/core
+
+fuzz: .venv/installed $(SANITIZED_CORE)
+	$(SANITIZED) tests.core.fuzz --seconds $(FUZZ_SECONDS) --note build/last-fuzz-case
+
+lint: .venv/installed lint-native
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+# One unit is several times quicker to check. The analyzer looks into included sources only under this name.
+lint-native: .venv/installed .venv-build/installed
+	$(BIN)/clang-format --dry-run --Werror $(NATIVE)
+	mkdir -p build
+	printf '#include "%s"\n' $(filter %.cpp,$(NATIVE)) > build/UnifiedSource.cpp
+	$(BIN)/clang-tidy --quiet build/UnifiedSource.cpp -- -std=c++20 -Wall -Wextra -Wconversion -Wshadow \
+		-I. -Inative -isystem "$$($(NANOBIND) --include_dir)" \
+		-isystem "$$($(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")"
 
 test-vllm: .venv-vllm/installed
 	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile
@@ -55,19 +91,38 @@ bench-exact: .venv/installed
 	$(if $(DATA),$(BIN)/python -m benchmarks.agreement $(DATA_OPTION))
 	$(BIN)/python -m benchmarks.soak --cache-mb 32
 
+$(CORE): $(NATIVE) CMakeLists.txt .venv-build/installed
+	$(CONFIGURE) -B build/release -DCMAKE_BUILD_TYPE=Release
+	$(CMAKE) --build build/release
+	$(CMAKE) --install build/release --prefix .
+	touch $@
+
+$(SANITIZED_CORE): $(NATIVE) CMakeLists.txt .venv-build/installed
+	$(CONFIGURE) -B build/sanitized -DCMAKE_BUILD_TYPE=Debug -DSANITIZE=ON -DSTRICT=ON
+	$(CMAKE) --build build/sanitized
+	touch $@
+
+.venv-build/installed: requirements/build.txt
+	$(PYTHON) -m venv .venv-build
+	"$(BUILD_BIN)/pip" install -q -r requirements/build.txt
+	touch $@
+
+# Whatever needs an environment needs a fresh module too, but a new module needs no new install.
+.venv/installed .venv-vllm/installed .venv-sglang/installed: | $(CORE)
+
 .venv/installed: requirements/dev.txt requirements/templates.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q -r requirements/dev.txt -e .
+	$(BIN)/pip install -q -r requirements/dev.txt $(EDITABLE)
 	$(BIN)/pip install -q --no-deps -r requirements/templates.txt
 	touch $@
 
 # vLLM asks for GPU packages that its scheduler does not need, so the list is whole and nothing is resolved.
 .venv-vllm/installed: requirements/vllm.txt pyproject.toml
 	$(PYTHON) -m venv .venv-vllm
-	$(VLLM_BIN)/pip install -q --no-deps -r requirements/vllm.txt -e .
+	$(VLLM_BIN)/pip install -q --no-deps -r requirements/vllm.txt $(EDITABLE)
 	touch $@
 
 .venv-sglang/installed: requirements/sglang.txt requirements/vllm.txt pyproject.toml
 	$(PYTHON) -m venv .venv-sglang
-	$(SGLANG_BIN)/pip install -q --no-deps -r requirements/sglang.txt -e .
+	$(SGLANG_BIN)/pip install -q --no-deps -r requirements/sglang.txt $(EDITABLE)
 	touch $@

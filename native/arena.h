@@ -52,7 +52,6 @@ class Arena {
   template <class T>
   T* allocate(std::size_t count) {
     static_assert(std::is_trivially_destructible_v<T> && alignof(T) <= kAlignment);
-    // NOLINTNEXTLINE(bugprone-sizeof-expression): T may well be a pointer.
     const std::size_t size = ((count * sizeof(T)) + kAlignment - 1) / kAlignment * kAlignment;
     work_.spend(size / 2);
     bytes_ += size;
@@ -67,12 +66,11 @@ class Arena {
   }
 
   std::span<std::byte> new_block(std::size_t size) {
-    // NOLINTNEXTLINE(modernize-avoid-c-arrays): a vector would write to every page.
     return {blocks_.emplace_back(std::make_unique_for_overwrite<std::byte[]>(size)).get(), size};
   }
 
   Work& work_;
-  std::vector<std::unique_ptr<std::byte[]>> blocks_;  // NOLINT(modernize-avoid-c-arrays)
+  std::vector<std::unique_ptr<std::byte[]>> blocks_;
   std::span<std::byte> free_;
   std::size_t bytes_ = 0;
 };

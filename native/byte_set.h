@@ -42,7 +42,7 @@ class ByteSet {
 
   // Calls `visit` with each member, in order, until it returns true. Says whether it did.
   template <class Visit>
-  bool any_of(Visit visit) const {  // NOLINT(modernize-use-nodiscard)
+  bool any_of(Visit visit) const {
     for (unsigned word = 0; word < words_.size(); ++word) {
       for (std::uint64_t bits = words_[word]; bits != 0; bits &= bits - 1) {
         if (visit(static_cast<Byte>((64 * word) + static_cast<unsigned>(std::countr_zero(bits)))))

@@ -31,8 +31,8 @@ std::unordered_map<Node*, Node*> copy_nodes(const std::vector<Node*>& roots, Sto
     if (copies.try_emplace(node).second) nodes.push_back(node);
   };
   std::ranges::for_each(roots, reach);
-  for (std::size_t at = 0; at < nodes.size(); ++at)
-    std::ranges::for_each(nodes[at]->parts, reach);  // NOLINT(modernize-loop-convert)
+  // NOLINTNEXTLINE(modernize-loop-convert): the list grows.
+  for (std::size_t at = 0; at < nodes.size(); ++at) std::ranges::for_each(nodes[at]->parts, reach);
 
   // In their first order, parts come before their holders, and sorted parts stay sorted.
   sort_as_set(nodes);

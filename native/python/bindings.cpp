@@ -162,7 +162,7 @@ void bind_recogniser(nb::module_& module) {
 }  // namespace
 }  // namespace core::python
 
-NB_MODULE(_core, module) {  // NOLINT(performance-unnecessary-value-param)
+NB_MODULE(_core, module) {
   // A daemon thread, or a manager that was never closed, may hold a matcher when the interpreter exits.
   nanobind::set_leak_warnings(false);
   const nanobind::object base =
