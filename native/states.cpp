@@ -46,7 +46,8 @@ Node* States::follow_inside(Node* state, std::string_view& bytes) {
     bytes.remove_prefix(1);
   } while (!bytes.empty() && std::ranges::all_of(reached_, stays_inside));
   if (stacks.size() == 1 && reached_[0] == top_of(state)) return state;
-  for (std::size_t at = 0; at < stacks.size(); ++at) reached_[at] = then(store_, reached_[at], rest_of(store_, stacks[at]));
+  for (std::size_t at = 0; at < stacks.size(); ++at)
+    reached_[at] = then(store_, reached_[at], rest_of(store_, stacks[at]));
   return either(store_, reached_);
 }
 

@@ -60,7 +60,9 @@ class Table {
     std::size_t used = 0;
 
     // From the high bits, so that growing reads and writes the slots in order.
-    [[nodiscard]] std::size_t home(std::uint64_t key) const { return (spread(key) >> 32) * slots.size() >> 32; }
+    [[nodiscard]] std::size_t home(std::uint64_t key) const {
+      return (spread(key) >> 32) * slots.size() >> 32;
+    }
     [[nodiscard]] std::size_t after(std::size_t at) const { return (at + 1) & (slots.size() - 1); }
 
     void place(Slot slot) {
