@@ -71,7 +71,8 @@ class Spellings:
 
     def text(self, tokens: Any) -> bytes:
         """Ids outside the vocabulary spell nothing."""
-        return b"".join([self.tokens[token] for token in tokens if 0 <= token < len(self.tokens)])
+        texts, size = self.tokens, len(self.tokens)
+        return b"".join([texts[token] for token in tokens if 0 <= token < size])
 
     @cached_property
     def ids(self) -> dict[bytes, int]:

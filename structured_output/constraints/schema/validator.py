@@ -145,7 +145,7 @@ def _validator_class(limits: Limits) -> Any:
             yield ValidationError(f"the value is not a {name}")
 
     def unique_items(_: Any, is_wanted: bool, value: Any, schema: Any) -> Iterator[ValidationError]:
-        if is_wanted and isinstance(value, list) and len(set(map(_canonical, value))) < len(value):
+        if is_wanted and isinstance(value, list) and _has_repeats(value):
             yield ValidationError("the value has non-unique elements")
 
     def reference(*arguments: Any) -> Any:
@@ -166,14 +166,16 @@ def _validator_class(limits: Limits) -> Any:
     return validators.extend(Draft202012Validator, keywords)
 
 
-def _canonical(value: Any) -> str:
-    """One text for values that JSON Schema calls equal: `1` and `1.0` are, `1` and `true` are not."""
+def _has_repeats(items: list[Any]) -> bool:
+    """By JSON Schema's equality: `1` and `1.0` are equal, `1` and `true` are not, and keys have no order."""
     checkpoint()
-    if isinstance(value, list):
-        return f"[{','.join(map(_canonical, value))}]"
-    if isinstance(value, dict):
-        return f"{{{','.join(f'{name!r}:{_canonical(value[name])}' for name in sorted(value))}}}"
-    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
+    canonical = json.loads(json.dumps(items, sort_keys=True), parse_float=_plainest_number)
+    return len(set(map(repr, canonical))) < len(items)
+
+
+def _plainest_number(text: str) -> float:
+    number = float(text)
+    return int(number) if number.is_integer() else number
 
 
 def _has_format(value: str, name: str, limits: Limits) -> bool:

@@ -58,11 +58,20 @@ def test_true_does_not_hide_a_repeated_one(auto):
     assert not accepts(auto, constraint, "[[1],[true],[1]]")
 
 
-def test_unique_items_reads_each_value_once(monkeypatch):
-    read, canonical = [], validator._canonical
-    monkeypatch.setattr(validator, "_canonical", lambda value: read.append(value) or canonical(value))
-    assert checker({"uniqueItems": True}).problem([{"id": number} for number in range(2000)]) is None
-    assert len(read) == 4000
+def test_unique_items_reads_each_value_once():
+    uses = []
+
+    class Watched(dict):
+        def items(self):
+            uses.append("read")
+            return super().items()
+
+        def __eq__(self, other):
+            uses.append("compared")
+            return super().__eq__(other)
+
+    assert checker({"uniqueItems": True}).problem([Watched(id=number) for number in range(2000)]) is None
+    assert uses == ["read"] * 2000
 
 
 @pytest.mark.parametrize(
