@@ -26,6 +26,7 @@ Exits = dict[Exit, None]  # A set with an order, so that every process writes th
 
 _MAX_BORDERS = 1_000
 _MAX_SEQUENCE = 16
+_PARTS_PER_RULE = 4  # Each group, loop and terminal is a rule here, and most of them are joined again.
 
 
 class Split(NamedTuple):
@@ -145,7 +146,7 @@ class _Splitter:
 
     def _known_exits(self, start: _Start, user: _Start) -> Exits:
         if start not in self._exits:
-            self._limits.check("max_rules", len(self._exits) // 4, "the grammar")
+            self._limits.check("max_rules", len(self._exits) // _PARTS_PER_RULE, "the grammar")
             if terminal := self._terminals.get(start.symbol):
                 self._exits[start] = terminal.exits(start.entry)
                 self._count_borders(self._exits[start])
@@ -170,7 +171,7 @@ class _Splitter:
         if wanted == {None}:
             return ()
         if (start, wanted) not in self._copies:
-            self._limits.check("max_rules", len(self._copies) // 4, "the grammar")
+            self._limits.check("max_rules", len(self._copies) // _PARTS_PER_RULE, "the grammar")
             rule = self._copies[start, wanted] = Rule()
             self._unwritten.append((rule, start, wanted))
         return (self._copies[start, wanted],)

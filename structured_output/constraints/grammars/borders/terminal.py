@@ -188,7 +188,8 @@ def _spelled(automaton: dict[_State, _Ways], wanted: Collection[Exit]) -> Symbol
     sources: dict[_State | None, list[_State]] = {}
     paths: dict[_State | None, dict[_State | None, Term]] = {}  # None is the end.
     for state, ways in automaton.items():
-        paths[state] = {**ways.onward, None: alt(texts for exit, texts in ways.out.items() if exit in wanted)}  # type: ignore[dict-item]
+        ending = alt(texts for exit, texts in ways.out.items() if exit in wanted)
+        paths[state] = dict([*ways.onward.items(), (None, ending)])
         for target, texts in paths[state].items():
             if texts is not NOTHING:
                 sources.setdefault(target, []).append(state)
