@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import re
 import time
 from statistics import mean
 from typing import Any
+
+from llguidance.gbnf_to_lark import gbnf_to_lark
 
 from benchmarks.common import freeze_heap, parser, print_table, started
 from benchmarks.vocabularies import tekken
@@ -215,16 +218,28 @@ def figures(tokenizer: Any, backend: str, grammar: str, text: str) -> list[str]:
     return [f"{compile_time:.0f}", f"{mean(first):.2f}", f"{max(first):.1f}", f"{mean(second):.3f}"]
 
 
+def in_dialect(grammar: str) -> str:
+    """A grammar that this library hands to llguidance unread, so that its greedy lexer decides."""
+    if "::=" in grammar:
+        return gbnf_to_lark(re.sub(r"\n +", " ", grammar))  # It wants each rule on one line.
+    return "%llguidance {}\n" + grammar
+
+
 def main() -> None:
     options = parser(__doc__)
-    options.add_argument("--backends", nargs="+", default=["auto", "guidance"])
     options.add_argument("--only", default="", help="the grammars whose names hold this text")
     arguments, tokenizer = options.parse_args(), tekken()
     columns = "compile", "mean mask", "dearest mask", "mean in a second request"
-    header = ["Grammar", *(f"{backend}: {column}" for backend in arguments.backends for column in columns)]
+    sides = "auto", "guidance", "llguidance's own reading"
+    header = ["Grammar", *(f"{side}: {column}" for side in sides for column in columns)]
     rows = [
-        [name, *(figure for backend in arguments.backends for figure in figures(tokenizer, backend, *case))]
-        for name, case in CASES.items()
+        [
+            name,
+            *figures(tokenizer, "auto", grammar, text),
+            *figures(tokenizer, "guidance", grammar, text),
+            *figures(tokenizer, "guidance", in_dialect(grammar), text),
+        ]
+        for name, (grammar, text) in CASES.items()
         if arguments.only in name
     ]
     print_table("Tekken, 131k tokens, from empty caches (ms of CPU)", header, rows)

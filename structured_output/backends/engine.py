@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from time import thread_time
 from typing import Self, TypeVar
 
-from structured_output import _core
+from structured_output._core import Core, Grammar, Matcher
 from structured_output.backends.interface import (
     DeadEndError,
     Engine,
@@ -34,7 +34,7 @@ _MAX_SLOW_MASKS = 3
 
 
 class EngineBackend:
-    def __init__(self, engine: Engine, core: _core.Core, mask_seconds: float, stats: Stats) -> None:
+    def __init__(self, engine: Engine, core: Core, mask_seconds: float, stats: Stats) -> None:
         self.abilities = engine.abilities
         self._engine, self.core, self.mask_seconds, self.stats = engine, core, mask_seconds, stats
 
@@ -47,7 +47,7 @@ class EngineBackend:
 class CompiledByEngine:
     backend: EngineBackend
     grammar: EngineGrammar
-    rules: _core.Grammar | None
+    rules: Grammar | None
     """None if the engine has read the constraint itself."""
 
     @property
@@ -67,7 +67,7 @@ class EngineMatcher(Stepwise):
     """`follower` goes through the same rules on the core, since an engine knows no endings."""
 
     def __init__(
-        self, compiled: CompiledByEngine, token_filter: TokenFilter, follower: _core.Matcher | None
+        self, compiled: CompiledByEngine, token_filter: TokenFilter, follower: Matcher | None
     ) -> None:
         self._compiled, self._filter, self._follower = compiled, token_filter, follower
         self._tokens: list[int] = []

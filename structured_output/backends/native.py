@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from structured_output import _core
+from structured_output._core import Core, Grammar, Matcher
 from structured_output.backends.interface import Fitted, Lark, Rules, Source
 from structured_output.errors import UnsupportedError
 from structured_output.language.freezing import MAX_NEEDS, freeze
@@ -30,20 +30,20 @@ class NativeAbilities:
 class NativeGrammar:
     __slots__ = ("_core", "_rules", "size")
 
-    def __init__(self, core: _core.Core, rules: _core.Grammar) -> None:
+    def __init__(self, core: Core, rules: Grammar) -> None:
         self._core, self._rules, self.size = core, rules, rules.size
 
     def watch_size(self, on_growth: Callable[[], None]) -> None:
         """It does not grow: what the core finds out about it counts towards `shared_mask_bytes`."""
 
-    def matcher(self, token_filter: TokenFilter, *, has_budget: bool) -> _core.Matcher:
+    def matcher(self, token_filter: TokenFilter, *, has_budget: bool) -> Matcher:
         return self._core.matcher(self._rules, token_filter.for_core)
 
 
 class NativeBackend:
     abilities = NativeAbilities()
 
-    def __init__(self, core: _core.Core) -> None:
+    def __init__(self, core: Core) -> None:
         self._core = core
 
     def compile(self, source: Source, *, spells_special: bool) -> NativeGrammar:

@@ -6,7 +6,7 @@ from collections import deque
 from threading import Lock
 from weakref import WeakValueDictionary
 
-from structured_output import _core
+from structured_output._core import TokenFilter as CoreFilter
 from structured_output.tokens.vocabulary import Vocabulary, Words, allows, edited
 
 _RECENT_FILTERS = 16
@@ -26,7 +26,7 @@ class TokenFilter:
         """The tokens that are the grammar's to judge."""
         self._final_stops = [token for token in sorted(stops) if allows(allowed_row, token)]
         self.named_stops = [token for token in self._final_stops if token in named]
-        self.for_core = _core.TokenFilter(self.text_row, sorted(stops), self._final_stops, self.named_stops)
+        self.for_core = CoreFilter(self.text_row, sorted(stops), self._final_stops, self.named_stops)
 
     def row_of(self, mask: Words, *, is_complete: bool) -> bytes:
         """Turns an engine's mask into a row."""
