@@ -21,7 +21,7 @@ CONFIGURE := $(CMAKE) --log-level=WARNING -G Ninja -DCMAKE_MAKE_PROGRAM="$(BUILD
 	-DPython_EXECUTABLE="$(BUILD_BIN)/python" -Dnanobind_DIR="$$($(NANOBIND) --cmake_dir)"
 # For GCC on Linux. Python is not built with the sanitizers, so their runtime has to be loaded before it.
 SANITIZED := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print-file-name=libstdc++.so)" \
-	ASAN_OPTIONS=detect_leaks=0 UBSAN_OPTIONS=print_stacktrace=1 \
+	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=4 UBSAN_OPTIONS=print_stacktrace=1 \
 	$(BIN)/python -m tests.core.with_build build/sanitized
 
 .PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang
@@ -36,9 +36,9 @@ core: $(CORE)
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-# A sanitizer ends the process, so its report must not be captured.
+# A sanitizer ends the process, so its report must not be captured. One real tokenizer is slow enough here.
 test-sanitized: .venv/installed $(SANITIZED_CORE)
-	$(SANITIZED) pytest -q --capture=sys tests/core
+	$(SANITIZED) pytest -q --capture=sys tests/core -k "not sentencepiece and not tekken"
 
 fuzz: .venv/installed $(SANITIZED_CORE)
 	$(SANITIZED) tests.core.fuzz --seconds $(FUZZ_SECONDS) --note build/last-fuzz-case

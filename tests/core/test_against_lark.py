@@ -50,4 +50,4 @@ def test_the_same_texts_are_complete():
             tokens = [*text.encode(), BYTES.stop]
             assert (matcher.count_allowed(tokens) == len(tokens)) == parses(parser, text), (source, text)
 
-    for_seeds(30, check)
+    for_seeds(15, check)

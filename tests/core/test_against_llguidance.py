@@ -20,11 +20,11 @@ def tekken():
 
 @pytest.fixture(scope="module", params=["gpt2", "sentencepiece", "tekken"])
 def sides(request):
-    """Ours, with so little room that it evicts now and then, and theirs."""
+    """Ours, with so little room that it evicts now and then, and theirs. Neither has a clock."""
     tokenizer = request.getfixturevalue(request.param)
     managers = [
-        StructuredOutputManager(tokenizer, backend="native", shared_mask_bytes=1 << 20),
-        StructuredOutputManager(tokenizer, backend="guidance"),
+        StructuredOutputManager(tokenizer, backend="native", synchronous=True, shared_mask_bytes=1 << 20),
+        StructuredOutputManager(tokenizer, backend="guidance", synchronous=True),
     ]
     yield managers
     for manager in managers:
@@ -56,6 +56,7 @@ def test_rows_are_equal(sides, make):
         ours, request = sides[0], requests[sides[0]]
         while ours.status(request) is Status.READY and len(request.output_token_ids) < 40:
             row, theirs = (rows(*pair)[0] for pair in requests.items())
+            assert [each.error for each in requests.values()] == [None, None]
             assert not ids_in(row ^ theirs), (constraint.source, ours.text(request).answer)
             token = random_token(ours, request, rng)
             assert all(feed(*pair, [token]) for pair in requests.items())

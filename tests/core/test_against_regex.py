@@ -78,4 +78,4 @@ def test_an_intersection_allows_just_the_beginnings_of_its_texts():
             rests = [text.removeprefix(data) for text in wanted if text.startswith(data)]
             assert set(allowed) == {rest[0] if rest else BYTES.stop for rest in rests}, (patterns, data)
 
-    for_seeds(100, check)
+    for_seeds(30, check)

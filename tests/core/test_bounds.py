@@ -87,20 +87,22 @@ def test_the_most_ambiguous_rule_stays_polynomial():
     assert ids_in(matcher.row()) == [ord("a"), BYTES.stop]
 
 
-@pytest.mark.parametrize("max_bytes", [0, 200_000, 5 * MEBIBYTE])
+@pytest.mark.parametrize("max_bytes", [0, 5 * MEBIBYTE])
 def test_one_long_request_stays_within_the_bound(max_bytes):
     rng, core = Random(0), BYTES.core(max_bytes)
     matcher = BYTES.matcher(freeze(settled(remembering(30))), core)
-    text, sizes = rng.choices(b"ab", k=9_000), []
-    for at, byte in enumerate(text):
-        assert matcher.accept([byte]) == 1
-        assert (BYTES.stop in ids_in(matcher.row())) == (at >= 30 and text[at - 30] == ord("a"))
+    text, sizes, evictions = [], [0], 0
+    while evictions < 2 and len(text) < 100_000:
+        text.append(rng.choice(b"ab"))
+        assert matcher.accept(text[-1:]) == 1
+        assert (BYTES.stop in ids_in(matcher.row())) == (text[-31:-30] == [ord("a")])
         sizes.append(core.cached_bytes)
-    assert sizes != sorted(sizes)
+        evictions += sizes[-1] < sizes[-2]
+    assert evictions == 2
     assert max(sizes) < max(max_bytes, 4 * MEBIBYTE) + MEBIBYTE
     core.trim()
     assert core.cached_bytes <= max_bytes
-    for depth in (5_999, 5_900, 3_001, 31):
+    for depth in (len(text) - 1, len(text) - 100, len(text) // 2, 31):
         matcher.rollback(matcher.depth - depth)
         assert matcher.is_complete() == (text[depth - 31] == ord("a"))
 

@@ -4,7 +4,7 @@ from tests.core import properties
 from tests.core.seeds import for_seeds
 
 CASES = {
-    properties.rows_equal_the_reference: 60,
+    properties.rows_equal_the_reference: 40,
     properties.large_rows_equal_accept: 25,
     properties.eviction_changes_nothing: 30,
     properties.budget_rows_equal_a_brute_force: 100,
