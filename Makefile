@@ -36,9 +36,11 @@ core: $(CORE)
 test: .venv/installed
 	$(BIN)/python -m pytest -q -n 2 --dist loadfile
 
-# A sanitizer ends the process, so its report must not be captured. One real tokenizer is slow enough here.
+# A sanitizer ends the process, so its report must not be captured. torch and the tokenizers would
+# take minutes to load under it, so the one file that needs them is left out.
 test-sanitized: .venv/installed $(SANITIZED_CORE)
-	$(SANITIZED) pytest -q --capture=sys tests/core -k "not sentencepiece and not tekken"
+	$(SANITIZED) pytest -q --capture=sys tests/core --confcutdir tests/core \
+		--ignore tests/core/test_against_llguidance.py
 
 fuzz: .venv/installed $(SANITIZED_CORE)
 	$(SANITIZED) tests.core.fuzz --seconds $(FUZZ_SECONDS) --note build/last-fuzz-case
