@@ -12,6 +12,7 @@ def admitted(manager, tokenizer, prompt, structured, sampling=None, **request_op
     params.update_from_generation_config({}, tokenizer.eos_token_id)
     request = Request("r", list(prompt), params, None, **request_options)
     manager.grammar_init(request)
+    _ = request.structured_output_request.is_grammar_ready  # The scheduler asks before the first step.
     return request
 
 
