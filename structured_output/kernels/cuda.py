@@ -66,3 +66,10 @@ class CudaStep:
                 (integers, self._table, self._index),
                 (*integers.stride(), plan.width, plan.words, start, banned, restore),
             )
+
+
+def try_a_launch(gpu: Gpu) -> None:
+    """Raises whatever keeps Triton from building and launching the kernel on this device."""
+    with gpu.selected():
+        step = CudaStep(Plan([b"\1\0\0\0"], words=1, width=32, vocab_start=None), gpu, RowTable(gpu, 4))
+        step(gpu.allocate(32).view(torch.float32)[None])

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import sys
+import warnings
 from collections.abc import Callable
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -74,11 +75,26 @@ def kernel_for(device: torch.device | None) -> Kernel:
 
         return CpuStep
     if device.type == "cuda" and importlib.util.find_spec("triton") is not None:
-        from structured_output.kernels.cuda import CudaKernel
-        from structured_output.kernels.gpu import Gpu
-
-        return CudaKernel(Gpu(device))
+        return _triton_kernel(device) or plain_kernel(device)
     return plain_kernel(device)
+
+
+def _triton_kernel(device: torch.device) -> Kernel | None:
+    """None where Triton is installed but does not work, as with no C compiler or on an old card."""
+    import torch
+
+    try:
+        from structured_output.kernels import cuda, gpu
+
+        cuda.try_a_launch(card := gpu.Gpu(device))
+    except (StructuredOutputError, torch.OutOfMemoryError):
+        raise  # These say nothing about Triton, and the next call tries again.
+    except Exception as error:
+        cause = f"{type(error).__name__}: {str(error)[:300]}"
+        problem = f"Triton cannot run on {device}, so masks are applied with slower torch operations. {cause}"
+        warnings.warn(problem, RuntimeWarning, stacklevel=1)
+        return None
+    return cuda.CudaKernel(card)
 
 
 def plain_kernel(device: torch.device) -> Kernel:

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from unittest.mock import Mock
@@ -9,10 +10,11 @@ from unittest.mock import Mock
 import pytest
 import torch
 from triton.backends.compiler import GPUTarget
-from triton.runtime import driver
+from triton.runtime import build, driver
 
 from structured_output import StructuredOutputError
-from structured_output.kernels import triton_kernel
+from structured_output.kernels import dispatch, triton_kernel
+from structured_output.kernels.cuda import CudaKernel
 from structured_output.kernels.gpu import Gpu
 from tests.kernels.apply_cases import assert_same, make_masks, random_case
 from tests.kernels.simulated_gpu import SimulatedGpu, masking_on
@@ -176,3 +178,52 @@ def test_triton_compiles_for_a_gpu_and_a_repeated_launch_is_the_one_triton_would
     assert launches[:4] == launches[4:]
     compiled = triton_kernel.mask_rows.device_caches["simulated"][0].values()
     assert ["st.global.v4" in kernel.asm["ptx"] for kernel in compiled] == [True, False, True, False]
+
+
+CARD = torch.device("cuda", 0)
+
+
+@pytest.fixture
+def card(launcher, monkeypatch):
+    """All logits count as being on a card, where Triton's own code compiles. Gives the simulated device."""
+    gpu, plain_kernel = SimulatedGpu(), dispatch.plain_kernel
+    gpu.launch = Gpu(CARD).launch
+    monkeypatch.setattr("structured_output.kernels.gpu.Gpu", lambda device: gpu)
+    monkeypatch.setattr(dispatch, "plain_kernel", lambda device: plain_kernel(torch.device("cpu")))
+    monkeypatch.setattr("structured_output.masks.kernel_for", lambda device: dispatch.kernel_for(CARD))
+    dispatch.kernel_for.cache_clear()
+    yield gpu
+    dispatch.kernel_for.cache_clear()
+
+
+def an_old_card(monkeypatch):
+    driver.active.get_current_target.return_value = GPUTarget("cuda", 35, 32)
+
+
+def no_c_compiler(monkeypatch):
+    """Triton builds its driver's module from C before the first launch."""
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.delenv("CC", raising=False)
+    driver.active.get_current_device.side_effect = lambda: build.compile_module_from_src("", "cuda_utils")
+
+
+def a_broken_install(monkeypatch):
+    monkeypatch.delattr("structured_output.kernels.cuda")
+    monkeypatch.setitem(sys.modules, "structured_output.kernels.cuda", None)
+
+
+@pytest.mark.parametrize("fault", [an_old_card, no_c_compiler, a_broken_install])
+def test_where_triton_cannot_run_torch_masks_with_one_warning(card, monkeypatch, fault):
+    fault(monkeypatch)
+    with pytest.warns(RuntimeWarning, match="Triton cannot run on cuda:0") as warned:
+        apply_and_check(card, 1, 2)
+        apply_and_check(card, 3)
+    assert [each.category for each in warned].count(RuntimeWarning) == 1
+
+
+@pytest.mark.parametrize("error", [torch.OutOfMemoryError, StructuredOutputError])
+def test_a_passing_fault_does_not_rule_triton_out(card, error):
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(error):
+        patch.setattr(card, "allocate", Mock(side_effect=error))
+        dispatch.kernel_for(CARD)
+    assert isinstance(dispatch.kernel_for(CARD), CudaKernel)
