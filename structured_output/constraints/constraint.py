@@ -34,6 +34,7 @@ class Constraint:
     closed_objects: bool | None
     key_order: KeyOrder
     require_all: bool
+    infer_types: bool
     max_whitespace: int
     max_digits: int
     _type: Any = field(compare=False)
@@ -52,6 +53,7 @@ class Constraint:
         closed_objects: bool | None = None,
         key_order: KeyOrder = "declared",
         require_all: bool = False,
+        infer_types: bool = False,
         max_whitespace: int = 64,
         max_digits: int = 64,
     ) -> None:
@@ -78,6 +80,7 @@ class Constraint:
             closed_objects=None if closed_objects is None else bool(closed_objects),
             key_order=key_order,
             require_all=bool(require_all),
+            infer_types=bool(infer_types),
             max_whitespace=whole_number("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
             max_digits=whole_number("max_digits", max_digits, 1, _MAX_DIGITS),
             _type=json if is_type(json) else None,

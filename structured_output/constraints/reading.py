@@ -44,6 +44,7 @@ def read_constraint(
         bool(constraint.closed_objects),
         constraint.key_order,
         constraint.require_all,
+        constraint.infer_types,
     )
     schemas = SchemaReader(style, engine, limits, strict=constraint.strict)
     if constraint.kind == "json":

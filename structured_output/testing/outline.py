@@ -59,6 +59,7 @@ def style_of(constraint: Constraint) -> Style:
         bool(constraint.closed_objects),
         constraint.key_order,
         constraint.require_all,
+        constraint.infer_types,
     )
 
 

@@ -73,6 +73,16 @@ def own_cases(node: Node, limits: Limits) -> list[Case]:
     return cases
 
 
+def inferred_type(node: Node) -> type[Object | Array] | None:
+    """The type that xgrammar takes a subschema to have if it states none."""
+    keywords = keywords_of(node).keys()
+    if keywords & {"type", "enum", "const", "$ref", "allOf", "anyOf", "oneOf"}:
+        return None
+    if keywords & {"properties", "additionalProperties", "unevaluatedProperties"}:
+        return Object
+    return Array if keywords & {"items", "prefixItems", "unevaluatedItems"} else None
+
+
 def pattern_of(node: Node, path: str, source: str, limits: Limits) -> Pattern:
     try:
         return read_pattern(source, limits, search=True)

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from structured_output.constraints.schema.assertions import APPLICATORS, own_cases, slot_of
+from structured_output.constraints.schema.assertions import APPLICATORS, inferred_type, own_cases, slot_of
 from structured_output.constraints.schema.cases import (
     EVERYTHING,
     OBJECT,
@@ -44,8 +44,13 @@ class LoopError(StructuredOutputError):
 
 
 class Solver:
-    def __init__(self, limits: Limits) -> None:
-        self._limits = limits
+    """Given an `exact` solver, it infers types, and so keeps only some of the valid values.
+
+    What is subtracted or compared must have them all, so the exact solver does that.
+    """
+
+    def __init__(self, limits: Limits, exact: Solver | None = None) -> None:
+        self._limits, self._exact = limits, exact
         self._solved: dict[Slot, list[Case]] = {(): EVERYTHING, (FALSE,): []}
         self._open: set[Node] = set()
         self._comparisons = 0
@@ -69,12 +74,15 @@ class Solver:
                 cases = self._narrow(cases, self.cases((node,)), node.pointer)
         for negated in slot:
             if isinstance(negated, Negated):
-                cases = self._subtract(cases, self.cases(negated.slot), negated.blame)
+                exact = self._exact or self
+                cases = exact._subtract(cases, exact.cases(negated.slot), negated.blame)
         return cases
 
     def _solve(self, node: Node) -> list[Case]:
         keywords = keywords_of(node)
         own = own_cases(node, self._limits)
+        if self._exact is not None and (inferred := inferred_type(node)) is not None:
+            own = [case for case in own if isinstance(case, inferred)]
         if APPLICATORS.isdisjoint(keywords) and "propertyNames" not in keywords:
             return own
         where = shorten(node.pointer) or "the root"
@@ -83,7 +91,7 @@ class Solver:
         self._limits.check("max_depth", len(self._open), f"the chain of references at {where}")
         self._open.add(node)
         try:
-            cases = self._apply_conditions(node, self._combine(node, own))
+            cases = (self._exact or self)._apply_conditions(node, self._combine(node, own))
         finally:
             self._open.remove(node)
         self._limits.check("max_choices", len(cases), f"the number of alternatives at {where}")
@@ -102,18 +110,19 @@ class Solver:
             union = {id(case): case for branch in keywords["anyOf"] for case in self.cases(slot_of(branch))}
             cases = self._narrow(cases, list(union.values()), f"{node.pointer}/anyOf")
         if "oneOf" in keywords:
-            branches = [self.cases(slot_of(branch)) for branch in keywords["oneOf"]]
-            cases = self._exactly_one(cases, branches, f"{node.pointer}/oneOf")
+            cases = self._exactly_one(cases, list(map(slot_of, keywords["oneOf"])), f"{node.pointer}/oneOf")
         return cases
 
-    def _exactly_one(self, cases: list[Case], branches: list[list[Case]], blame: str) -> list[Case]:
+    def _exactly_one(self, cases: list[Case], slots: list[Slot], blame: str) -> list[Case]:
+        exact = self._exact or self
+        branches = [exact.cases(slot) for slot in slots]
         if (listed := _lone_strings(branches)) is not None:
             return meet(cases, listed)
         result = []
-        for index, branch in enumerate(branches):
+        for index, slot in enumerate(slots):
             checkpoint()
             rivals = (case for other, found in enumerate(branches) if other != index for case in found)
-            result += self._subtract(self._narrow(cases, branch, blame), list(rivals), blame)
+            result += exact._subtract(self._narrow(cases, self.cases(slot), blame), list(rivals), blame)
         return result
 
     def _apply_conditions(self, node: Node, cases: list[Case]) -> list[Case]:

@@ -14,6 +14,7 @@ class Style(NamedTuple):
     closed_objects: bool
     key_order: str
     require_all: bool
+    infer_types: bool = False
 
 
 class Punctuation(NamedTuple):

@@ -13,6 +13,7 @@ from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.numbers import number_term
 from structured_output.constraints.schema.objects import Marks, member_options, names_of, with_all_keys
 from structured_output.constraints.schema.other_keys import other_member
+from structured_output.constraints.schema.solver import Solver
 from structured_output.constraints.schema.strings import quote, string_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import why_no_value
@@ -27,6 +28,7 @@ class Writer(Context):
     def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities) -> None:
         super().__init__(style, limits, engine)
         self._root = root
+        self._choosing = Solver(limits, exact=self.solver) if style.infer_types else self.solver
         self._symbols: dict[Slot | int, Term | Rule] = {}
         self._with_all_keys: dict[int, list[Case]] = {}
         self._queue: deque[tuple[Rule, list[Case], int]] = deque()
@@ -57,7 +59,8 @@ class Writer(Context):
 
     def cases(self, slot: Slot) -> list[Case]:
         """The cases to write. Slots with the same values often get the very same list."""
-        cases = self.solver.cases(slot)
+        # An inferred type gives way if it leaves no value.
+        cases = self._choosing.cases(slot) or self.solver.cases(slot)
         if not self.style.require_all:
             return cases
         if id(cases) not in self._with_all_keys:
