@@ -11,6 +11,7 @@ from typing import Any, Literal, get_args
 from structured_output.constraints.parsing import parser_for
 from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
 from structured_output.constraints.tools.family_names import family_name
+from structured_output.constraints.tools.listing import listing
 from structured_output.constraints.tools.tool_set import ToolSet, callable_tools, read_choice
 from structured_output.errors import StructuredOutputError, whole_number
 
@@ -39,6 +40,8 @@ class Constraint:
     max_digits: int
     _type: Any = field(compare=False)
     """The Python type that `parse` builds, if any. Types with one schema share a compile."""
+    _listing: str = field(default="[]", compare=False)
+    """The tools with their descriptions, which `source` leaves out."""
 
     def __init__(
         self,
@@ -142,6 +145,7 @@ class Constraint:
             answer_key_order=answer.key_order if answer else "declared",
         )
         vars(constraint).update(kind="tools", source=jsonlib.dumps(tool_set), _type=answer and answer._type)
+        vars(constraint).update(_listing=listing(tools, tool_set))
         return constraint
 
     @classmethod

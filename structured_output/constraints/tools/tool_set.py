@@ -15,7 +15,7 @@ from structured_output.errors import StructuredOutputError
 
 ANSWER_POINTER = "/response_format"
 
-_SCHEMA_FIELDS = (
+SCHEMA_FIELDS = (
     "parameters",
     "input_schema",
     "inputSchema",
@@ -85,7 +85,7 @@ def read_choice(choice: Any) -> Choice:
 
 def callable_tools(tools: Any, choice: Choice, family: str, *, closes_types: bool) -> tuple[Tool, ...]:
     """Only the tools that may be called are read past their names."""
-    listed = [_fields(tool, f"tool {index}") for index, tool in enumerate(_as_list(tools))]
+    listed = listed_fields(tools)
     names = list(map(_name_of, listed))
     wanted = set(names if choice.names is None else choice.names)
     if unknown := sorted(wanted.difference(names)):
@@ -99,6 +99,10 @@ def callable_tools(tools: Any, choice: Choice, family: str, *, closes_types: boo
     if choice.mode == "required" and not found:
         _fail("tool_choice requires a call, and there is no tool to call")
     return tuple(found.values())
+
+
+def listed_fields(tools: Any) -> list[dict[str, Any]]:
+    return [_fields(tool, f"tool {index}") for index, tool in enumerate(_as_list(tools))]
 
 
 def _as_list(tools: Any) -> list[Any]:
@@ -140,7 +144,7 @@ def _tool(name: str, fields: dict[str, Any], family: str, closes_types: bool) ->
     if kind != "function" and not is_built_in:
         advice = "list its functions one by one" if kind == "namespace" else "describe it as a function"
         _fail(f"{label} has the type {shorten(repr(kind))}, which {family} cannot call; {advice}")
-    schemas = [fields[field] for field in _SCHEMA_FIELDS if field in fields]
+    schemas = [fields[field] for field in SCHEMA_FIELDS if field in fields]
     if any(schema != schemas[0] for schema in schemas):
         _fail(f"{label} has two different schemas")
     if not schemas or schemas[0] in ({}, []):
