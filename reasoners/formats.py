@@ -37,7 +37,7 @@ class Format:
             if (needed and not spellings) or not all(text and isinstance(text, str) for text in spellings):
                 raise ValueError(f"a reasoning format's {field} must be one or more non-empty strings")
             object.__setattr__(self, field, spellings)
-        if set(self.start) & set(self.end):
+        if set(self.start) <= set(self.end):
             raise ValueError("a reasoning format's start and end must differ, or a prompt cannot be read")
         if not all(end.count(NOTE) <= 1 and all(end.split(NOTE)) for end in self.end):
             raise ValueError(f"an end marker may hold {NOTE} once, with text on both sides")
@@ -86,6 +86,23 @@ FORMATS = [
             f"<|start|>assistant{ANSWER} to=",
         ),
         closing="<|end|><|start|>assistant<|channel|>final<|message|>",
+        switches=(),
+    ),
+    Format(
+        name="inkling",
+        # A reply with no reasoning has the header of a text too, and that opens the gate at once.
+        start=("<|content_thinking|>", "<|content_text|>"),
+        end="<|content_text|>",
+        implicit_end=f"<|end_message|>{ANSWER}<|message_model|>",
+        closing="<|end_message|><|message_model|><|content_text|>",
+        switches=(),
+    ),
+    Format(
+        name="muse",
+        start=(" to=self<|message|>", " to=user<|message|>"),
+        end=" to=user<|message|>",
+        implicit_end=f"<|eom|><|start|>assistant{ANSWER} to=",
+        closing="<|eom|><|start|>assistant to=user<|message|>",
         switches=(),
     ),
     Format(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
 
@@ -12,6 +13,28 @@ from reasoners.spellings import Spellings
 
 _NOTE_LENGTH = 64
 _NOTE = f"(?s:.{{0,{_NOTE_LENGTH}}}?)"
+
+LEAD_LENGTH = 2
+_TAG = re.compile(r"[<\[\]].*[>\]]")
+# A tag is only mentioned after a word and a space, or after an opening quote or parenthesis.
+_IN_WORD, _OPENING = r"[A-Za-z0-9,\x80-\xff]", r"[`'\"(]"
+_NO_MENTION = f"(?<!{_IN_WORD} )(?<!{_OPENING})"
+_LEADS = {
+    "a": re.compile(rf"{_IN_WORD}\Z"),
+    "a ": re.compile(rf"{_IN_WORD} \Z"),
+    "`": re.compile(rf"{_OPENING}\Z"),
+}
+
+
+class Expected(Enum):
+    """What a request's answer is, which decides the implicit ends that count."""
+
+    CALLS = auto()
+    """It may call tools. All of them count."""
+    TEXT = auto()
+    """It obeys another constraint. One that is on the way to an end marker does not count."""
+    ANYTHING = auto()
+    """Nothing holds it to a call, so nor does one that is a single tag."""
 
 
 class _End(NamedTuple):
@@ -36,21 +59,33 @@ class _End(NamedTuple):
         return first + "".join(rf"(?:\s*{line})?" for line in others)
 
 
-@lru_cache(maxsize=32)
-def patterns_for(spellings: Spellings, format: Format) -> Patterns:
-    return Patterns(spellings, format)
+@lru_cache(maxsize=64)
+def patterns_for(spellings: Spellings, format: Format, expected: Expected) -> Patterns:
+    return Patterns(spellings, format, expected)
 
 
 class Patterns:
     """Every string and pattern here is in the symbols of `alphabet`."""
 
-    def __init__(self, spellings: Spellings, format: Format) -> None:
+    def __init__(self, spellings: Spellings, format: Format, expected: Expected) -> None:
         self.alphabet = Alphabet(spellings, {} if format.as_text else _matched_by_id(format, spellings))
         write = self.alphabet.write_text
-        self.starts = tuple(map(write, format.start))
+        # A grammar for calls has the header of a text too, and must be able to refuse it.
+        starts = [text for text in format.start if expected is not Expected.CALLS or text not in format.end]
+        self.starts = tuple(map(write, starts))
         self._ends = [_End(*map(write, text.partition(NOTE)[::2])) for text in format.end]
-        self._implicit_parts = [[*map(write, text.rpartition(ANSWER)[::2])] for text in format.implicit_end]
+        off_the_way = [
+            text for text in format.implicit_end if text.replace(ANSWER, "") not in (format.closing or "")
+        ]
+        implicit = {
+            Expected.CALLS: list(format.implicit_end),
+            Expected.TEXT: off_the_way,
+            Expected.ANYTHING: [text for text in off_the_way if not _is_tag(text)],
+        }[expected]
+        self._implicit_parts = [[*map(write, text.rpartition(ANSWER)[::2])] for text in implicit]
         self._implicit_ends = ["".join(parts) for parts in self._implicit_parts]
+        self._tags = {write(text) for text in implicit if _is_tag(text)}
+        self._implicit_in_prompt = [write(text.replace(ANSWER, "")) for text in off_the_way]
         self.closing = write(format.closing) if format.closing else "".join(self._ends[0])
         self.closing_length = len(spellings.spell(self.alphabet.to_bytes(self.closing)))
         self.after_end = frozenset(spellings.entries[t] for t in format.after_end if t in spellings.entries)
@@ -71,6 +106,10 @@ class Patterns:
         """The end of `text` that may be the beginning of an end marker. Usually there is none."""
         found = self._unfinished.search(text)
         return found[0] if found else ""
+
+    def lead_of(self, text: str) -> str:
+        """One of a few short texts, after which a tag is a mention exactly if it is one after `text`."""
+        return _lead(text[-LEAD_LENGTH:]) if self._tags else ""
 
     def opening_tokens(self, written: str) -> list[int]:
         """The tokens that take `written` further along a start marker."""
@@ -106,7 +145,10 @@ class Patterns:
     def _ending_pattern(self) -> re.Pattern[str]:
         """Any end. For an implicit one the group `explicit` is unset, and the match starts the answer."""
         explicit = any_of(end.exact for end in self._ends)
-        implicit = [f"(?<={re.escape(before)}){re.escape(answer)}" for before, answer in self._implicit_parts]
+        implicit = [
+            (_NO_MENTION if answer in self._tags else "") + f"(?<={re.escape(before)}){re.escape(answer)}"
+            for before, answer in self._implicit_parts
+        ]
         return re.compile("|".join([f"(?P<explicit>{explicit})", *implicit]))
 
     def _unfinished_pattern(self) -> re.Pattern[str]:
@@ -123,7 +165,7 @@ class Patterns:
         """Any marker as a template writes it. An empty last group names the kind, which keeps search fast."""
         kinds = {
             "end": [end.loose for end in self._ends],
-            "implicit": [re.escape(marker) for marker in self._implicit_ends],
+            "implicit": [re.escape(marker) for marker in self._implicit_in_prompt],
             "start": [re.escape(start.strip(" \n") or start) for start in self.starts],
         }
         return re.compile(
@@ -135,6 +177,15 @@ class Patterns:
 
     def _find_completing(self, marker: str, written: int) -> list[int]:
         return self.alphabet.starting_with(marker[written:]) if written else self.alphabet.containing(marker)
+
+
+def _is_tag(marker: str) -> bool:
+    return ANSWER not in marker and _TAG.fullmatch(marker) is not None
+
+
+@lru_cache(maxsize=4096)
+def _lead(text: str) -> str:
+    return next((lead for lead, pattern in _LEADS.items() if pattern.search(text)), "")
 
 
 def _overlaps(text: str, marker: str) -> list[int]:

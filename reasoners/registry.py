@@ -19,12 +19,21 @@ logger = logging.getLogger(__name__)
 _formats = {format.name: format for format in FORMATS}
 # Every name of a format for tool calls is here, so that one name serves for both.
 _OTHER_NAMES = {
-    "deepseek_v3": ["deepseek_v3_1", "llama", "llama3_json", "llama4_json"],
+    "deepseek_v3": [
+        "deepseek_v3_1",
+        "llama",
+        "llama3_json",
+        "llama4_json",
+        "llama4_pythonic",
+        "pythonic",
+        "lfm2",
+    ],
     "deepseek_v4": ["deepseek_v3_2", "deepseek_v4_1"],
     "glm45": ["glm46", "glm47", "glm5"],
     "gpt_oss": ["harmony", "openai", "openai_gptoss"],
     "kimi_k2": ["kimi"],
     "minimax_m2": ["minimax"],
+    "muse": ["muse_glimmer", "muse_spark"],
     "qwen3": ["hermes", "qwen3_json", "qwen3_xml", "qwen_3_5", "qwen_3_coder", "mimo", "exaone"],
     "step3p5": ["step35"],
 }
@@ -33,6 +42,8 @@ _ALIASES = {plain(alias): name for name, aliases in _OTHER_NAMES.items() for ali
 # The first row wins whose entries are all in the vocabulary and whose words are all in the chat template.
 _EVIDENCE = [
     ("gpt_oss", "<|channel|> <|message|>", ""),
+    ("inkling", "<|content_thinking|>", ""),
+    ("muse", "<|eom|> <|message|>", ""),
     ("gemma4", "<|channel> <channel|>", ""),
     ("cohere", "<|START_THINKING|> <|END_THINKING|>", ""),
     ("seed_oss", "<seed:think> </seed:think>", ""),

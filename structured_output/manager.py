@@ -33,6 +33,7 @@ from structured_output.step.request import Request, Status, handle_of, start, st
 from structured_output.step.rewind import go_back
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
+from structured_output.step.stream import Stream
 from structured_output.tokens.vocabulary import Vocabulary, as_ints
 
 _TOOLS_SHARE = 8
@@ -278,6 +279,13 @@ class StructuredOutputManager:
         state = self._state(request)
         with self._services.lock:
             return split_output(state)
+
+    def stream(self, request: Request) -> Stream:
+        """Its `read` gives the reasoning, content and pieces of tool calls that are new since the last."""
+        handle = handle_of(request, self._services)
+        if handle.services is None:
+            self._state(request)  # Starts a free request, and raises for any other.
+        return Stream(handle)
 
     def grammar_bitmask(
         self,

@@ -6,12 +6,16 @@ import json as jsonlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from secrets import token_hex
 from typing import Any, Literal, get_args
 
 from structured_output.constraints.parsing import parser_for
 from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
+from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tools.family_names import family_name
 from structured_output.constraints.tools.listing import listing
+from structured_output.constraints.tools.reply import ReplyParser
+from structured_output.constraints.tools.reply_reader import ReplyReader
 from structured_output.constraints.tools.tool_set import ToolSet, callable_tools, read_choice
 from structured_output.errors import StructuredOutputError, whole_number
 
@@ -42,6 +46,8 @@ class Constraint:
     """The Python type that `parse` builds, if any. Types with one schema share a compile."""
     _listing: str = field(default="[]", compare=False)
     """The tools with their descriptions, which `source` leaves out."""
+    _salt: str = field(default="", compare=False)
+    """For the ids of calls. With it, the requests of a server do not repeat each other's."""
 
     def __init__(
         self,
@@ -101,7 +107,7 @@ class Constraint:
         if is_type(response_format):
             return cls(json=response_format, **options)
         match dumped(response_format):
-            case {"type": "text"}:
+            case None | {"type": "text"}:
                 return None
             case {"type": "json_object"}:
                 return cls(json_object=True, **options)
@@ -128,7 +134,7 @@ class Constraint:
         response_format: Any = None,
         **options: Any,
     ) -> Constraint:
-        """A reply that may call `tools`, which are in OpenAI's, Anthropic's or MCP's form.
+        """A reply that may call `tools`: in OpenAI's, Anthropic's or MCP's form, or functions or classes.
 
         `model_family` is a name or a tokenizer. A reply with no call must fit `response_format`, if given.
         """
@@ -145,7 +151,7 @@ class Constraint:
             answer_key_order=answer.key_order if answer else "declared",
         )
         vars(constraint).update(kind="tools", source=jsonlib.dumps(tool_set), _type=answer and answer._type)
-        vars(constraint).update(_listing=listing(tools, tool_set))
+        vars(constraint).update(_listing=listing(tools, tool_set), _salt=token_hex(8))
         return constraint
 
     @classmethod
@@ -159,19 +165,45 @@ class Constraint:
                 return cls.from_response_format(response_format, **options)
         return cls(json=response_format, **options)
 
-    def parse(self, answer: str) -> Any:
+    def parse(self, answer: str, *, partial: bool = False) -> Any:
         """The value of a finished answer. Raises, with the kind "invalid_output", if it does not fit.
 
         That is the JSON value for a schema, an instance for a type, a `Reply` for tools, or else the text.
+        With `partial`, the answer may be cut short. JSON then comes as far as it goes, unchecked and never
+        as an instance, and a `Reply` has the calls that are complete.
         """
         if not isinstance(answer, str):
             raise StructuredOutputError(f"parse takes the answer's text, not a {type(answer).__name__}")
-        value = parser_for(self.kind, self.source)(answer)
-        if self._type is None:
+        parser = parser_for(self.kind, self.source, style_of(self))
+        value: Any
+        if isinstance(parser, ReplyParser):
+            value = parser.parse(answer, partial=partial, salt=self._salt)
+        else:
+            value = parser.parse(answer, partial=partial)
+        if self._type is None or partial:
             return value
         if self.kind == "json":
             return instance_of(self._type, answer)
         return value if value.calls else replace(value, parsed=instance_of(self._type, value.content))
+
+
+def style_of(constraint: Constraint) -> Style:
+    return Style(
+        constraint.max_whitespace,
+        constraint.max_digits,
+        bool(constraint.closed_objects),
+        constraint.key_order,
+        constraint.require_all,
+        constraint.infer_types,
+    )
+
+
+def reply_reader_for(constraint: Constraint) -> ReplyReader | None:
+    """None unless the constraint is for tools. Its calls get the ids that `parse` gives them."""
+    if constraint.kind != "tools":
+        return None
+    parser = parser_for(constraint.kind, constraint.source, style_of(constraint))
+    return parser.reader(constraint._salt) if isinstance(parser, ReplyParser) else None
 
 
 def _source(kind: str, value: Any, *, closes_types: bool) -> str:

@@ -5,13 +5,12 @@ from __future__ import annotations
 import json
 
 from structured_output.backends.interface import Abilities, Rules
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.grammars.reading import read_grammar
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.reading import SchemaReader
-from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reading import read_tag
 from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.constraints.tools.reading import read_tools
@@ -38,15 +37,7 @@ def read_constraint(
         return Reading(Rules(settled(terms.alt(map(terms.literal, choices)), "choice", limits)))
     if constraint.kind == "grammar":
         return read_grammar(text, engine, vocabulary, limits)
-    style = Style(
-        constraint.max_whitespace,
-        constraint.max_digits,
-        bool(constraint.closed_objects),
-        constraint.key_order,
-        constraint.require_all,
-        constraint.infer_types,
-    )
-    schemas = SchemaReader(style, engine, limits, strict=constraint.strict)
+    schemas = SchemaReader(style_of(constraint), engine, limits, strict=constraint.strict)
     if constraint.kind == "json":
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
     if constraint.kind == "tools":

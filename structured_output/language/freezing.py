@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-from structured_output._core import freeze
+from structured_output._core import REFUSED, START, Grammar, Recogniser, freeze
+from structured_output.limits import Limits, as_count
 
-__all__ = ["MAX_NEEDS", "as_bytes", "freeze"]
+__all__ = ["MAX_NEEDS", "as_bytes", "freeze", "is_text_of"]
 
 MAX_NEEDS = 32
 """The most bits in a layout's `needs`."""
@@ -13,3 +14,10 @@ MAX_NEEDS = 32
 def as_bytes(text: str) -> bytes:
     """Text as frozen rules hold it. No real text has a lone surrogate, so one may serve as a placeholder."""
     return text.encode(errors="surrogatepass")
+
+
+def is_text_of(grammar: Grammar, text: str, limits: Limits, *, partial: bool = False) -> bool:
+    """With `partial`, the beginning of one will do."""
+    rules = Recogniser(grammar, as_count(limits.max_work))
+    position = rules.after(START, as_bytes(text))
+    return position != REFUSED if partial else rules.is_complete(position)

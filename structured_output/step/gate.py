@@ -8,6 +8,7 @@ from itertools import chain, islice
 from typing import Any, TypeVar
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
+from reasoners.patterns import Expected
 from structured_output.errors import StructuredOutputError
 from structured_output.step.options import Options
 
@@ -15,11 +16,11 @@ T = TypeVar("T")
 
 
 class Gate:
-    """`tokens` are the request's own list, of which the first `prompt_length` are its prompt."""
+    """`tokens` are the request's own list, with its prompt."""
 
-    def __init__(self, reasoner: Any, tokens: list[int], prompt_length: int) -> None:
-        self.reasoner, self.tokens, self._prompt_length = reasoner, tokens, prompt_length
-        self.markers = reasoner if isinstance(reasoner, MarkerReasoner) else None
+    def __init__(self, reasoner: Any, tokens: list[int], options: Options) -> None:
+        self.reasoner, self.tokens, self._prompt_length = reasoner, tokens, options.prompt_length
+        self.markers = reasoner.before(_expected(options)) if isinstance(reasoner, MarkerReasoner) else None
         self._implicit_ends = guarded(lambda: frozenset(getattr(reasoner, "implicit_end_token_ids", ())))
 
     def first_phase(self) -> Phase | None:
@@ -56,6 +57,12 @@ class Gate:
         return self.markers.patterns.implicit_end_tokens(phase.tail) if self.markers else self._implicit_ends
 
 
+def _expected(options: Options) -> Expected:
+    if options.constraint is None:
+        return Expected.ANYTHING
+    return Expected.CALLS if options.constraint.kind in ("tools", "structural_tag") else Expected.TEXT
+
+
 class Gates:
     """Keeps the gate for a request's reasoner, which its caller or its manager may change at any time."""
 
@@ -77,7 +84,7 @@ class Gates:
         if reasoner is None:
             return None
         if self.latest is None or self.latest.reasoner is not reasoner:
-            self.latest = Gate(reasoner, self._tokens, self._options.prompt_length)
+            self.latest = Gate(reasoner, self._tokens, self._options)
         return self.latest
 
     def over(self, tokens: list[int]) -> Gates:

@@ -17,7 +17,7 @@ from structured_output.tokens.vocabulary import allows
 _NO_ANSWER = "the model stopped while reasoning, so no answer was produced"
 _BAD_START = "the answer began with text that the grammar refuses"
 
-_Footprint = tuple[int, int, int, bool | None, str, int]
+_Footprint = tuple[int, int, int, bool | None, str, int, str]
 """A token; and before it the length, the answer's depth, and the phase's fields, led by None if it has none.
 
 It is a plain, flat tuple because the garbage collector soon stops looking at those.
@@ -106,7 +106,7 @@ class Guide(Stepwise):
     def rollback(self, count: int, /) -> None:
         if not count:
             return
-        _, self.length, depth, thinking, tail, thought = self._trail[-count]
+        _, self.length, depth, thinking, tail, thought, lead = self._trail[-count]
         del self._trail[-count:]
         if self._steered_from is not None and self._steered_from >= len(self._trail):
             self._steered_from = None
@@ -114,7 +114,7 @@ class Guide(Stepwise):
             self.answer.rollback(self.answer.depth - depth)
         else:
             self.reasoning.leave(depth)
-            self.resume_reasoning(Phase(thinking, tail, thought))
+            self.resume_reasoning(Phase(thinking, tail, thought, lead))
 
     def resume_reasoning(self, phase: Phase) -> None:
         self.phase, self.answer_start, self.ended_early, self.error = phase, None, False, None
@@ -137,8 +137,8 @@ class Guide(Stepwise):
         return twin
 
     def _leave_footprint(self, token: int) -> None:
-        thinking, tail, thought = self.phase or (None, "", 0)
-        self._trail.append((token, self.length, self.answer.depth, thinking, tail, thought))
+        thinking, tail, thought, lead = self.phase or (None, "", 0, "")
+        self._trail.append((token, self.length, self.answer.depth, thinking, tail, thought, lead))
 
     def _narrowed(self) -> bytes | None:
         return None if self.budget is None else self.budget.narrowed(self.answer, self.length)

@@ -26,14 +26,18 @@ def _telling(edit: Callable[..., Any]) -> Callable[..., Any]:
 class History(list[int]):
     """Before any edit but appending, `on_cut` is told how many tokens stay, and how many there will be."""
 
-    __slots__ = ("_on_cut",)
+    __slots__ = ("_on_cut", "cuts")
 
     def __init__(self, tokens: Iterable[int], on_cut: Callable[[int, int], None]) -> None:
         super().__init__(tokens)
         self._on_cut = WeakMethod(on_cut)  # So that dropping the request frees it at once.
+        self.cuts: list[int] = []
+        """How many tokens stayed, at each cut so far."""
 
     def cut(self, length: int) -> None:
         """Tells nobody."""
+        if length < len(self):
+            self.cuts.append(length)
         super().__delitem__(slice(length, None))
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -1,4 +1,4 @@
-"""A request's output as text. While the request runs, what may still change is held back."""
+"""A request's output as text: its reasoning and its answer. What may still change is held back."""
 
 from __future__ import annotations
 
@@ -17,59 +17,156 @@ class Output(NamedTuple):
 
 
 def split_output(state: RequestState) -> Output:
-    options = state.options
-    spellings, constraint = state.services.vocabulary.spellings, options.constraint
-    tokens = list(takewhile(lambda token: token not in state.filter.stops, state.tokens[options.start :]))
-    gate = None if options.answer_prefix_length else state.gate()
-    reasoning, answer = _split(state, tokens, gate) if gate else (b"", spellings.text(tokens))
-    # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
-    if state.program is not None and not (options.constrain_reasoning and gate):
-        answer = spellings.text(state.guide.answer.matcher.tokens(0))
-    if spellings.adds_space and (constraint is None or constraint.kind == "json"):
-        answer = answer.removeprefix(b" ")
-    return Output(_decoded(reasoning, state).strip(), _decoded(answer, state))
+    return Output(*Splitter(state).read(len(state.tokens), is_final=not state.is_running))
 
 
-def _decoded(text: bytes, state: RequestState) -> str:
-    return utf_8_decode(text, "replace", not state.is_running)[0]
+class _Decoder:
+    """Keeps the first bytes of a character until the rest comes."""
+
+    def __init__(self) -> None:
+        self._begun = b""
+
+    def decode(self, text: bytes, is_final: bool) -> str:
+        text = self._begun + text
+        decoded, used = utf_8_decode(text, "replace", is_final)
+        self._begun = text[used:]
+        return decoded
 
 
-def _split(state: RequestState, tokens: list[int], gate: Gate) -> tuple[bytes, bytes]:
-    spellings, markers, first = state.services.vocabulary.spellings, gate.markers, gate.first_phase()
+class Splitter:
+    """Each read gives the text that is new since the last. It needs the step's lock."""
+
+    def __init__(self, state: RequestState) -> None:
+        options, self._state = state.options, state
+        constraint, self._spellings = options.constraint, state.services.vocabulary.spellings
+        gate = None if options.answer_prefix_length else state.gate()
+        first = None if gate is None else _first_phase(state, gate)
+        self._reasoning = None if gate is None or first is None else _Reasoning(state, gate, first)
+        self._openers = gate.markers.patterns.after_end if gate and gate.markers else frozenset()
+        # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
+        self._asks_grammar = state.program is not None and not (options.constrain_reasoning and gate)
+        self._drops_space = self._spellings.adds_space and (constraint is None or constraint.kind == "json")
+        self._tokens: list[int] = []
+        """Of the output, up to its stop token."""
+        self._answer_read = 0
+        """Counts the matcher's tokens if `_asks_grammar`, and otherwise `_tokens`."""
+        self._carried, self._is_in_gap = b"", False
+        self._decoder = _Decoder()
+
+    @property
+    def is_past_matcher(self) -> bool:
+        """Whether the matcher has given back tokens that were read."""
+        return self._asks_grammar and self._state.guide.answer.matcher.depth < self._answer_read
+
+    def read(self, end: int, *, is_final: bool) -> tuple[str, str]:
+        """Up to `end` of the request's tokens. With `is_final`, nothing is held back."""
+        state, reasoning = self._state, ""
+        if self._reasoning is not None or not self._asks_grammar:
+            new = state.tokens[state.options.start + len(self._tokens) : end]
+            stops = state.filter.stops
+            self._tokens += new if stops.isdisjoint(new) else takewhile(lambda token: token not in stops, new)
+        if self._reasoning is not None:
+            reasoning = self._reasoning.read(self._tokens, is_final)
+            if self._reasoning.boundary is not None:
+                self._begin_answer(self._reasoning.boundary, self._reasoning.length)
+        if self._asks_grammar:
+            tokens = state.guide.answer.matcher.tokens(self._answer_read)
+            self._answer_read += len(tokens)
+            answer = self._spellings.text(tokens)
+        else:
+            answer = b"" if self._reasoning is not None else self._unconstrained_answer()
+        if self._drops_space and answer:
+            answer, self._drops_space = answer.removeprefix(b" "), False
+        return reasoning, self._decoder.decode(answer, is_final)
+
+    def _begin_answer(self, boundary: Boundary, length: int) -> None:
+        self._reasoning = None
+        if not self._asks_grammar:
+            self._answer_read = length - boundary.takes_token
+            self._carried, self._is_in_gap = boundary.carried, boundary.after_marker
+
+    def _unconstrained_answer(self) -> bytes:
+        """After an end marker, it leaves out whitespace and one opener."""
+        tokens, text = self._tokens[self._answer_read :], self._carried
+        self._answer_read, self._carried = self._answer_read + len(tokens), b""
+        if not self._is_in_gap:
+            return text + self._spellings.text(tokens)
+        first = next((token for token in tokens if self._spellings.text([token]).strip()), None)
+        if first is not None and first in self._openers:
+            tokens.remove(first)
+            self._openers = frozenset()
+        text = (text + self._spellings.text(tokens)).lstrip()
+        self._is_in_gap = not text
+        return text
+
+
+def _first_phase(state: RequestState, gate: Gate) -> Phase | None:
+    first = gate.first_phase()
     if state.record.assigned_at("reasoning_ended", False) is not None and not (first and first.thinking):
-        first = gate.thinking_after(state.options.prompt_length)
-    if first is None:
-        return b"", spellings.text(tokens)
-    count, boundary = _find_boundary(state, tokens, gate, first)
-    reasoning = markers.reasoning_in(first, tokens[:count]) if markers else spellings.text(tokens[:count])
-    if boundary is None:
-        return reasoning, b""
-    rest = tokens[count - 1 :] if boundary.takes_token else tokens[count:]
-    if not (markers and boundary.after_marker):
-        return reasoning, boundary.carried + spellings.text(rest)
-    opener = next((at for at, token in enumerate(rest) if spellings.text([token]).strip()), None)
-    if opener is not None and rest[opener] in markers.patterns.after_end:
-        del rest[opener]
-    return reasoning, (boundary.carried + spellings.text(rest)).lstrip()
+        return gate.thinking_after(state.options.prompt_length)
+    return first
 
 
-def _find_boundary(
-    state: RequestState, tokens: list[int], gate: Gate, phase: Phase
-) -> tuple[int, Boundary | None]:
-    """How many of `tokens` are reasoning and its end marker, and how the answer begins, if it has."""
-    start, is_described = state.options.prompt_length, state.options.constrain_reasoning
-    ended_at = state.record.assigned_at("reasoning_ended", True)
-    if ended_at is not None and not is_described:
-        last = state.marks.reasoning_end_token_index
-        return max((ended_at if last is None else last + 1) - start, 0), Boundary()
-    settled = 0
-    for at, token in enumerate(tokens):
-        outcome = gate.step(phase, start + at, (token,))
-        if isinstance(outcome, Boundary):
-            return at + 1, outcome
-        phase = outcome
-        if phase.thinking and not phase.tail:
-            settled = at + 1
-    if state.is_running:
-        return settled, None
-    return (len(tokens), None) if phase.thinking and not is_described else (0, Boundary())
+class _Reasoning:
+    """The reasoning's text, without its markers and without whitespace at its ends."""
+
+    def __init__(self, state: RequestState, gate: Gate, first: Phase) -> None:
+        self._state, self._gate, self._spellings = state, gate, state.services.vocabulary.spellings
+        self.boundary: Boundary | None = None
+        """How the answer begins, once it has."""
+        self.length = 0
+        """How many tokens have been found to be reasoning or its markers."""
+        self._phase = first
+        self._settled, self._settled_phase = 0, first
+        """How many tokens are surely no part of an end marker, and the phase after them."""
+        self._given, self._given_phase = 0, first
+        self._decoder = _Decoder()
+        self._blanks: list[str] | None = None
+        """The whitespace that waits for more reasoning. None until there has been some."""
+
+    def read(self, tokens: list[int], is_final: bool) -> str:
+        """`tokens` are the whole output so far."""
+        self._follow(tokens)
+        if is_final and self.boundary is None:
+            if self._state.options.constrain_reasoning or not self._phase.thinking:
+                self.boundary, self.length = Boundary(), 0  # It was all an answer.
+                return ""
+            self.boundary = Boundary()
+        markers, end = self._gate.markers, self._settled if self.boundary is None else self.length
+        new = tokens[self._given : end]
+        if markers is None or (self._given and self.boundary is None):
+            text = self._spellings.text(new)
+        elif self.boundary is None and markers.may_open(new):
+            return ""
+        else:
+            text = markers.reasoning_in(self._given_phase, new, is_first=not self._given)
+        self._given, self._given_phase = end, self._settled_phase
+        return self._stripped(self._decoder.decode(text, self.boundary is not None))
+
+    def _follow(self, tokens: list[int]) -> None:
+        state, start = self._state, self._state.options.prompt_length
+        ended_at = state.record.assigned_at("reasoning_ended", True) if state.record.assignments else None
+        if ended_at is not None and not state.options.constrain_reasoning:
+            last = state.marks.reasoning_end_token_index
+            self.length = max((ended_at if last is None else last + 1) - start, self._given)
+            self.boundary = Boundary()
+            return
+        for at in range(self.length, len(tokens)):
+            outcome = self._gate.step(self._phase, start + at, (tokens[at],))
+            self.length = at + 1
+            if isinstance(outcome, Boundary):
+                self.boundary = outcome
+                return
+            self._phase = outcome
+            if outcome.thinking and not outcome.tail:
+                self._settled, self._settled_phase = at + 1, outcome
+
+    def _stripped(self, text: str) -> str:
+        text = text.lstrip() if self._blanks is None else text
+        settled = text.rstrip()
+        if not settled:
+            if self._blanks is not None:
+                self._blanks.append(text)
+            return ""
+        waiting, self._blanks = self._blanks or (), [text[len(settled) :]]
+        return "".join(waiting) + settled

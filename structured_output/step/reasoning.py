@@ -25,8 +25,8 @@ class Reasoning:
             raise needs_markers()
         self.gate, self._options, self._answer, self._budget = gate, options, answer, budget
         self._stops, self._vocabulary = token_filter.stops, token_filter.vocabulary
-        self._usual_row: bytes | None = None
-        """The row while no marker is begun and the answer has no token."""
+        self._usual_rows: dict[str, bytes] = {}
+        """For each `lead`, the row while no marker is begun and the answer has no token."""
 
     def over(self, gate: Gate, answer: Answer) -> Reasoning:
         """For a twin of the request."""
@@ -43,9 +43,9 @@ class Reasoning:
             return edited(self._vocabulary.nothing, closers[:1]) if closers else b""
         if phase.tail or self._answer.depth:
             return self._thinking_row(phase)
-        if self._usual_row is None:
-            self._usual_row = self._thinking_row(phase)
-        return self._usual_row
+        if phase.lead not in self._usual_rows:
+            self._usual_rows[phase.lead] = self._thinking_row(phase)
+        return self._usual_rows[phase.lead]
 
     def is_out_of_time(self, length: int, *, opening: bool = False) -> bool:
         """Whether the token budget has room only for the end marker and an answer."""

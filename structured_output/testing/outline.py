@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 from structured_output.backends.interface import Rules
 from structured_output.backends.native import NativeAbilities
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.plain_lark import read_lark
@@ -50,17 +50,6 @@ def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None
         return Outline(source.root, values=schemas.values) if isinstance(source, Rules) else None
     source = read_constraint(constraint, NativeAbilities(), vocabulary, LIMITS).source
     return Outline(source.root) if isinstance(source, Rules) else None
-
-
-def style_of(constraint: Constraint) -> Style:
-    return Style(
-        constraint.max_whitespace,
-        constraint.max_digits,
-        bool(constraint.closed_objects),
-        constraint.key_order,
-        constraint.require_all,
-        constraint.infer_types,
-    )
 
 
 class _NotingReader(SchemaReader):

@@ -21,6 +21,7 @@ _MINUS, _POINT = literal("-"), literal(".")
 _ZEROS = repeat(literal("0"))
 _MAX_EXPONENT = 307
 _FLOAT_DIGITS = 15
+_SHORT_DIGITS = 9
 
 
 def has_no_number(case: Number) -> bool:
@@ -83,10 +84,19 @@ def _unlisted(case: Number, max_digits: int, bounds_as_written: str) -> tuple[Te
 
 def _any_number(max_digits: int) -> Term:
     fraction = seq(_POINT, repeat(digits.DIGIT, 1, max_digits))
-    # An exponent stays below 300, short of where a float overflows.
-    power = alt([repeat(digits.DIGIT, 1, 2), seq(digits.span(0, 2), repeat(digits.DIGIT, 2, 2))])
-    exponent = seq(one_of("eE"), optional(one_of("+-")), power)
-    return seq(optional(_MINUS), digits.whole(0, inf, max_digits), optional(fraction), optional(exponent))
+    # No number may overflow a float, so a long one has a smaller exponent.
+    short = seq(digits.whole(0, inf, min(max_digits, _SHORT_DIGITS)), optional(fraction), _exponent(299))
+    long = digits.whole(10**_SHORT_DIGITS, inf, max_digits)
+    long = seq(long, optional(fraction), _exponent(_MAX_EXPONENT + 1 - max_digits))
+    return seq(optional(_MINUS), alt([short, long]))
+
+
+def _exponent(most: int) -> Term:
+    """Or none. `most` is at least 100, and holds for a positive one."""
+    small = alt([repeat(digits.DIGIT, 1, 2), seq(literal("0"), repeat(digits.DIGIT, 2, 2))])
+    positive = seq(optional(literal("+")), alt([small, digits.whole(100, most, 3)]))
+    negative = seq(_MINUS, alt([small, digits.whole(100, 299, 3)]))
+    return optional(seq(one_of("eE"), alt([positive, negative])))
 
 
 def _padded(term: Term, case: Number) -> Term:

@@ -32,6 +32,11 @@ _MAX_VISITS = 250_000
 _visits: ContextVar[Iterator[int]] = ContextVar("visits")
 
 
+class UncheckedError(Exception):
+    def __init__(self, cause: Exception) -> None:
+        super().__init__(f"the output could not be checked against its schema: {type(cause).__name__}")
+
+
 class Validator:
     def __init__(self, root: Node, limits: Limits) -> None:
         self._class = _validator_class(limits)
@@ -44,28 +49,31 @@ class Validator:
         try:
             value = json.loads(text)
         except (RecursionError, ValueError) as failure:
-            return _unchecked(failure)
+            return str(UncheckedError(failure))
         return self.problem(value)
 
     def problem(self, value: Any) -> str | None:
-        """Why `value` is invalid, without quoting it; None if it is valid."""
+        """As `verdict`, but a value that cannot be checked has that as its problem."""
+        try:
+            return self.verdict(value)
+        except UncheckedError as unchecked:
+            return str(unchecked)
+
+    def verdict(self, value: Any) -> str | None:
+        """Why `value` is invalid, without quoting it; None if it is valid. Raises past a bound."""
         _visits.set(count(1))
         validator = self._class(pickle.loads(self._schema))
         try:
             with clocks(run=self._is_timed), TimeLimit(_CHECK_SECONDS, TimeoutError):
                 error = next(validator.iter_errors(value), None)
         except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
-            return _unchecked(failure)
+            raise UncheckedError(failure) from None
         if error is None:
             return None
         reason = shorten(error.message.replace(repr(error.instance), "the value"))
         known = isinstance(error.schema, dict)
         keyword = f"{error.schema.get('$comment', '')}/{error.validator}" if known else "a false schema"
         return f"the output breaks {shorten(keyword)} at {shorten(error.json_path)}: {reason}"
-
-
-def _unchecked(failure: Exception) -> str:
-    return f"the output could not be checked against its schema: {type(failure).__name__}"
 
 
 def _flatten(root: Node, limits: Limits) -> dict[str, Any]:

@@ -100,14 +100,17 @@ class Writer(Context):
                 loose = tuple(pointer for _, pointer in case.steps)
                 term, _ = number_term(case._replace(steps=()), self.style.max_digits)
         else:
-            term = string_term(case)
+            term = self.string(case)
             while not self.engine.can_match(term):
                 case, dropped = _simpler(case)
-                term, loose = string_term(case), loose + dropped
+                term, loose = self.string(case), loose + dropped
         if is_empty(term):
             return NOTHING
         self.relax(case.loose + loose)
         return term
+
+    def string(self, case: String) -> Term:
+        return string_term(case)
 
     def settle_all(self) -> None:
         """Settles every rule so far, also those that the root does not use."""

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections import deque
 from collections.abc import Callable, Mapping
 from math import inf
@@ -26,6 +25,8 @@ from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.writer import Writer
 from structured_output.constraints.tags.free_text import free_of
+from structured_output.constraints.tags.given_text import GivenText
+from structured_output.constraints.tags.markup import UNICODE_BLANKS
 from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.language.members import Symbols
 from structured_output.language.rules import Loop, Rule, Symbol, settle
@@ -37,16 +38,14 @@ from structured_output.language.terms import (
     Term,
     alt,
     both,
-    chars,
     literal,
     one_of,
-    repeat,
     seq,
 )
 from structured_output.limits import Limits
 
-# These styles have no escapes, so a key that the schema does not name keeps to harmless characters.
-_OTHER_KEY = repeat(alt([one_of("_-.$"), chars([(48, 57), (65, 90), (97, 122), (0xC0, 0x10FFFF)])]), 1)
+_SPACE = one_of(UNICODE_BLANKS)
+_SPACE_AT_EDGE = alt([seq(_SPACE, ANYTHING), seq(ANYTHING, _SPACE)])
 
 
 class Arguments(NamedTuple):
@@ -71,8 +70,11 @@ class ArgumentWriter(Writer):
     """A subclass spells members and items. `Writer` is there for the values that stay JSON."""
 
     separator: Term
-    writable_key: re.Pattern[str]
     takes_other_keys = True
+    given_text: GivenText | None = None
+    """For a schema with one string, which has these rules."""
+    left_out: list[str] | None = None
+    """If this is a list, it gets the pointers of optional keys that cannot be written. If not, they raise."""
 
     def __init__(
         self,
@@ -94,6 +96,15 @@ class ArgumentWriter(Writer):
     def arguments(self, *, closed: bool = False) -> Arguments:
         """With `closed`, they have only the keys that the schema names or asks for."""
         raise NotImplementedError
+
+    @property
+    def keys(self) -> Term:
+        """Those that the object being written can have, because a parser reads them back."""
+        raise NotImplementedError
+
+    @property
+    def is_outermost(self) -> bool:
+        return self._level == 1
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         raise NotImplementedError
@@ -154,10 +165,12 @@ class ArgumentWriter(Writer):
             slot = case.slot(name)
             if FALSE in slot:
                 continue
-            if not self.writable_key.fullmatch(name) or self.banned.matches(name):
-                pointer = next((node.pointer for node in slot if isinstance(node, Node)), self.schema.pointer)
-                raise _unwritable(pointer, f"the key {shorten(name)!r}")
-            named[name] = (self.member(literal(name), slot),)
+            if self.keys.matches(name) and not self.banned.matches(name):
+                named[name] = (self.member(literal(name), slot),)
+                continue
+            self._leave_out(
+                _pointer_of(slot, self.schema), f"the key {shorten(name)!r}", name in case.required
+            )
         others = self._other_members(case)
         unnamed = (self.rule([(other,) for other in others]),) if others else None
         return member_options(case, named, unnamed, Marks(self.separator, (), ()), self)
@@ -169,15 +182,23 @@ class ArgumentWriter(Writer):
         if not self.takes_other_keys:
             for keys in case.others:
                 if keys.patterns or keys.unmatched:
-                    raise _unwritable(keys.pointer, "a key that the schema does not name")
+                    self._leave_out(keys.pointer, "a key that the schema does not name", False)
             return []
-        unnamed = both([_OTHER_KEY], alt([*map(literal, (*case.properties, *case.required)), self.banned]))
+        named = map(literal, (*case.properties, *case.required))
+        unnamed = both([self.keys], alt([*named, self.banned, _SPACE_AT_EDGE]))  # Parsers strip a key.
         classes = key_classes(case, self)
         found: list[tuple[Term, Slot]] = [(both([unnamed, term]), slot) for term, slot in classes or ()]
         if classes is None or not all(self.engine.can_match(key) for key, _ in found):
             self.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
             found = [(unnamed, ())]
         return [self.member(key, slot) for key, slot in found if not is_empty(key)]
+
+    def _leave_out(self, pointer: str, what: str, is_required: bool) -> None:
+        if is_required or self.left_out is None:
+            raise StructuredOutputError(
+                f"unsupported schema at {shorten(pointer)}: this style cannot write {what}"
+            )
+        self.left_out.append(pointer)
 
     def _items(self, case: Array) -> Rule:
         """`uniqueItems` and `contains` are left to the final check."""
@@ -231,5 +252,5 @@ def avoiding(case: String, texts: Term) -> String:
     return case._replace(shapes=((rest, ""), *case.shapes))  # First, so that it is the last to be relaxed.
 
 
-def _unwritable(pointer: str, what: str) -> StructuredOutputError:
-    return StructuredOutputError(f"unsupported schema at {shorten(pointer)}: this style cannot write {what}")
+def _pointer_of(slot: Slot, schema: Node) -> str:
+    return next((node.pointer for node in slot if isinstance(node, Node)), schema.pointer)

@@ -7,9 +7,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from structured_output._core import REFUSED, START, LimitError, Recogniser
-from structured_output.constraints.schema.document import Node
-from structured_output.constraints.schema.solver import Solver
-from structured_output.constraints.schema.validator import Validator
+from structured_output.constraints.schema.judge import Judge
+from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reader import SchemaPart, TagReader
 from structured_output.constraints.tags.readings import readings_in
 from structured_output.language.freezing import as_bytes, freeze
@@ -25,13 +24,13 @@ _VALUE = as_bytes("\ud800")
 class TagChecker:
     """Reads the text with each schema replaced by a placeholder that only a valid value can pass."""
 
-    def __init__(self, tag: Any, vocabulary: Vocabulary, limits: Limits) -> None:
+    def __init__(self, tag: Any, style: Style, vocabulary: Vocabulary, limits: Limits) -> None:
         self._limits = limits
-        self._parts: dict[bytes, tuple[str, Node, Validator]] = {}
+        self._parts: dict[bytes, tuple[str, Judge]] = {}
 
         def placeholder(part: SchemaPart) -> Symbol:
-            name, root = f"\ud800{len(self._parts)}\ud801", part.root(limits)
-            self._parts[as_bytes(name)] = part.style, root, Validator(root, limits)
+            name = f"\ud800{len(self._parts)}\ud801"
+            self._parts[as_bytes(name)] = part.style, Judge(part.root(limits), part.within(style), limits)
             return literal(name)
 
         outline = Rule([(TagReader(tag, placeholder, vocabulary, limits).symbol,)])
@@ -70,12 +69,12 @@ class TagChecker:
         """For each value that may start here: the position after it, where it may end, and its problem."""
         if rules.after(position, _VALUE) == REFUSED:
             return
-        for name, (style, root, validator) in self._parts.items():
+        for name, (style, judge) in self._parts.items():
             if (after := rules.after(position, name)) == REFUSED:
                 continue
-            for value, ends in readings_in(style, root, Solver(self._limits), text, index):
+            for value, ends in readings_in(style, judge, text, index):
                 if usable := [end for end in ends if _may_go_on(rules, after, text[end : end + 1])]:
-                    yield after, usable, validator.problem(value)
+                    yield after, usable, judge.problem(value)
 
 
 def _may_go_on(rules: Recogniser, position: int, char: str) -> bool:

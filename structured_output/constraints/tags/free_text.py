@@ -3,11 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from math import inf
 
+from structured_output.backends.interface import Abilities
+from structured_output.constraints.schema.cases import String
 from structured_output.errors import StructuredOutputError
 from structured_output.language.flattening import flattened
 from structured_output.language.rules import Loop, Rule, Symbol
-from structured_output.language.terms import ANY_CHAR, ANYTHING, Term, alt, both, literal, seq
+from structured_output.language.search import is_empty
+from structured_output.language.terms import (
+    ANY_CHAR,
+    ANYTHING,
+    Term,
+    alt,
+    both,
+    chars,
+    complement,
+    literal,
+    seq,
+)
+
+
+def any_but(characters: str) -> Term:
+    return chars(complement((ord(char), ord(char)) for char in characters))
 
 
 def containing(texts: Iterable[str]) -> Term:
@@ -19,6 +37,15 @@ def free_of(texts: Term, *, is_limited: bool) -> Term:
     rest = both([ANYTHING], texts)
     # To see that a difference has run dry, llguidance would try every length, and run out of fuel.
     return flattened(rest) if is_limited else rest
+
+
+def without_marks(term: Term, case: String, banned: Term, engine: Abilities) -> Term:
+    """`term`, which spells `case` in quotes, less the texts in `banned`. An escape can still write those."""
+    if any(is_empty(both([shape, banned])) for shape, _ in case.shapes):
+        return term
+    is_limited = bool(case.among or case.shapes or case.low or case.high < inf)
+    guarded = both([term, free_of(banned, is_limited=is_limited)])
+    return guarded if engine.can_match(guarded) else term  # The schema's own limits come first.
 
 
 def in_free_text(rests: dict[str, Symbol], excluded: tuple[str, ...], *, once: bool) -> Symbol:

@@ -2,25 +2,27 @@
 
 from __future__ import annotations
 
-import re
-
 from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Object, Slot, String
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
-from structured_output.constraints.tags.markup import GEMMA_CONSTANTS, GEMMA_QUOTE
+from structured_output.constraints.tags.free_text import any_but
+from structured_output.constraints.tags.markup import GEMMA_CONSTANTS, GEMMA_QUOTE, UNICODE_BLANKS
 from structured_output.language.rules import Symbol
-from structured_output.language.terms import NOTHING, Term, alt, literal, one_of, repeat, seq
+from structured_output.language.terms import NOTHING, Term, alt, literal, one_of, optional, repeat, seq
 from structured_output.limits import Limits
 
 _QUOTE = literal(GEMMA_QUOTE)
+# A parser finds the end of a nested value by counting brackets, so those in a key come in pairs.
+_NOT_IN_KEYS = '"<>:{}[]\n\r\t'
+_BRACKETED = seq(literal("["), repeat(any_but(_NOT_IN_KEYS)), literal("]"))
+_EDGE = alt([any_but(_NOT_IN_KEYS + "," + UNICODE_BLANKS), _BRACKETED])
+_KEY = seq(_EDGE, optional(seq(repeat(alt([any_but(_NOT_IN_KEYS), _BRACKETED])), _EDGE)))
 
 
 class GemmaWriter(ArgumentWriter):
     """Each term owns the whitespace before it."""
-
-    writable_key = re.compile(r'(?! )[^"<>:,{}\[\]\n\r\t]+(?<! )')
 
     def __init__(
         self,
@@ -40,10 +42,16 @@ class GemmaWriter(ArgumentWriter):
         options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects(closed)]
         return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING, self.engine)
 
+    @property
+    def keys(self) -> Term:
+        return _KEY
+
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self.rule([(seq(self._space, key, self._spaced(":")), self.item(slot))])
 
     def item(self, slot: Slot) -> Symbol:
+        if self.given_text is not None:
+            return self.rule([(seq(self._space, _QUOTE), self.given_text.raw(self.banned, self), _QUOTE)])
         if slot not in self._values:
             cases = self.cases(slot)
             strings = alt(self.raw_string(case) for case in cases if isinstance(case, String))

@@ -5,8 +5,9 @@ from __future__ import annotations
 from math import inf
 
 from structured_output.backends.interface import Abilities
-from structured_output.constraints.schema.cases import Case, Constant, Number, Object, String
+from structured_output.constraints.schema.cases import Case, Object, String
 from structured_output.constraints.schema.document import FALSE, Node
+from structured_output.constraints.schema.strings import QUOTE
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.writer import Writer
 from structured_output.constraints.tags.arguments import (
@@ -15,15 +16,18 @@ from structured_output.constraints.tags.arguments import (
     why_unsatisfiable,
     with_named_keys_only,
 )
-from structured_output.constraints.tags.free_text import free_of
+from structured_output.constraints.tags.free_text import free_of, without_marks
+from structured_output.constraints.tags.given_text import GivenText
 from structured_output.language.rules import Rule, settle
-from structured_output.language.search import is_empty
 from structured_output.language.terms import ANYTHING, BLANK, NOTHING, Term, both, seq
 from structured_output.limits import Limits
 
 
 class JsonWriter(Writer):
     """A parser looks for the marks first, so no string may hold one, unless it is written with an escape."""
+
+    given_text: GivenText | None = None
+    """For a schema with one string, which has these rules."""
 
     def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities, marks: Term) -> None:
         super().__init__(FALSE, style, limits, engine)
@@ -45,21 +49,14 @@ class JsonWriter(Writer):
         return self._rule_for(cases)
 
     def symbol(self, cases: list[Case]) -> Term | Rule:
+        if self.given_text is not None and cases and isinstance(cases[0], String):
+            return self.rule([(QUOTE, self.given_text.escaped('"', self._banned, self), QUOTE)])
         return super().symbol([self._with_harmless_keys(case) for case in cases])
 
-    def scalar(self, case: Constant | Number | String) -> Term:
-        if not isinstance(case, String):
-            return super().scalar(case)
+    def string(self, case: String) -> Term:
         if case.among is not None:
-            return super().scalar(avoiding(case, self._banned))
-        term = super().scalar(case)
-        if any(is_empty(both([shape, self._banned])) for shape, _ in case.shapes):
-            return term
-        is_limited = bool(case.shapes or case.low or case.high < inf)
-        guarded = both([term, free_of(self._banned, is_limited=is_limited)])
-        if not self.engine.can_match(guarded):
-            return term  # The schema's own limits come first.
-        return NOTHING if is_empty(guarded) else guarded
+            return super().string(avoiding(case, self._banned))
+        return without_marks(super().string(case), case, self._banned, self.engine)
 
     def _rule_for(self, cases: list[Case]) -> Rule:
         rule = Rule([(self.symbol(cases),)], has_distinct_terms=True)

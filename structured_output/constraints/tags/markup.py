@@ -7,16 +7,21 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 GEMMA = "gemma"
-"""The one style that is not in the table: JSON with bare keys and its own quotation mark."""
+"""JSON with bare keys and its own quotation mark. It is not in the table, and nor is the next."""
+PYTHON = "python"
+"""The keyword arguments of a call in Python."""
 GEMMA_QUOTE = '<|"|>'
+
+UNICODE_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
 
 # Some chat templates print a constant as Python does, and their models have learnt it.
 GEMMA_CONSTANTS = {"None": "null"}
-_PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
+PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 
 _TYPES = ("string", "number", "boolean", "null", "object", "array")
 _IS_STRING = dict.fromkeys(_TYPES, "false") | {"string": "true"}
 _M3 = "]<]minimax[>["
+_ESCAPED_IN_XML = '"<>&\n'
 
 
 class Markup(NamedTuple):
@@ -37,6 +42,7 @@ class Markup(NamedTuple):
     """Other spellings of `true`, `false` and `null`, outside nested JSON."""
     takes_bare_strings: bool = False
     """Whether a schema that allows only strings stands for raw text, with no element around it."""
+    not_in_keys: str = '"<>\n'
 
     @property
     def terminator(self) -> str:
@@ -53,11 +59,12 @@ MARKUPS = {
         "{space}<parameter={key}>",
         "</parameter>",
         frames_strings=True,
-        constants=_PYTHON_CONSTANTS,
+        constants=PYTHON_CONSTANTS,
         takes_bare_strings=True,
     ),
     "mimo_xml": Markup("{space}<parameter={key}>", "</parameter>"),
     "minimax_xml": Markup('{space}<parameter name="{key}">', "</parameter>"),
+    "muse_xml": Markup('{space}<atem:parameter name="{key}">', "</atem:parameter>"),
     "glm_xml": Markup("{space}<arg_key>{key}</arg_key>{space}<arg_value>", "</arg_value>"),
     "deepseek_xml": Markup(
         '{space}<｜DSML｜parameter name="{key}" string="{type}">',
@@ -73,12 +80,14 @@ MARKUPS = {
         '{space}<|open|>argument key="{key}" type="{type}"<|sep|>',
         "<|close|>argument<|sep|>",
         {name: name for name in _TYPES},
+        not_in_keys=_ESCAPED_IN_XML,
     ),
     "cohere_xml": Markup(
         '{space}<cofl:value name="{key}" type="{type}">',
         "</cofl:value>",
         dict.fromkeys(_TYPES, "json") | {"string": "raw", "object": "dict", "array": "list"},
         item='<cofl:value type="{type}">',
+        not_in_keys=_ESCAPED_IN_XML,
     ),
     "minimax_m3_xml": Markup(
         "{space}" + _M3 + "<{key}>", _M3 + "</{key}>", item="{space}" + _M3 + "<item>", pads_scalars=False
@@ -93,4 +102,6 @@ def pieces(template: str) -> list[str]:
 
 def spelled_out(style: str) -> list[str]:
     """The texts that `style` writes, in which a tokenizer may have special tokens."""
-    return [GEMMA_QUOTE] if style == GEMMA else [MARKUPS[style].opener, MARKUPS[style].closer]
+    if style in MARKUPS:
+        return [MARKUPS[style].opener, MARKUPS[style].closer]
+    return [GEMMA_QUOTE] if style == GEMMA else []

@@ -14,6 +14,7 @@ from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.schema.document import Document, Node, shorten
+from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments
 from structured_output.constraints.tags.free_text import containing, free_of, in_free_text
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, spelled_out
@@ -42,6 +43,12 @@ class SchemaPart(NamedTuple):
         raw = self.schema
         parsed = parse_json(raw, f"schema at {self.pointer}", limits) if isinstance(raw, str) else raw
         return Document(parsed, self.pointer).root
+
+    def within(self, style: Style) -> Style:
+        """The constraint's `style`, with this part's own options."""
+        if self.max_whitespace is not None:
+            style = style._replace(max_whitespace=min(style.max_whitespace, self.max_whitespace))
+        return style._replace(key_order="any") if self.any_order else style
 
 
 SchemaReader = Callable[[SchemaPart], Symbol | Arguments]
@@ -143,7 +150,7 @@ class TagReader:
         if style not in ("json", GEMMA, *MARKUPS):
             _fail(f"{at}/style", f"unknown style {shorten(style)!r}")
         excludes = self._excluded(node, at, ())
-        self.literals += [] if style == "json" else spelled_out(style)
+        self.literals += spelled_out(style)
         cap = _field(node, at, "max_whitespace_cnt", int, default=-1)
         schema = _field(node, at, "json_schema", dict, bool)
         any_order = _field(node, at, "any_order", bool, default=False)

@@ -29,7 +29,7 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading
             f"masks cannot enforce {schemas.some_unenforced()}, and beside a token format "
             "or a Lark grammar the value cannot be found for a check"
         )
-    check = TagChecker(tag, vocabulary, limits).problem if schemas.unenforced else None
+    check = TagChecker(tag, schemas.style, vocabulary, limits).problem if schemas.unenforced else None
     source: Source
     if reader.is_native:
         parts = [(part, settled(symbol, "structural_tag", limits)) for part, symbol in reader.parts]
@@ -40,11 +40,7 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading
 
 
 def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
-    schema, style = part.root(schemas.limits), schemas.style
-    if part.max_whitespace is not None:
-        style = style._replace(max_whitespace=min(style.max_whitespace, part.max_whitespace))
-    if part.any_order:
-        style = style._replace(key_order="any")
+    schema, style = part.root(schemas.limits), part.within(schemas.style)
     if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
     options = schema, style, schemas.limits, schemas.engine, alt(map(literal, part.excludes))

@@ -5,7 +5,6 @@ Each term ends with an opener or a closer and holds no earlier one, so a greedy 
 
 from __future__ import annotations
 
-import re
 from collections import defaultdict
 from math import inf
 
@@ -16,8 +15,9 @@ from structured_output.constraints.schema.other_keys import is_closed
 from structured_output.constraints.schema.strings import value_term
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter, avoiding
+from structured_output.constraints.tags.free_text import any_but
 from structured_output.constraints.tags.markup import Markup, pieces
-from structured_output.language.rules import Rule, Symbol
+from structured_output.language.rules import Rule, Symbol, sequence
 from structured_output.language.search import is_empty
 from structured_output.language.terms import (
     ANYTHING,
@@ -26,8 +26,6 @@ from structured_output.language.terms import (
     Term,
     alt,
     both,
-    chars,
-    complement,
     literal,
     one_of,
     optional,
@@ -38,15 +36,11 @@ from structured_output.limits import Limits
 
 _NEWLINE = literal("\n")
 _NEWLINE_AT_EDGE = alt([seq(_NEWLINE, ANYTHING), seq(ANYTHING, _NEWLINE)])
-_NOT_IN_KEYS = '"<>&\n'
-_KEY_CHAR = chars(complement((ord(char), ord(char)) for char in _NOT_IN_KEYS))
-_KEY = seq(chars(complement((ord(char), ord(char)) for char in _NOT_IN_KEYS + "/")), repeat(_KEY_CHAR))
 _TYPE_NAMES = {String: "string", Number: "number", Object: "object", Array: "array"}
 
 
 class XmlWriter(ArgumentWriter):
     separator = BLANK
-    writable_key = re.compile(f"(?!/)[^{_NOT_IN_KEYS}]+")
 
     def __init__(
         self,
@@ -71,7 +65,7 @@ class XmlWriter(ArgumentWriter):
         body = self.finish(self.rule([(self.members(case),) for case in objects]))
         suits_lexer = not (self._mixes_text_and_json and self._differ_in_kind(objects))
         labels = alt(map(literal, (self._markup.labels or {}).values()))
-        opener = self._filled(self._markup.opener, _KEY, labels)
+        opener = self._filled(self._markup.opener, self.keys, labels)
         return Arguments(body, self._space, opener if suits_lexer else None, self.engine)
 
     def bare_string(self) -> Rule | None:
@@ -81,6 +75,12 @@ class XmlWriter(ArgumentWriter):
         if not self._markup.takes_bare_strings or not cases or len(strings) < len(cases):
             return None
         return self.finish(Rule([(alt(map(self.raw_string, strings)),)]))
+
+    @property
+    def keys(self) -> Term:
+        others = self._markup.not_in_keys
+        first = any_but(others + "/" if self._markup.repeats_key else others)  # That would be a closer.
+        return seq(first, repeat(any_but(others)))
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         return self._element(self._markup.opener, key, slot)
@@ -124,11 +124,14 @@ class XmlWriter(ArgumentWriter):
         for case in self.cases(slot):
             if self._mixes_text_and_json and isinstance(case, String) and _is_free(case):
                 return {"": [case]}  # Its texts include those of every other value.
-            groups[labels[type_name(case)] if labels else ""].append(case)
+            groups[labels[_type_name(case)] if labels else ""].append(case)
         return groups
 
     def _content(self, cases: list[Case], closer: Term) -> Symbol:
         """What follows the opener."""
+        if self.given_text is not None:
+            frame = _NEWLINE if self._markup.frames_strings else BLANK
+            return sequence([frame, self.given_text.raw(self.banned, self), seq(frame, closer)])
         pad = self._space if self._markup.pads_scalars else BLANK
         strings = alt(self._string(case) for case in cases if isinstance(case, String))
         containers = [case for case in cases if isinstance(case, Array | Object)]
@@ -192,7 +195,7 @@ class XmlWriter(ArgumentWriter):
         return seq(*(fields.get(piece) or literal(piece) for piece in pieces(template)))
 
 
-def type_name(case: Case) -> str:
+def _type_name(case: Case) -> str:
     if isinstance(case, Constant):
         return "null" if case.text == "null" else "boolean"
     return _TYPE_NAMES[type(case)]

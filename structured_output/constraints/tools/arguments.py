@@ -8,12 +8,18 @@ from typing import NamedTuple
 
 from cachetools import LRUCache
 
+from structured_output.constraints.grammars.reading import grammar_root
 from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.regex.patterns import read_regex
+from structured_output.constraints.result import settled
 from structured_output.constraints.schema.document import Document, shorten
 from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.tags.arguments import ArgumentWriter
 from structured_output.constraints.tags.gemma import GemmaWriter
+from structured_output.constraints.tags.given_text import GivenText
 from structured_output.constraints.tags.json_values import JsonWriter
-from structured_output.constraints.tags.markup import GEMMA, MARKUPS
+from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
+from structured_output.constraints.tags.python_call import PythonWriter
 from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.constraints.tools.families import Family
 from structured_output.constraints.tools.marks import term_of
@@ -21,9 +27,15 @@ from structured_output.constraints.tools.tool_set import Tool
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze
 from structured_output.language.rules import Frozen, Rule
-from structured_output.language.terms import literal
+from structured_output.language.terms import ANYTHING, both, literal, seq
+from structured_output.limits import Limits
 
 _ENTRY_BYTES = 1_000
+_WRITERS: dict[str, type[JsonWriter | GemmaWriter | PythonWriter]] = {
+    "json": JsonWriter,
+    GEMMA: GemmaWriter,
+    PYTHON: PythonWriter,
+}
 
 
 class _Kept(NamedTuple):
@@ -76,15 +88,44 @@ def arguments_rule(
     return rule
 
 
+def input_rules(tool: Tool, limits: Limits) -> Rule:
+    """Of a custom tool that has a format."""
+    if tool.syntax == "regex":
+        return settled(read_regex(tool.definition, limits), "regex", limits)
+    root = grammar_root(tool.definition, limits, shares_runs=False)
+    if root is None:
+        raise StructuredOutputError("its grammar is in llguidance's own dialect; a tool needs plain Lark")
+    return root
+
+
+def keys_left_out(tool: Tool, family: Family, schemas: SchemaReader, *, closed: bool) -> list[str]:
+    """The pointers of the optional keys that the family cannot write."""
+    return _written(tool, family, schemas, closed)[2]
+
+
 def _write(tool: Tool, family: Family, schemas: SchemaReader, closed: bool) -> tuple[Rule, tuple[str, ...]]:
+    rule, unenforced, left_out = _written(tool, family, schemas, closed)
+    return rule, tuple(dict.fromkeys(unenforced + left_out))
+
+
+def _written(
+    tool: Tool, family: Family, schemas: SchemaReader, closed: bool
+) -> tuple[Rule, list[str], list[str]]:
+    banned = term_of(family.not_in_arguments)
+    if tool.bare_key:
+        return settled(both([ANYTHING], seq(ANYTHING, banned, ANYTHING)), "text", schemas.limits), [], []
     schema = Document(parse_json(tool.schema, "schema", schemas.limits), tool.pointer).root
-    options = schema, schemas.style, schemas.limits, schemas.engine, term_of(family.not_in_arguments)
-    writer: JsonWriter | GemmaWriter | XmlWriter
-    if family.style == "json":
-        writer = JsonWriter(*options)
-    else:
-        writer = (
-            GemmaWriter(*options) if family.style == GEMMA else XmlWriter(MARKUPS[family.style], *options)
-        )
+    options = schema, schemas.style, schemas.limits, schemas.engine, banned
+    writer = (
+        XmlWriter(MARKUPS[family.style], *options)
+        if family.style in MARKUPS
+        else _WRITERS[family.style](*options)
+    )
+    left_out: list[str] = []
+    if isinstance(writer, ArgumentWriter):
+        writer.left_out = left_out
+    if tool.syntax:
+        writer.given_text = GivenText(input_rules(tool, schemas.limits), f"{tool.pointer}/format")
     rule = writer.arguments(closed=closed).ending_in(literal(family.call_end))
-    return rule, tuple(writer.unenforced)
+    rule.has_distinct_terms &= not tool.syntax and family.style != PYTHON
+    return rule, list(writer.unenforced), left_out

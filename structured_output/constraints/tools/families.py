@@ -41,22 +41,42 @@ class Family:
     not_in_names: str = '<>"'
     quotes_names: bool = False
     """Whether a name stands in a JSON string, where any character can be escaped."""
+    has_plain_names: bool = False
+    """Whether a name stands bare, and so keeps to letters, digits and `_.-`."""
+    reserved_names: Marks = ()
+    call_id: str | None = None
+    """A template for the id that the model has written, from the fields of its head."""
+    takes_openai_messages: bool = False
+    """Whether its chat template wants arguments as JSON text, and None for no content."""
 
     text_start: Marks = ("",)
     text_end: Marks = ("",)
     """Ends a reply that has no call."""
     before_calls: Marks = ("",)
-    """Between the text and the first section."""
+    """Between the text and the first section. With none, a reply that has calls starts with them."""
     without_text: Marks = ("", "\n", "\n\n")
     """Before the first section of a reply that has no text."""
     has_text_after_calls: bool = True
-    """Whether text, and so another section, may follow a section."""
+    """Whether text may follow a section."""
+    has_one_section: bool = False
+    """Whether a parser reads only the first. If not, another may follow that text."""
     reply_end: Marks = ("", "\n")
     """After the last call. A stop token here is optional, since a scheduler may end the request at it."""
 
+    @property
+    def blank_lines(self) -> Marks:
+        """What may stand before a call, and so must not rule out another kind of reply."""
+        return tuple(mark for mark in self.without_text if not mark.strip()) or ("",)
+
+    @property
+    def text_openings(self) -> Marks:
+        """What may stand before a text, other than what a text may start with."""
+        marks = tuple(filter(None, self.text_start))
+        return ("", *joined(self.blank_lines, marks))
+
 
 def _head(template: str) -> tuple[Head]:
-    before, after = template.split("{name}")
+    before, after = template.split("{name}", 1)
     return (Head((before,), (after,)),)
 
 
@@ -91,6 +111,7 @@ _DEEPSEEK_JSON = Family(
     not_in_text=("<｜tool▁", *_THINK),
     not_in_arguments=("<｜tool▁",),
     not_in_names="<",
+    takes_openai_messages=True,
 )
 
 
@@ -153,6 +174,70 @@ _HARMONY = Family(
     reply_end=("", "<|call|>"),
 )
 
+_INKLING_NEXT = "<|end_message|><|message_model|>"
+_INKLING_INVOKE = "<|content_invoke_tool_json|>"
+_INKLING_NAME, _INKLING_ARGS = _INKLING_INVOKE + '{"name":{space}"', '",{space}"args":{space}'
+_INKLING_MARKS = ("<|content_", "<|message_", "<|end_message|>")
+_INKLING_ENDS = joined(("", "<|end_message|>"), ("", "<|content_model_end_sampling|>"))
+_INKLING = Family(
+    heads=(
+        Head(("",), (_INKLING_NAME + "{name}" + _INKLING_ARGS,)),
+        Head((_INKLING_NAME,), (_INKLING_ARGS,)),
+    ),
+    call_end="}",
+    separator=(_INKLING_NEXT,),
+    not_in_text=_INKLING_MARKS,
+    not_in_arguments=_INKLING_MARKS,
+    has_plain_names=True,
+    # After reasoning, the reply begins with the mark that starts its message.
+    text_start=joined(("", "<|message_model|>"), ("", "<|content_text|>")),
+    text_end=_INKLING_ENDS,
+    before_calls=(_INKLING_NEXT,),
+    without_text=(
+        "",
+        "<|message_model|>",
+        *joined(("", "<|message_model|>"), ("<|content_text|>" + _INKLING_NEXT,)),
+    ),
+    has_text_after_calls=False,
+    reply_end=_INKLING_ENDS,
+)
+
+_MUSE_NEXT = "<|eom|><|start|>assistant"
+_MUSE_MARKS = ("<|start|>", "<|message|>", "<|eom|>", "<|eot|>", "<atem:", "</atem:")
+_MUSE = Family(
+    style="muse_xml",
+    heads=_head(' to={name}<|message|><atem:function_calls>\n<atem:invoke name="{name}">\n'),
+    call_end="</atem:invoke>\n</atem:function_calls>",
+    separator=(_MUSE_NEXT,),
+    not_in_text=_MUSE_MARKS,
+    not_at_start=(" to=",),
+    not_in_arguments=_MUSE_MARKS,
+    has_plain_names=True,
+    reserved_names=("self", "user", "commentary", "developer"),
+    text_start=("", " to=user<|message|>", " to=commentary<|message|>"),
+    text_end=("", "<|eot|>"),
+    before_calls=(_MUSE_NEXT,),
+    without_text=("", _MUSE_NEXT),
+    has_text_after_calls=False,
+    reply_end=("", "<|eom|>", "<|eot|>"),
+)
+
+_LFM_MARKS = ("<|tool_call_start|>", "<|tool_call_end|>")
+_LFM = Family(
+    style="python",
+    section_start=("<|tool_call_start|>[",),
+    heads=_head("{name}("),
+    call_end=")",
+    separator=(",{space}",),
+    section_end=("]<|tool_call_end|>",),
+    not_in_text=(*_LFM_MARKS, *_THINK),
+    not_in_arguments=_LFM_MARKS,
+    has_plain_names=True,
+    has_one_section=True,
+)
+_OLMO_MARKS = ("<function_calls>", "</function_calls>")
+_LLAMA_4_MARKS = ("<|python_start|>", "<|python_end|>")
+
 _K3_MARKS = ("<|open|>", "<|close|>", "<|sep|>")
 _K3_RESPONSE_END = "<|close|>response<|sep|>"
 _K3_MESSAGE_END = "<|close|>message<|sep|>"
@@ -209,6 +294,7 @@ FAMILIES = {
         not_in_names="< ",
     ),
     "harmony": _HARMONY,
+    "inkling": _INKLING,
     "kimi": Family(
         section_start=("<|tool_calls_section_begin|>",),
         heads=_head("<|tool_call_begin|>functions.{name}:{number}<|tool_call_argument_begin|>"),
@@ -218,6 +304,7 @@ FAMILIES = {
         not_in_text=("<|tool_call", *_THINK),
         not_in_arguments=("<|tool_call",),
         not_in_names="<:",
+        call_id="functions.{name}:{number}",
     ),
     "kimi_k3": Family(
         style="kimi_k3_xml",
@@ -235,7 +322,20 @@ FAMILIES = {
         has_text_after_calls=False,
         reply_end=(_K3_MESSAGE_END,),
     ),
+    "lfm2": _LFM,
     "llama": _LLAMA,
+    "llama4_pythonic": replace(
+        _LFM,
+        section_start=("[", "<|python_start|>["),
+        section_end=("]", "]<|python_end|>"),
+        not_in_text=(*_LLAMA_4_MARKS, *_THINK),
+        not_at_start=("{blank}[{word}(",),
+        not_in_arguments=_LLAMA_4_MARKS,
+        before_calls=(),
+        without_text=("",),
+        has_text_after_calls=False,
+        reply_end=("", "<|eom|>"),
+    ),
     "mimo": replace(
         _QWEN_XML,
         style="mimo_xml",
@@ -264,13 +364,23 @@ FAMILIES = {
         not_in_arguments=(_M3,),
     ),
     "mistral": Family(
-        heads=_head("[TOOL_CALLS]{name}[ARGS]"),
+        heads=(Head(("[TOOL_CALLS]",), ("[ARGS]", "[CALL_ID]{id}[ARGS]")),),
         separator=("",),
         not_in_text=("[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"),
         not_in_arguments=("[TOOL_CALLS]", "[ARGS]"),
         not_in_names="[{",
+        call_id="{id}",
         has_text_after_calls=False,
         reply_end=("",),
+    ),
+    "muse": _MUSE,
+    "olmo3": replace(
+        _LFM,
+        section_start=("<function_calls>",),
+        separator=("\n",),
+        section_end=("</function_calls>",),
+        not_in_text=(*_OLMO_MARKS, *_THINK),
+        not_in_arguments=(*_OLMO_MARKS, "\x85", "\u2028", "\u2029"),  # Its parser splits lines at those too.
     ),
     "qwen_3": _HERMES,
     "qwen_3_5": _QWEN_XML,

@@ -7,7 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from structured_output.constraints.python_types import schema_of
-from structured_output.constraints.tools.tool_set import SCHEMA_FIELDS, ToolSet, listed_fields
+from structured_output.constraints.tools.forms import listed_functions
+from structured_output.constraints.tools.tool_set import SCHEMA_FIELDS, ToolSet
 
 
 def listing(tools: Any, tool_set: ToolSet) -> str:
@@ -15,8 +16,8 @@ def listing(tools: Any, tool_set: ToolSet) -> str:
     callable_names = {tool.name for tool in tool_set.tools}
     entries = [
         _entry(fields)
-        for fields in listed_fields(tools)
-        if fields["type"] == "function" and fields["name"] in callable_names
+        for fields in listed_functions(tools, has_built_ins=False)
+        if fields["type"] in ("function", "custom") and fields["name"] in callable_names
     ]
     return json.dumps(entries, default=_written)
 

@@ -1,47 +1,49 @@
-"""The fixed texts of a tool format. One template gives a term for the masks and a regex for the parser.
+"""The fixed texts of a tool format. One template gives a term for the masks and a pattern for the reader.
 
 A template is literal text with these fields:
 
-- `{number}`: the number that a model gives its call.
+- `{number}` and `{id}`: the number, or the nine letters and digits, that a model gives its call.
+- `{name}`: the tool's name once more.
 - `{space}`: one space or none.
-- `{blank}` and `{any}`: any whitespace, and any text. They are for texts that are ruled out.
+- `{blank}`, `{word}` and `{any}`: any whitespace, a plain name, any text. They are for what is ruled out.
 """
 
 from __future__ import annotations
 
-import re
 from functools import lru_cache
+from string import ascii_letters, digits
 
-from structured_output.constraints.tags.markup import pieces
+from structured_output.constraints.tags.markup import UNICODE_BLANKS, pieces
+from structured_output.constraints.tags.readers.cursor import Pattern, any_of, filled, run_of
 from structured_output.language.terms import ANYTHING, Term, alt, literal, one_of, optional, repeat, seq
 
 Marks = tuple[str, ...]
 """Templates, of which any one will do."""
 
-_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
+WORD_CHAR = "[A-Za-z0-9_.-]"
+
 _FIELDS = {
-    "{number}": (repeat(one_of("0123456789"), 1, 9), "[0-9]+"),
-    "{space}": (optional(literal(" ")), " ?"),
-    "{blank}": (repeat(one_of(_BLANKS)), r"\s*"),
-    "{any}": (ANYTHING, "(?s:.*?)"),
+    "{number}": (repeat(one_of(digits), 1, 9), run_of("[0-9]", 1).named("number")),
+    "{id}": (repeat(one_of(ascii_letters + digits), 9, 9), run_of("[A-Za-z0-9]", 1).named("id")),
+    "{space}": (optional(literal(" ")), run_of(" ", 0, 1)),
+    "{blank}": (repeat(one_of(UNICODE_BLANKS)), run_of(f"[{UNICODE_BLANKS}]")),
+    "{word}": (repeat(one_of(ascii_letters + digits + "_.-"), 1), run_of(WORD_CHAR, 1)),
+    "{any}": (ANYTHING, run_of("(?s:.)")),
 }
+_TERMS = {field: term for field, (term, _) in _FIELDS.items()}
+_PATTERNS = {field: pattern for field, (_, pattern) in _FIELDS.items()}
 
 
 @lru_cache(maxsize=512)
-def term_of(marks: Marks) -> Term:
-    return alt(
-        seq(*(_FIELDS[piece][0] if piece in _FIELDS else literal(piece) for piece in pieces(mark)))
-        for mark in marks
-    )
+def term_of(marks: Marks, name: str = "") -> Term:
+    fields = _TERMS | {"{name}": literal(name)}
+    return alt(seq(*(fields.get(piece) or literal(piece) for piece in pieces(mark))) for mark in marks)
 
 
-def regex_of(marks: Marks) -> str:
-    """A group that tries the longest mark first, and never matches if there is none."""
-    options = [
-        "".join(_FIELDS[piece][1] if piece in _FIELDS else re.escape(piece) for piece in pieces(mark))
-        for mark in sorted(marks, key=len, reverse=True)
-    ]
-    return f"(?:{'|'.join(options or ['(?!)'])})"
+def pattern_of(marks: Marks, name: Pattern | None = None) -> Pattern:
+    """It tries the longest mark first."""
+    fields = _PATTERNS if name is None else _PATTERNS | {"{name}": name}
+    return any_of(filled(mark, fields) for mark in sorted(marks, key=len, reverse=True))
 
 
 def joined(firsts: Marks, seconds: Marks) -> Marks:

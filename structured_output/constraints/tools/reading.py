@@ -15,8 +15,8 @@ from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import spelled_out
 from structured_output.constraints.tools.arguments import KeptTools, arguments_rule
 from structured_output.constraints.tools.families import FAMILIES, Family
-from structured_output.constraints.tools.marks import term_of
-from structured_output.constraints.tools.reply import ARGUMENT_KEYS, ReplyParser
+from structured_output.constraints.tools.marks import Marks, term_of
+from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import ANYTHING, BLANK, Term, alt, both, literal, repeat, seq
@@ -24,13 +24,16 @@ from structured_output.tokens.vocabulary import Vocabulary
 
 Option = tuple[Symbol, ...]
 
+_ARGUMENT_KEYS = ("parameters", "arguments")
+"""With one of these beside "name", a server takes an object from Llama for a call."""
+
 
 def read_tools(
     tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary, kept: KeptTools | None
 ) -> Reading:
     root = _ReplyWriter(tool_set, schemas, kept).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
-    check = ReplyParser(tool_set, schemas.limits).problem if schemas.unenforced else None
+    check = ReplyParser(tool_set, schemas.style, schemas.limits).problem if schemas.unenforced else None
     return Reading(Rules(root), named, tuple(schemas.unenforced), check)
 
 
@@ -42,7 +45,7 @@ class _ReplyWriter:
             tool.written: arguments_rule(tool, family, schemas, kept, closed=tool_set.closes_arguments)
             for tool in tool_set.tools
         }
-        self._named_calls = [self._any_tool(term_of(head.after)) for head in family.heads]
+        self._named_calls = [self._any_tool(head.after) for head in family.heads]
         not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
         self._text = both([ANYTHING], alt([not_in_text, seq(term_of(family.not_at_start), ANYTHING)]))
 
@@ -51,7 +54,7 @@ class _ReplyWriter:
 
     def _reply(self) -> Rule:
         family, tool_set = self._family, self._tool_set
-        start, end = term_of(family.text_start), term_of(family.text_end)
+        start, end = term_of(family.text_openings), term_of(family.text_end)
         lead = term_of(family.without_text)
         if tool_set.needs_call:
             return Rule([self._calls(lead, self._text)])
@@ -61,6 +64,7 @@ class _ReplyWriter:
         answer = self._answer(tool_set.answer_schema)
         if tool_set.family == "llama":
             return Rule([(answer,), self._calls_as_json()], has_distinct_terms=self._are_distinct())
+        start = alt([start, term_of(family.blank_lines)])
         return Rule([_without_blanks(start, answer, end), self._calls(lead, repeat(literal("\n"), 0, 2))])
 
     def _calls(self, lead: Term, between: Term) -> Option:
@@ -73,18 +77,21 @@ class _ReplyWriter:
         onward = term_of(family.separator)
         if family.has_text_after_calls:
             end = seq(end, between)
-            onward = alt([onward, seq(end, start)])
+            onward = onward if family.has_one_section else alt([onward, seq(end, start)])
         return _without_blanks(first, Loop(self._call(onward)), seq(end, reply_end))
 
     def _call(self, lead: Term) -> Rule:
         heads = zip(self._family.heads, self._named_calls, strict=True)
         return Rule((seq(lead, term_of(head.before)), rest) for head, rest in heads)
 
-    def _any_tool(self, after_name: Term) -> Rule:
+    def _any_tool(self, after_name: Marks) -> Rule:
         """A name, `after_name`, and that tool's arguments."""
-        tools = self._arguments.items()
+        tools, repeats_name = self._arguments.items(), any("{name}" in mark for mark in after_name)
         return Rule(
-            [_without_blanks(literal(name), after_name, rule) for name, rule in tools],
+            [
+                _without_blanks(literal(name), term_of(after_name, name if repeats_name else ""), rule)
+                for name, rule in tools
+            ],
             has_distinct_terms=self._are_distinct(),
         )
 
@@ -115,7 +122,7 @@ class _ReplyWriter:
         is_llama = self._tool_set.family == "llama"
         marks = self._family.not_in_arguments if is_llama else self._family.not_in_text
         writer = JsonWriter(schema, style, schemas.limits, schemas.engine, term_of(marks))
-        rule = writer.answer(ARGUMENT_KEYS if is_llama else ())
+        rule = writer.answer(_ARGUMENT_KEYS if is_llama else ())
         schemas.note(rule, writer.unenforced)
         return rule
 
@@ -130,5 +137,5 @@ def _spelled_out(family: Family) -> list[str]:
         *(mark for head in family.heads for mark in (*head.before, *head.after)),
         *(family.call_end, *family.section_start, *family.separator, *family.section_end),
         *(*family.text_start, *family.text_end, *family.before_calls, *family.reply_end),
-        *([] if family.style == "json" else spelled_out(family.style)),
+        *spelled_out(family.style),
     ]

@@ -1,17 +1,20 @@
-"""Turns the forms in which people hold tools into one: the tools that may be called, and how."""
+"""The tools that may be called, and how."""
 
 from __future__ import annotations
 
 import json
+import re
+import reprlib
 from collections.abc import Mapping
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import Any, NamedTuple
 
 from structured_output.constraints.python_types import dumped, schema_of
 from structured_output.constraints.schema.document import escape, shorten
 from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.forms import Fields, fail, fields_of, listed_functions
+from structured_output.constraints.tools.marks import WORD_CHAR
 from structured_output.constraints.tools.repairs import repaired
-from structured_output.errors import StructuredOutputError
 
 ANSWER_POINTER = "/response_format"
 
@@ -32,6 +35,12 @@ class Tool(NamedTuple):
     """The name as the family writes it."""
     schema: str
     """As JSON text."""
+    syntax: str = ""
+    """For a custom tool whose input has a format: "lark" or "regex"."""
+    definition: str = ""
+    """That grammar or regex."""
+    bare_key: str = ""
+    """If set, the text of a call is the value of this one argument, with nothing around it."""
 
     @property
     def pointer(self) -> str:
@@ -77,99 +86,79 @@ def read_choice(choice: Any) -> Choice:
         case {"type": "allowed_tools"}:
             match dumped(choice.get("allowed_tools") or choice):
                 case {"mode": "auto" | "required" as mode, "tools": [*tools]}:
-                    return Choice(mode, [_name_of(_fields(tool, "tool_choice")) for tool in tools])
-        case {"type": str()}:
-            return Choice("required", [_name_of(_fields(choice, "tool_choice"))], is_parallel=False)
-    _fail(f"tool_choice must be auto, none, required or a tool, not {shorten(repr(choice))}")
+                    return Choice(mode, [fields_of(tool, "tool_choice")["name"] for tool in tools])
+        case _ if callable(choice) or (isinstance(choice, Mapping) and isinstance(choice.get("type"), str)):
+            return Choice("required", [fields_of(choice, "tool_choice")["name"]], is_parallel=False)
+    fail(f"tool_choice must be auto, none, required or a tool, not {shorten(reprlib.repr(choice))}")
 
 
 def callable_tools(tools: Any, choice: Choice, family: str, *, closes_types: bool) -> tuple[Tool, ...]:
     """Only the tools that may be called are read past their names."""
-    listed = listed_fields(tools)
-    names = list(map(_name_of, listed))
-    wanted = set(names if choice.names is None else choice.names)
-    if unknown := sorted(wanted.difference(names)):
-        _fail(f"tool_choice names {shorten(unknown[0])!r}, which is not in the list")
+    listed = listed_functions(tools, has_built_ins=family == "harmony")
+    names = {fields[key] for fields in listed for key in ("name", "listed_as")}
+    wanted = names if choice.names is None else set(choice.names)
+    if unknown := sorted(wanted - names):
+        fail(f"tool_choice names {shorten(unknown[0])!r}, which is not in the list")
     found: dict[str, Tool] = {}
-    for name, fields in zip(names, listed, strict=True):
-        if name in wanted and choice.mode != "none":
-            tool = _tool(name, fields, family, closes_types)
-            if found.setdefault(name, tool) != tool:
-                _fail(f"two different tools are called {shorten(name)!r}")
+    for fields in listed:
+        if wanted.intersection((fields["name"], fields["listed_as"])) and choice.mode != "none":
+            tool = _tool(fields, family, closes_types)
+            if found.setdefault(tool.name, tool) != tool:
+                fail(f"two different tools are called {shorten(tool.name)!r}")
     if choice.mode == "required" and not found:
-        _fail("tool_choice requires a call, and there is no tool to call")
+        fail("tool_choice requires a call, and there is no tool to call")
     return tuple(found.values())
 
 
-def listed_fields(tools: Any) -> list[dict[str, Any]]:
-    return [_fields(tool, f"tool {index}") for index, tool in enumerate(_as_list(tools))]
+def _tool(fields: Fields, family: str, closes_types: bool) -> Tool:
+    kind, name = fields["type"], fields["name"]
+    label, is_built_in = f"tool {shorten(name)!r}", kind not in ("function", "custom")
+    if is_built_in and family != "harmony":
+        fail(f"{label} has the type {shorten(kind)!r}, which {family} cannot call; describe it as a function")
+    try:
+        schema = _schema(fields, label, {} if is_built_in else _NO_PARAMETERS, closes_types)
+    except RecursionError:
+        fail(f"the schema of {label} is nested too deeply")
+    prefix = "functions." if family == "harmony" and not is_built_in else ""
+    tool = Tool(name, prefix + _written(name, family), schema)
+    if is_built_in and name == "python":
+        return tool._replace(bare_key="code")
+    return _with_format(tool, fields.get("format"), label) if kind == "custom" else tool
 
 
-def _as_list(tools: Any) -> list[Any]:
-    match dumped(tools):
-        case None:
-            return []
-        case [*listed] | {"tools": [*listed]}:  # The second is what MCP's `tools/list` returns.
-            return listed
-    _fail(f"expected a list, not a {type(tools).__name__}")
-
-
-def _fields(tool: Any, place: str) -> dict[str, Any]:
-    """In one flat dict, without nulls. Chat Completions nests them under the name of the type."""
-    tool = dumped(tool)
-    if not isinstance(tool, Mapping):
-        _fail(f"{place} must be an object, not a {type(tool).__name__}")
-    kind = tool.get("type") or "function"
-    nested = dumped(tool.get(kind)) if isinstance(kind, str) else None
-    parts = [tool, nested] if isinstance(nested, Mapping) else [tool]
-    fields = {key: value for part in parts for key, value in part.items() if value is not None}
-    if kind == "custom" and "input_schema" in fields:  # Anthropic's word for a function.
-        kind = "function"
-    fields["type"] = kind
-    name = _name_of(fields)
-    if not isinstance(name, str) or not name:
-        _fail(f"{place} needs a name")
-    return fields
-
-
-def _name_of(fields: dict[str, Any]) -> Any:
-    """A tool that the server hosts is known by its type."""
-    return fields.get("name", None if fields["type"] == "function" else fields["type"])
-
-
-def _tool(name: str, fields: dict[str, Any], family: str, closes_types: bool) -> Tool:
-    kind, label = fields["type"], f"tool {shorten(name)!r}"
-    # gpt-oss calls its built-in tools, such as browser.search, as it calls functions.
-    is_built_in = family == "harmony" and kind not in ("function", "custom", "namespace")
-    if kind != "function" and not is_built_in:
-        advice = "list its functions one by one" if kind == "namespace" else "describe it as a function"
-        _fail(f"{label} has the type {shorten(repr(kind))}, which {family} cannot call; {advice}")
+def _schema(fields: Fields, label: str, default: dict[str, Any], closes_types: bool) -> str:
     schemas = [fields[field] for field in SCHEMA_FIELDS if field in fields]
     if any(schema != schemas[0] for schema in schemas):
-        _fail(f"{label} has two different schemas")
-    if not schemas or schemas[0] in ({}, []):
-        schemas = [{} if is_built_in else _NO_PARAMETERS]
+        fail(f"{label} has two different schemas")
+    schema = default if not schemas or schemas[0] in ({}, []) else schemas[0]
     as_schema = partial(schema_of, closed=closes_types)
     try:
-        schema = json.dumps(repaired(as_schema(schemas[0])), default=as_schema, allow_nan=False)
-    except RecursionError:
-        _fail(f"the schema of {label} is nested too deeply")
+        return json.dumps(repaired(as_schema(schema)), default=as_schema, allow_nan=False)
     except (TypeError, ValueError) as error:
-        _fail(f"the schema of {label} cannot be written as JSON: {str(error)[:200]}")
-    prefix = "functions." if family == "harmony" and not is_built_in else ""
-    return Tool(name, prefix + _written(name, family), schema)
+        fail(f"the schema of {label} cannot be written as JSON: {str(error)[:200]}")
+
+
+def _with_format(tool: Tool, format: Any, label: str) -> Tool:
+    """Chat Completions nests the grammar, and Responses does not."""
+    match format:
+        case None | {"type": "text"}:
+            return tool
+        case {"type": "grammar"}:
+            match format.get("grammar") or format:
+                case {"syntax": "lark" | "regex" as syntax, "definition": str(definition)}:
+                    return tool._replace(syntax=syntax, definition=definition)
+    fail(f"the format of {label} must be text, or a grammar with a definition and the syntax lark or regex")
 
 
 def _written(name: str, family: str) -> str:
     """Refuses a name that a parser would not read back."""
     marks = FAMILIES[family]
     if name != name.strip() or not name.isprintable():
-        _fail(f"the name {shorten(repr(name))} has a control character, or space at an end")
-    for char in marks.not_in_names:
+        fail(f"the name {shorten(repr(name))} has a control character, or space at an end")
+    unwritable = re.sub(WORD_CHAR, "", name) if marks.has_plain_names else marks.not_in_names
+    for char in unwritable:
         if char in name:
-            _fail(f"{family} cannot write the {char!r} in the name {shorten(name)!r}")
+            fail(f"{family} cannot write the {char!r} in the name {shorten(name)!r}")
+    if name in marks.reserved_names:
+        fail(f"{family} cannot call a tool named {name!r}")
     return json.dumps(name, ensure_ascii=False)[1:-1] if marks.quotes_names else name
-
-
-def _fail(problem: str) -> NoReturn:
-    raise StructuredOutputError(f"invalid tools: {problem}", kind="constraint")

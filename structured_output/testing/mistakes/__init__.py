@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
 from structured_output.constraints.schema.style import Style
@@ -14,7 +14,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.testing.mistakes.grammars import in_grammar
 from structured_output.testing.mistakes.patterns import in_regex
 from structured_output.testing.mistakes.schemas import in_schema
-from structured_output.testing.outline import LIMITS, style_of
+from structured_output.testing.outline import LIMITS
 
 
 def lint(constraint: Constraint) -> list[str]:

@@ -27,6 +27,7 @@ _WRAPPING = (
     "inputSchema",
 )
 _SCHEMA_SIGNS = ("$ref", "properties", "items", "enum", "const", "allOf", "anyOf", "oneOf")
+_MAX_SEARCHES = 20
 _MISPLACED = ("additionalProperties", "unevaluatedProperties", "uniqueItems", "nullable")
 
 
@@ -84,10 +85,14 @@ def _in_properties(node: Node, used: dict[Node, None]) -> Iterator[Finding]:
         if name in properties and isinstance(properties[name].raw, bool):
             yield f"properties/{name}", "this declares a key of that name; the keyword belongs one level up"
     declared = {name for part in conjuncts((node,)) for name in keywords_of(part).get("properties", ())}
-    for name in required:
-        meant = likely(name, [key for key in properties if key not in required], closeness=0.9)
-        if name not in declared and meant:
+    undeclared = [name for name in required if name not in declared]
+    optional = properties.keys() - set(required)
+    # Each search for a likely key looks at all the others.
+    for name in undeclared[:_MAX_SEARCHES] if optional else ():
+        if meant := likely(name, sorted(optional), closeness=0.9):
             yield "required", f"{shown(name)} is required but not declared; did you mean {shown(meant)}?"
+    if optional and (others := undeclared[_MAX_SEARCHES:]):
+        yield "required", f"these are required but not declared: {listed(list(map(shown, others)), 'and')}"
     if keywords.get("type") == ["object"] and not declared and "patternProperties" not in keywords:
         strays = [key for key, value in node.raw.items() if key not in keywords and _looks_like_schema(value)]
         if strays := [key for key in strays if node.child(node.raw[key], escape(key)) not in used]:

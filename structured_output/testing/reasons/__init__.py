@@ -5,14 +5,14 @@ from __future__ import annotations
 from collections.abc import Iterable
 from contextlib import suppress
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.wording import listed
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
 from structured_output.pacing import TimeLimit
-from structured_output.testing.outline import LIMITS, Outline, outline_of, style_of
+from structured_output.testing.outline import LIMITS, Outline, outline_of
 from structured_output.testing.reasons.follower import Follower
 from structured_output.testing.reasons.json_text import why_not_json
 from structured_output.testing.reasons.wording import expectation, expected

@@ -70,6 +70,8 @@ def element(key, value, style):
     return {
         "qwen": f"<parameter={key}>\n{text}\n</parameter>\n",
         "minimax": f"<parameter{name}>{text}</parameter>\n",
+        "mimo": f"<parameter={key}>{text}</parameter>",
+        "muse": f"<atem:parameter{name}>{text}</atem:parameter>\n",
         "glm": f"<arg_key>{key}</arg_key>\n<arg_value>{text}</arg_value>",
         "deepseek": f'<{dsml}parameter{name} string="{flag}">{text}</{dsml}parameter>\n',
         "kimi_k3": f'<|open|>argument key="{key}" type="{kind}"<|sep|>{text}<|close|>argument<|sep|>',

@@ -22,7 +22,11 @@ MARKS = re.findall(
     <|tool_calls_section_begin|> <|tool_calls_section_end|> <|tool_call_begin|> <|tool_call_end|>
     <|tool_call_argument_begin|> <|open|> <|close|> <|sep|> <minimax:tool_call> </minimax:tool_call>
     ]<]minimax[>[ <seed:tool_call> </seed:tool_call> <seed:think> </seed:think>
-    <|START_TEXT|> <|END_TEXT|> <|START_RESPONSE|> <|END_RESPONSE|>""",
+    <|START_TEXT|> <|END_TEXT|> <|START_RESPONSE|> <|END_RESPONSE|>
+    <|tool_call_start|> <|tool_call_end|> <function_calls> </function_calls> <|python_start|> <|python_end|>
+    <|eom|> <|eot|> <|message_model|> <|message_user|> <|end_message|> <|content_text|> <|content_thinking|>
+    <|content_invoke_tool_json|> <|content_model_end_sampling|> [CALL_ID] <mm:think> </mm:think>
+    <|START_THINKING|> <|END_THINKING|>""",
 )
 
 
@@ -67,7 +71,7 @@ def random_replies(manager, constraint, family, count, length=60):
         marks.call_end,
         *closers,
         GEMMA_QUOTE,
-        *'}]"',
+        *"}]\"':=>",
     ]
     exits = [[EOS], *(manager.tokenizer.encode(text) for text in dict.fromkeys(texts) if text.strip())]
     for _ in range(count):

@@ -52,8 +52,8 @@ def test_every_form_is_the_same_constraint(listed):
 @pytest.mark.parametrize(
     ("listed", "choice", "message"),
     [
-        ([{"type": "custom", "custom": {"name": "sql"}}], "auto", "'sql' has the type 'custom'"),
-        ([{"type": "namespace", "name": "crm", "tools": []}], "auto", "'crm' has the type 'namespace'"),
+        ([{"type": "custom", "name": "sql", "format": {"type": "grammar"}}], "auto", "format of tool 'sql'"),
+        ([{"type": "namespace", "name": "crm", "tools": [1]}], "auto", "tool 0 of 'crm' must be an object"),
         ([{"type": "web_search"}], "auto", "'web_search'"),
         ([{"type": "function", "function": {}}], "auto", "tool 0 needs a name"),
         (["f"], "auto", "tool 0 must be an object"),

@@ -79,8 +79,8 @@ def test_thinking_off(bench, family, layer):
 def test_thinking_skipped(bench, family, layer):
     request = bench.start(family.name, family.prompt())
     extra = [bench.tokenizer.decode([token]) for token in bench.allowed(request, layer) ^ bench.oracle()]
+    starts = [family.start, {"granite": "<think>", "inkling": family.off}.get(family.name, "")]
     # GLM may write a newline first.
-    starts = [family.start, "<think>"] if family.name == "granite" else [family.start]
     assert extra and all(any(start.startswith(text.lstrip("\n")) for start in starts) for text in extra)
     assert bench.manager.validate_tokens(request, bench.ids("Yes")) == []
     answer(bench, request, layer)
@@ -91,7 +91,7 @@ def test_thinking_skipped(bench, family, layer):
 @each_family
 def test_markers_in_the_question_do_not_count(bench, family):
     for quoted in (family.start, family.end, f"{family.start}this{family.end}"):
-        assert bench.phase(bench.start(family.name, family.prompt(f"Write {quoted}"))) == "undecided"
+        assert bench.phase(bench.start(family.name, family.prompt(f"Write {quoted.lstrip()}"))) == "undecided"
 
 
 @each_family

@@ -1,0 +1,122 @@
+"""An object or an array whose members do not say their types.
+
+A schema with alternatives may give one text several values. Each alternative that the members so far fit is
+a candidate. What all candidates read alike is sent at once, and the rest waits until they agree.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from json.encoder import encode_basestring
+
+from structured_output.constraints.schema.cases import OBJECT, Array, Case, Object, Slot
+from structured_output.constraints.schema.document import FALSE
+from structured_output.constraints.tags.readers.cursor import Send
+from structured_output.constraints.tags.readers.values import Reading
+
+
+@dataclass(eq=False)
+class _Candidate:
+    owner: Slot
+    """The slot of which it is a case."""
+    case: Object | Array
+    misfits: int = 0
+    strings: int = 0
+    slot: Slot = ()
+    """Of the member that is being read."""
+    unsent: list[str] = field(default_factory=list)
+
+
+class Container:
+    """`nests` says that the style writes nested values as elements, and has named keys only."""
+
+    def __init__(self, cases: Mapping[Slot, Sequence[Case]], send: Send, *, nests: bool) -> None:
+        self._send, self._nests = send, nests
+        self._candidates = [
+            _Candidate(slot, case)
+            for slot in cases
+            for case in cases[slot]
+            if isinstance(case, Object | Array)
+        ] or [_Candidate(next(iter(cases)), OBJECT, misfits=1)]
+        self._keys: list[str] = []
+        self._is_waiting = False
+        self._write(["{" if isinstance(each.case, Object) else "[" for each in self._candidates])
+
+    @property
+    def key(self) -> str:
+        return self._keys[-1]
+
+    def begin_member(self, key: str) -> list[Slot]:
+        """The slots that its value may be in."""
+        index = len(self._keys)
+        self._keys.append(key)
+        for each in self._candidates:
+            each.slot = each.case.slot(key) if isinstance(each.case, Object) else each.case.item(index)
+            each.misfits += FALSE in each.slot or not self._takes(each.case, key, index)
+        self._narrow()
+        comma, name = "," if index else "", f"{encode_basestring(key)}:"
+        self._write([comma + name if isinstance(each.case, Object) else comma for each in self._candidates])
+        return list(dict.fromkeys(each.slot for each in self._candidates))
+
+    def sender(self) -> Send:
+        """For the part of a member's value that is the same in each of its slots."""
+        return self._hold if self._is_waiting else self._send
+
+    def end_member(self, readings: dict[Slot, Reading]) -> None:
+        self._candidates = [each for each in self._candidates if each.slot in readings]
+        for each in self._candidates:
+            each.misfits += readings[each.slot].misfits
+            each.strings += readings[each.slot].strings
+        self._narrow()
+        self._write([readings[each.slot].text for each in self._candidates])
+
+    def close(self) -> dict[Slot, Reading]:
+        """For each slot that has a candidate left, the best way to finish."""
+        for each in self._candidates:
+            each.misfits += not self._is_complete(each.case)
+        readings: dict[Slot, Reading] = {}
+        for each in sorted(
+            self._candidates, key=lambda each: (each.misfits, len(each.case.loose), each.strings)
+        ):
+            if each.owner not in readings:
+                text = "".join(each.unsent) + ("}" if isinstance(each.case, Object) else "]")
+                readings[each.owner] = Reading(text, each.misfits, each.strings)
+        return readings
+
+    def _takes(self, case: Object | Array, key: str, index: int) -> bool:
+        if isinstance(case, Array):
+            return key == "item" and index < case.high
+        return index < case.high and (not self._nests or key in case.properties or key in case.required)
+
+    def _is_complete(self, case: Object | Array) -> bool:
+        if isinstance(case, Array):
+            return len(self._keys) >= case.low
+        keys = set(self._keys)
+        is_beyond = not any(keys <= names for names in case.beyond)
+        return len(keys) >= case.low and keys.issuperset(case.required) and is_beyond
+
+    def _narrow(self) -> None:
+        """Text that no mask held may fit no candidate. The nearest stay, and the validator decides."""
+        fewest = min(each.misfits for each in self._candidates)
+        kept = [each for each in self._candidates if each.misfits == fewest]
+        has_changed, self._candidates = len(kept) < len(self._candidates), kept
+        if self._is_waiting and (has_changed or len(kept) == 1):
+            texts = {"".join(each.unsent) for each in kept}
+            if len(texts) == 1:
+                self._send(texts.pop())
+                self._is_waiting = False
+                for each in kept:
+                    each.unsent.clear()
+
+    def _write(self, texts: list[str]) -> None:
+        """One text for each candidate."""
+        self._is_waiting = self._is_waiting or len(set(texts)) > 1
+        if not self._is_waiting:
+            return self._send(texts[0])
+        for each, text in zip(self._candidates, texts, strict=True):
+            each.unsent.append(text)
+
+    def _hold(self, text: str) -> None:
+        for each in self._candidates:
+            each.unsent.append(text)

@@ -1,0 +1,20 @@
+"""Picks the reader for a style."""
+
+from __future__ import annotations
+
+from structured_output.constraints.schema.judge import Judge
+from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
+from structured_output.constraints.tags.readers.brackets import read_gemma, read_json, read_python
+from structured_output.constraints.tags.readers.cursor import Cursor, Send, Waiting
+from structured_output.constraints.tags.readers.elements import read_elements
+
+_WITH_BRACKETS = {"json": read_json, GEMMA: read_gemma, PYTHON: read_python}
+
+
+def read_arguments(
+    style: str, judge: Judge, cursor: Cursor, send: Send, *, closed: bool = False
+) -> Waiting[None]:
+    """With `closed`, masks allowed only the keys that the schema names or asks for."""
+    if style in MARKUPS:
+        return read_elements(style, judge, cursor, send, closed=closed)
+    return _WITH_BRACKETS[style](cursor, send)

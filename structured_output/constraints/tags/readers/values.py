@@ -1,0 +1,155 @@
+"""One element's text, as JSON.
+
+Where nothing says its type, it is what the masks took it for. If they allowed it both as a string and as
+another value, it is the other value: `1` is a number if the schema allows that one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from structured_output._core import REFUSED, START
+from structured_output.constraints.json_answer import json_value
+from structured_output.constraints.schema.cases import Array, Constant, Number, Object, Slot, String
+from structured_output.constraints.schema.judge import Judge, Kinds
+from structured_output.constraints.tags.markup import Markup
+from structured_output.constraints.tags.readers.brackets import escaped
+from structured_output.constraints.tags.readers.cursor import Send
+from structured_output.errors import StructuredOutputError
+from structured_output.language.freezing import as_bytes
+
+_BLANKS = " \n\r\t"
+_SCALARS: Kinds = (Constant, Number)
+
+
+class Reading(NamedTuple):
+    text: str
+    """The JSON that has not been sent yet."""
+    misfits: int = 0
+    """How many parts of it the masks would not have allowed."""
+    strings: int = 0
+    """How many of its values are read as strings."""
+
+
+class JsonText:
+    """A text that is not a string. An object or an array is sent as it comes."""
+
+    def __init__(self, constants: Mapping[str, str], send: Send) -> None:
+        self._constants, self._send = constants, send
+        self._pieces: list[str] = []
+        self._is_container = False
+        self._blanks = ""
+
+    def add(self, piece: str) -> None:
+        if not self._pieces:
+            piece = piece.lstrip(_BLANKS)
+            self._is_container = piece.startswith(("{", "["))
+        if piece:
+            self._pieces.append(piece)
+        if self._is_container:
+            # The whitespace before the closer is layout.
+            text = self._blanks + piece
+            self._send(settled := text.rstrip(_BLANKS))
+            self._blanks = text[len(settled) :]
+
+    @property
+    def text(self) -> str:
+        text = "".join(self._pieces).rstrip(_BLANKS)
+        return self._constants.get(text, text)
+
+    def rest(self) -> str:
+        """What is not JSON becomes a string, so that the validator can say which type was wanted."""
+        if self._is_container:
+            json_value(self.text)  # Raises if it is more or less than one value.
+            return ""
+        return self.text if _is_json(self.text) else f'"{escaped(self.text)}"'
+
+
+class UntypedValue:
+    """A text that must fit one of `slots`. It is sent as it comes, once only one type is left."""
+
+    def __init__(self, judge: Judge, markup: Markup, slots: list[Slot], send: Send) -> None:
+        self._judge, self._markup, self._slots, self._send = judge, markup, slots, send
+        self._kinds = _SCALARS if markup.item else (*_SCALARS, Object, Array)
+        self._pieces: list[str] = []
+        self._string: _StringText | None = None
+        self._json: JsonText | None = None
+        kinds = {type(case) for slot in slots for case in judge.cases(slot)}
+        if String not in kinds:
+            self._json = JsonText(markup.constants, send)
+        others = [slot for slot in slots if String in kinds and kinds.intersection(self._kinds)]
+        self._rivals = [(judge.recogniser(slot, self._kinds), START) for slot in others]
+        """Each reading other than a string that is still possible, and its position."""
+        self._constants = markup.constants if Constant in kinds else {}
+        self._word = ""
+        """The first characters after the leading whitespace, for telling a constant."""
+        self._blanks = ""
+
+    def add(self, piece: str) -> None:
+        self._pieces.append(piece)
+        if self._string is not None:
+            self._string.add(piece)
+        elif self._json is not None:
+            self._json.add(piece)
+        elif not self._may_be_other(piece):
+            self._string = _StringText(self._markup, self._send)
+            self._string.add("".join(self._pieces))
+
+    def readings(self) -> dict[Slot, Reading]:
+        """For each slot, the best way to finish."""
+        text = "".join(self._pieces)
+        string = text.removeprefix("\n").removesuffix("\n") if self._markup.frames_strings else text
+        other = self._markup.constants.get(text.strip(_BLANKS), text.strip(_BLANKS))
+        if not self._markup.pads_scalars:
+            other = text
+        return {slot: self._reading(slot, string, other) for slot in self._slots}
+
+    def _may_be_other(self, piece: str) -> bool:
+        text = self._blanks + piece if self._word else piece.lstrip(_BLANKS)
+        settled = text.rstrip(_BLANKS)
+        self._word, self._blanks = (self._word + settled)[:8], text[len(settled) :]
+        moved = [(rules, rules.after(position, as_bytes(settled))) for rules, position in self._rivals]
+        self._rivals = [(rules, position) for rules, position in moved if position != REFUSED]
+        is_constant = any(name.startswith(self._word) for name in self._constants)
+        return bool(self._rivals) or not self._word or is_constant
+
+    def _reading(self, slot: Slot, string: str, other: str) -> Reading:
+        judge, is_only = self._judge, len(self._slots) == 1
+        if self._string is not None:
+            return Reading('"', int(not (is_only or judge.fits_string(slot, string))), 1)
+        is_blank = not other.strip(_BLANKS)
+        if self._json is not None and not (is_blank and self._markup.item):
+            return Reading(self._json.rest(), int(not (is_only or judge.fits_json(slot, self._kinds, other))))
+        if other == other.strip(_BLANKS) and not is_blank and judge.fits_json(slot, self._kinds, other):
+            return Reading(other)
+        if judge.fits_string(slot, string):
+            return Reading(f'"{escaped(string)}"', strings=1)
+        for empty in ("{}", "[]") if is_blank and self._markup.item else ():
+            if judge.fits_json(slot, (Object, Array), empty):
+                return Reading(empty)
+        return Reading(other if _is_json(other) else f'"{escaped(string)}"', misfits=1)
+
+
+class _StringText:
+    """Sends a string, but for its closing quotation mark."""
+
+    def __init__(self, markup: Markup, send: Send) -> None:
+        self._is_framed, self._send = markup.frames_strings, send
+        self._is_first, self._newline = True, ""
+        send('"')
+
+    def add(self, piece: str) -> None:
+        if self._is_framed:
+            text = piece.removeprefix("\n") if self._is_first else self._newline + piece
+            piece = text.removesuffix("\n")
+            self._is_first, self._newline = False, text[len(piece) :]
+        self._send(escaped(piece))
+
+
+def _is_json(text: str) -> bool:
+    try:
+        json_value(text)
+    except StructuredOutputError:
+        return False
+    return True

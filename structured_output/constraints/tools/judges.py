@@ -1,0 +1,83 @@
+"""The schemas of one list of tools, each read when a reply first needs it."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from structured_output.constraints.json_text import parse_json
+from structured_output.constraints.schema.cases import Object
+from structured_output.constraints.schema.document import FALSE, Document, shorten
+from structured_output.constraints.schema.judge import Judge
+from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tags.arguments import with_named_keys_only
+from structured_output.constraints.tools.arguments import input_rules
+from structured_output.constraints.tools.tool_set import ANSWER_POINTER, Tool, ToolSet
+from structured_output.errors import StructuredOutputError
+from structured_output.language.freezing import freeze, is_text_of
+from structured_output.limits import Limits
+
+_USUAL_NAME = 128
+
+
+class Judges:
+    def __init__(self, tool_set: ToolSet, style: Style, limits: Limits) -> None:
+        self.tool_set, self._style, self._limits = tool_set, style, limits
+        self.tools = {tool.written: tool for tool in tool_set.tools}
+        self.longest_name = max([_USUAL_NAME, *map(len, self.tools)])
+        self._judges: dict[str, Judge] = {}
+
+    def of(self, tool: Tool) -> Judge:
+        return self._judge(tool.schema, tool.pointer, self._style)
+
+    def valid_answer(self, schema: str, text: str) -> Any:
+        style = self._style._replace(key_order=self.tool_set.answer_key_order)
+        return self._judge(schema, ANSWER_POINTER, style).valid_value(text)
+
+    def valid_arguments(self, tool: Tool, text: str) -> dict[str, Any]:
+        """`text` is a JSON object."""
+        judge = self.of(tool)
+        try:
+            arguments: dict[str, Any] = judge.valid_value(text)
+            problem = self._invented(arguments, judge) or self._wrong_input(tool, arguments)
+        except StructuredOutputError as error:
+            raise StructuredOutputError(f"tool {shorten(tool.name)!r}: {error}", kind=error.kind) from None
+        if problem is not None:
+            raise StructuredOutputError(f"tool {shorten(tool.name)!r}: {problem}", kind="invalid_output")
+        return arguments
+
+    def _invented(self, arguments: dict[str, Any], judge: Judge) -> str | None:
+        if not self.tool_set.closes_arguments:
+            return None
+        objects = [
+            with_named_keys_only(case) for case in judge.cases((judge.root,)) if isinstance(case, Object)
+        ]
+        for name in arguments:
+            if all(FALSE in case.slot(name) for case in objects):
+                return f"it has no argument {shorten(name)!r}"
+        return None
+
+    def _wrong_input(self, tool: Tool, arguments: dict[str, Any]) -> str | None:
+        if not tool.syntax:
+            return None
+        with _blaming_the_constraint():
+            grammar = freeze(input_rules(tool, self._limits))
+        return (
+            None if is_text_of(grammar, arguments["input"], self._limits) else "its input breaks its format"
+        )
+
+    def _judge(self, source: str, pointer: str, style: Style) -> Judge:
+        if pointer not in self._judges:
+            with _blaming_the_constraint():
+                root = Document(parse_json(source, "schema", self._limits), pointer).root
+                self._judges[pointer] = Judge(root, style, self._limits)
+        return self._judges[pointer]
+
+
+@contextmanager
+def _blaming_the_constraint() -> Iterator[None]:
+    try:
+        yield
+    except StructuredOutputError as error:
+        raise StructuredOutputError(str(error), kind="constraint") from None
