@@ -69,6 +69,7 @@ test-sglang: .venv-sglang/installed
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.reasoning
+	$(BIN)/python -m benchmarks.streaming
 	$(if $(DATA),$(BIN)/python -m benchmarks.masks $(DATA_OPTION))
 	$(BIN)/python -m benchmarks.stalls $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.isolation

@@ -12,7 +12,7 @@ import jsonschema
 
 from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_tool_lists, started
 from structured_output import Constraint, StructuredOutputManager
-from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, Markup
+from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, PYTHON, Markup
 from structured_output.constraints.tools.families import FAMILIES
 
 TIMED = ("qwen_3", "qwen_3_coder", "gemma_4")
@@ -72,12 +72,15 @@ def call_text(family_name: str, name: str, arguments: dict[str, Any]) -> str:
     family = FAMILIES[family_name]
     if family.style in MARKUPS:
         body = "".join(as_elements(MARKUPS[family.style], arguments))
+    elif family.style == PYTHON:
+        body = ", ".join(f"{key}={value!r}" for key, value in arguments.items())
     else:
         body = as_gemma(arguments) if family.style == GEMMA else json.dumps(arguments)
     head, prefix = family.heads[0], "functions." if family_name == "harmony" else ""
     before = family.without_text[0] + family.section_start[0] + head.before[0] + prefix
     after = family.call_end + family.section_end[0] + family.reply_end[0]
-    return (before + name + head.after[0]).replace("{number}", "0").replace("{space}", " ") + body + after
+    named = before + name + head.after[0].replace("{name}", name)
+    return named.replace("{number}", "0").replace("{space}", " ") + body + after
 
 
 def tokens_of(manager: StructuredOutputManager, text: str) -> list[int]:

@@ -104,3 +104,11 @@ def test_the_schemas_of_tools_are_linted():
     tool = {"name": "f", "inputSchema": {"type": "object", "properties": {"a": {"maxlength": 3}}}}
     (warning,) = lint(Constraint.from_tools([tool], model_family="qwen3"))
     assert "maxLength" in warning
+
+
+def test_many_misspelt_keys_cost_a_bounded_number_of_searches():
+    names = [f"property_number_{index}" for index in range(300)]
+    schema = {"properties": {name: {} for name in names}, "required": [name + "s" for name in names]}
+    *searched, rest = lint(Constraint(json=schema))
+    assert len(searched) == 20
+    assert "required but not declared" in rest and "273 more" in rest

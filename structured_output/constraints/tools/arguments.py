@@ -21,9 +21,9 @@ from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
 from structured_output.constraints.tags.python_call import PythonWriter
 from structured_output.constraints.tags.xml import XmlWriter
-from structured_output.constraints.tools.families import Family
+from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.marks import term_of
-from structured_output.constraints.tools.tool_set import Tool
+from structured_output.constraints.tools.tool_set import Tool, ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze
 from structured_output.language.rules import Frozen, Rule
@@ -98,9 +98,12 @@ def input_rules(tool: Tool, limits: Limits) -> Rule:
     return root
 
 
-def keys_left_out(tool: Tool, family: Family, schemas: SchemaReader, *, closed: bool) -> list[str]:
-    """The pointers of the optional keys that the family cannot write."""
-    return _written(tool, family, schemas, closed)[2]
+def keys_left_out(tool: Tool, tool_set: ToolSet, schemas: SchemaReader) -> list[str]:
+    """The pointers of the optional keys that the family cannot write. A faulty tool has none."""
+    try:
+        return _written(tool, FAMILIES[tool_set.family], schemas, tool_set.closes_arguments)[2]
+    except StructuredOutputError:
+        return []
 
 
 def _write(tool: Tool, family: Family, schemas: SchemaReader, closed: bool) -> tuple[Rule, tuple[str, ...]]:

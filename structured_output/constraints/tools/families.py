@@ -46,8 +46,8 @@ class Family:
     reserved_names: Marks = ()
     call_id: str | None = None
     """A template for the id that the model has written, from the fields of its head."""
-    takes_openai_messages: bool = False
-    """Whether its chat template wants arguments as JSON text, and None for no content."""
+    takes_arguments_as_text: bool = False
+    """Whether its chat template wants a call's arguments as JSON text, and not as a dict."""
 
     text_start: Marks = ("",)
     text_end: Marks = ("",)
@@ -111,7 +111,7 @@ _DEEPSEEK_JSON = Family(
     not_in_text=("<｜tool▁", *_THINK),
     not_in_arguments=("<｜tool▁",),
     not_in_names="<",
-    takes_openai_messages=True,
+    takes_arguments_as_text=True,
 )
 
 

@@ -94,6 +94,8 @@ def _functions_in(entry: Fields, has_built_ins: bool) -> Iterator[Fields]:
     if kind == "namespace":
         for index, tool in enumerate(_as_list(entry.get("tools"))):
             inner = fields_of(tool, f"tool {index} of {shorten(name)!r}")
+            if inner["type"] == "namespace":
+                fail(f"the namespace {shorten(name)!r} holds another")
             yield from _functions_in(inner | {"name": name + _NAMESPACE_MARK + inner["name"]}, has_built_ins)
     elif kind == "custom":
         yield entry | {"parameters": _CUSTOM_INPUT}

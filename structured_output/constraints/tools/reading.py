@@ -19,11 +19,22 @@ from structured_output.constraints.tools.marks import Marks, term_of
 from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
-from structured_output.language.terms import ANYTHING, BLANK, Term, alt, both, literal, repeat, seq
+from structured_output.language.terms import (
+    ANYTHING,
+    BLANK,
+    Term,
+    alt,
+    both,
+    literal,
+    repeat,
+    seq,
+    without_blank,
+)
 from structured_output.tokens.vocabulary import Vocabulary
 
 Option = tuple[Symbol, ...]
 
+_BLANK_LINE = repeat(literal("\n"), 0, 2)
 _ARGUMENT_KEYS = ("parameters", "arguments")
 """With one of these beside "name", a server takes an object from Llama for a call."""
 
@@ -64,8 +75,8 @@ class _ReplyWriter:
         answer = self._answer(tool_set.answer_schema)
         if tool_set.family == "llama":
             return Rule([(answer,), self._calls_as_json()], has_distinct_terms=self._are_distinct())
-        start = alt([start, term_of(family.blank_lines)])
-        return Rule([_without_blanks(start, answer, end), self._calls(lead, repeat(literal("\n"), 0, 2))])
+        start = alt([seq(without_blank(start), _BLANK_LINE), term_of(family.blank_lines)])
+        return Rule([_without_blanks(start, answer, end), self._calls(lead, _BLANK_LINE)])
 
     def _calls(self, lead: Term, between: Term) -> Option:
         """`lead`, and then every call of the reply. The text `between` may follow each section."""

@@ -37,19 +37,15 @@ class Reply:
     calls: list[ToolCall] = field(default_factory=list)
     parsed: Any = None
     """The content as a value, if there is a `response_format` and no call."""
-    _has_openai_form: bool = field(default=False, compare=False, repr=False)
+    _needs_text: bool = field(default=False, compare=False, repr=False)
 
     def message(self) -> dict[str, Any]:
         """The assistant's turn, in the form that the family's chat template takes."""
-        if not self.calls:
-            return {"role": "assistant", "content": self.content}
-        content = (self.content or None) if self._has_openai_form else self.content
-        return {"role": "assistant", "content": content, "tool_calls": list(map(self._entry, self.calls))}
+        turn = {"role": "assistant", "content": self.content}
+        return {**turn, "tool_calls": list(map(self._entry, self.calls))} if self.calls else turn
 
     def _entry(self, call: ToolCall) -> dict[str, Any]:
-        arguments = (
-            json.dumps(call.arguments, ensure_ascii=False) if self._has_openai_form else call.arguments
-        )
+        arguments = json.dumps(call.arguments, ensure_ascii=False) if self._needs_text else call.arguments
         return {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": arguments}}
 
 
@@ -93,7 +89,7 @@ class ReplyParser:
             for call in reader.calls
             if call.is_complete
         ]
-        return Reply(content, calls, None, self._family.takes_openai_messages)
+        return Reply(content, calls, None, self._family.takes_arguments_as_text)
 
 
 @cache

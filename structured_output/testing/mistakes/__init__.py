@@ -5,10 +5,13 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
+from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tools.arguments import keys_left_out
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.testing.mistakes.grammars import in_grammar
@@ -47,8 +50,15 @@ def _warnings(constraint: Constraint) -> Iterator[str]:
     elif constraint.kind == "structural_tag":
         yield from _in_tag(parse_json(source, "structural tag", LIMITS), "", style)
     elif constraint.kind == "tools":
-        for tool in ToolSet.from_json(parse_json(source, "list of tools", LIMITS)).tools:
-            yield from in_schema(parse_json(tool.schema, "schema", LIMITS), tool.pointer, style)
+        yield from _in_tools(ToolSet.from_json(parse_json(source, "list of tools", LIMITS)), style)
+
+
+def _in_tools(tool_set: ToolSet, style: Style) -> Iterator[str]:
+    schemas = SchemaReader(style, NativeAbilities(), LIMITS, strict=False)
+    for tool in tool_set.tools:
+        yield from in_schema(parse_json(tool.schema, "schema", LIMITS), tool.pointer, style)
+        for pointer in keys_left_out(tool, tool_set, schemas):
+            yield f"{shorten(pointer)}: {tool_set.family} cannot write this key, so it is left out"
 
 
 def _in_tag(node: Any, pointer: str, style: Style) -> Iterator[str]:

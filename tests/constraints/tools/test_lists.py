@@ -177,13 +177,17 @@ CASES = list(map(json.loads, Path(__file__).with_name("reported_cases.jsonl").re
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: case["id"])
-def test_a_list_that_neither_engine_serves_well(auto, case):
+def test_a_reported_case(auto, case):
     constraint = Constraint.from_tools(**case["from_tools"])
     request = start(auto, constraint)
     assert (request.backend, request.unenforced) == ("native", [])
     for text in case["accept"]:
         assert accepts(auto, constraint, text)
         assert len(constraint.parse(text).calls) == 1
+    for text, reply in zip(case["accept"], case.get("parses_to", ()), strict=False):
+        parsed = constraint.parse(text)
+        calls = [{"name": call.name, "arguments": call.arguments} for call in parsed.calls]
+        assert {"content": parsed.content, "calls": calls} == reply
     assert not any(accepts(auto, constraint, text) for text in case["reject"])
 
 

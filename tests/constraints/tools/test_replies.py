@@ -200,6 +200,10 @@ def test_text_comes_without_its_marks(marked, family, before, after):
         ("harmony", " to=wipe<|channel|>commentary<|message|>{}"),
         ("gemma_4", "<|tool_call>:wipe{}<tool_call|>"),
         ("cohere", "<|START_ACTION|>[]"),
+        ("llama4_pythonic", "[wipe()]"),
+        ("olmo3", "<function_calls>wipe()</function_calls>"),
+        ("muse", " to=wipe<|message|>"),
+        ("inkling", '<|content_invoke_tool_json|>{"name":"wipe","args":{}}'),
     ],
 )
 def test_no_call_passes_as_text(marked, family, text, choice):
@@ -322,3 +326,32 @@ def test_every_name_of_a_family_gives_the_same_reasoner(gpt2):
     assert (
         len({Constraint.from_tools(PING, model_family=name) for name in ("qwen3", "qwen_3", "Hermes")}) == 1
     )
+
+
+def test_calls_have_ids():
+    text = HERMES % ("ping", PINGED) * 2
+    first, second = (Constraint.from_tools(PING, model_family="hermes") for _ in range(2))
+    ids = [[call.id for call in constraint.parse(text).calls] for constraint in (first, first, second)]
+    assert ids[0] == ids[1]
+    assert len({*ids[0], *ids[2]}) == 4
+    assert all(len(each) == 9 and each.isalnum() for each in ids[0])
+
+
+@pytest.mark.parametrize(
+    ("family", "call", "written"),
+    [
+        ("mistral", "[TOOL_CALLS]ping[CALL_ID]a1b2c3d4E[ARGS]%s", "a1b2c3d4E"),
+        (
+            "kimi",
+            "<|tool_call_begin|>functions.ping:7<|tool_call_argument_begin|>%s<|tool_call_end|>",
+            "functions.ping:7",
+        ),
+    ],
+)
+def test_an_id_that_the_model_wrote_is_kept_once(marked, family, call, written):
+    text = call % PINGED * 2
+    text = f"<|tool_calls_section_begin|>{text}<|tool_calls_section_end|>" if family == "kimi" else text
+    constraint = Constraint.from_tools(PING, model_family=family)
+    assert_accepts(marked, constraint, text)
+    first, second = constraint.parse(text).calls
+    assert first.id == written != second.id

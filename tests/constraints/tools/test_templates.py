@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -11,8 +12,9 @@ import pytest
 from transformers.utils.chat_template_utils import render_jinja_template
 
 import reasoners
-from structured_output import Constraint, Status
+from structured_output import Constraint, Status, StructuredOutputError
 from tests.constraints.tools.samples import TOOLS
+from tests.constraints.tools.spelling import spelled
 from tests.harness import EOS, feed, start
 
 TRL = find_spec("trl")
@@ -58,15 +60,15 @@ def source(name):
     return (Path(TRL.origin).parent / "chat_templates" / f"{name}.jinja").read_text(encoding="utf-8")
 
 
+def conversation(name, *messages, **options):
+    options |= {"tools": TOOLS, "chat_template": source(name), "bos_token": "", "eos_token": ""}
+    return render_jinja_template([[{"role": "user", "content": "Go."}, *messages]], **options)[0][0]
+
+
 def render(name, content, calls):
     """The prompt, and what the model writes after it."""
-
-    def text(*messages, **options):
-        conversation = [{"role": "user", "content": "Go."}, *messages]
-        options |= {"tools": TOOLS, "chat_template": source(name), "bos_token": "", "eos_token": ""}
-        return render_jinja_template([conversation], **options)[0][0]
-
-    spell = json.dumps if name.startswith("deepseekv3") else dict
+    text = partial(conversation, name)
+    spell = partial(json.dumps, ensure_ascii=False) if name.startswith("deepseekv3") else dict
     tool_calls = [
         {"id": f"abcdefgh{i}", "type": "function", "function": {"name": tool, "arguments": spell(arguments)}}
         for i, (tool, arguments) in enumerate(calls)
@@ -107,3 +109,20 @@ def test_the_family_is_found_from_the_template(family, name):
     assert Constraint.from_tools(TOOLS, model_family=tokenizer) == Constraint.from_tools(
         TOOLS, model_family=family
     )
+
+
+@pytest.mark.parametrize(("family", "name"), PAIRS)
+@pytest.mark.parametrize(("content", "calls"), REPLIES[:2], ids=["none", "types"])
+def test_a_reply_goes_back_into_the_template(family, name, content, calls):
+    _, output = render(name, content, calls)
+    text = spelled(family, "", calls) if calls else content
+    reply = Constraint.from_tools(TOOLS, model_family=family).parse(text)
+    assert output in conversation(name, reply.message())
+
+
+def test_a_template_that_no_family_fits_is_an_error():
+    """Each has the marks of a family, and writes its calls in another way."""
+    for name, mark, other in [("qwen3", '"arguments": ', '"args": '), ("glm4_7", "<arg_value>", "<value>")]:
+        tokenizer = SimpleNamespace(chat_template=source(name).replace(mark, other), get_vocab=dict)
+        with pytest.raises(StructuredOutputError, match="no known format"):
+            Constraint.from_tools(TOOLS, model_family=tokenizer)

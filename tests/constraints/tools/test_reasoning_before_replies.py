@@ -1,0 +1,83 @@
+"""Each family's own ending of its reasoning, before each kind of reply."""
+
+import pytest
+
+import reasoners
+from structured_output import Constraint, Status
+from structured_output.constraints.tools.families import FAMILIES
+from tests.constraints.tools.samples import NAMES, function
+from tests.constraints.tools.spelling import spelled
+from tests.harness import EOS, PERSON, allowed, feed, start
+from tests.step.reasoning.families import BY_NAME
+
+TOOLS = [function("user_ping", host={"type": "string"})]
+ANSWER = '{"name": "Al", "age": 3}'
+# In the first three, the reasoning is a message, and a call is a message with a header of its own.
+BEFORE_CALL = {
+    "harmony": "<|end|><|start|>assistant",
+    "inkling": "<|end_message|><|message_model|>",
+    "muse": "<|eom|><|start|>assistant",
+    "llama4_pythonic": "</think>",  # Its parser finds a call only at the very start.
+}
+
+
+def finished(manager, reasoner, constraint, text):
+    request = start(manager, constraint, prompt=manager.tokenizer.encode(BY_NAME[reasoner].prompt()))
+    for token in (*manager.tokenizer.encode(text), EOS):
+        assert token in allowed(manager, request), (text, manager.text(request))
+        assert feed(manager, request, [token])
+    assert manager.status(request) is Status.FINISHED
+    return manager.text(request)
+
+
+@pytest.mark.parametrize("family", NAMES)
+@pytest.mark.parametrize("gap", ["", "\n", "\n\n"])
+def test_any_kind_of_reply_may_follow_the_reasoning(marked, monkeypatch, family, gap):
+    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
+    reasoner = marked.reasoner_cls(tokenizer=marked.tokenizer).format.name
+    marks, text_end = BY_NAME[reasoner], FAMILIES[family].text_end[0]
+    before_text = f"{marks.start}Hm.{marks.end}{gap}" + "<|START_TEXT|>" * (family == "cohere")
+    before_call = f"{marks.start}Hm.{BEFORE_CALL.get(family, marks.end + gap)}"
+    call = before_call + spelled(family, "", [("user_ping", {"host": "a"})])
+    for choice, response_format, text, content in [
+        ("auto", PERSON, before_text + ANSWER + text_end, ANSWER),
+        ("none", PERSON, before_text + ANSWER + text_end, ANSWER),
+        ("auto", None, before_text + "Yes." + text_end, "Yes."),
+        ("auto", PERSON, call, ""),
+        ("auto", None, call, ""),
+        ("required", None, call, ""),
+    ]:
+        constraint = Constraint.from_tools(
+            TOOLS, choice, model_family=family, response_format=response_format
+        )
+        reasoning, answer = finished(marked, reasoner, constraint, text)
+        reply = constraint.parse(answer)
+        assert (reasoning, reply.content, len(reply.calls)) == ("Hm.", content, text == call)
+
+
+@pytest.mark.parametrize("family", [name for name, marks in BY_NAME.items() if marks.implicit_end])
+@pytest.mark.parametrize("sentence", ["I could use {} here.", "The tag is `{}`.", "So, {}", "No call ({})."])
+@pytest.mark.parametrize("kind", ["free", "json", "tools"])
+def test_a_tag_that_is_only_mentioned_does_not_end_the_reasoning(marked, monkeypatch, family, sentence, kind):
+    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
+    marks, tools = BY_NAME[family], Constraint.from_tools(TOOLS, model_family=family)
+    constraint, thought = {"json": PERSON, "tools": tools}.get(kind), sentence.format(marks.implicit_end)
+    request = start(marked, constraint, prompt=marked.tokenizer.encode(marks.prompt()))
+    assert feed(marked, request, marks.start + thought + marks.end + ANSWER)
+    assert marked.text(request) == (thought, ANSWER)
+
+
+def test_with_no_constraint_no_tag_ends_the_reasoning(marked, monkeypatch):
+    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get("qwen3"))
+    request = start(marked)
+    assert feed(marked, request, "<think>A call starts so:\n<tool_call>\nBut no.</think>Hi.")
+    assert marked.text(request) == ("A call starts so:\n<tool_call>\nBut no.", "Hi.")
+
+
+def test_a_tag_after_a_sentence_begins_a_call(marked, monkeypatch):
+    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get("qwen3"))
+    call = spelled("qwen_3", "", [("user_ping", {})])
+    for gap in ("", " ", "\n"):
+        text = f"<think>Use `<tool_call>`.{gap}{call}"
+        output = finished(marked, "qwen3", Constraint.from_tools(TOOLS, model_family="qwen3"), text)
+        assert output == ("Use `<tool_call>`.", call)
