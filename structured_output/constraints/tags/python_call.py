@@ -20,7 +20,7 @@ _IDENTIFIER = seq(_LETTER, repeat(alt([_LETTER, one_of("0123456789")])))
 
 
 class PythonWriter(ArgumentWriter):
-    """Each term owns the spaces before it. There are no newlines, which may separate calls."""
+    """A newline may separate calls, so it has none. Spaces stand only after `,`, `:` and `=`."""
 
     def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities, excludes: Term) -> None:
         super().__init__(root, style, limits, engine, excludes)
@@ -38,22 +38,22 @@ class PythonWriter(ArgumentWriter):
 
     def member(self, key: Term, slot: Slot) -> Symbol:
         if self.is_outermost:
-            return self.rule([(seq(self._space, key, self._spaced("=")), self.item(slot))])
+            return self.rule([(seq(key, literal("="), self._space), self.item(slot))])
         quoted = alt(seq(literal(quote), escaped(key, quote), literal(quote)) for quote in _QUOTES)
-        return self.rule([(seq(self._space, quoted, self._spaced(":")), self.item(slot))])
+        return self.rule([(seq(quoted, self._spaced(":")), self.item(slot))])
 
     def item(self, slot: Slot) -> Symbol:
         if self.given_text is not None:
             texts = ((quote, self.given_text.escaped(quote, self.banned, self)) for quote in _QUOTES)
-            return self.rule([(self._spaced(quote), text, literal(quote)) for quote, text in texts])
+            return self.rule([(literal(quote), text, literal(quote)) for quote, text in texts])
         if slot not in self._values:
             cases = self.cases(slot)
             strings = [self.scalar(case) for case in cases if isinstance(case, String)]
             scalars = [self.bare_scalars(cases, PYTHON_CONSTANTS), *strings]
-            options: list[tuple[Symbol, ...]] = [(seq(self._space, each),) for each in scalars]
+            options: list[tuple[Symbol, ...]] = [(each,) for each in scalars]
             for case in cases:
                 if isinstance(case, Object | Array):
-                    start, end = map(self._spaced, "{}" if isinstance(case, Object) else "[]")
+                    start, end = map(literal, "{}" if isinstance(case, Object) else "[]")
                     options.append((start, self.members(case), end))
             self._values[slot] = self.rule(options)
         return self._values[slot]
@@ -63,4 +63,4 @@ class PythonWriter(ArgumentWriter):
         return without_marks(term, case, self.banned, self.engine)
 
     def _spaced(self, mark: str) -> Term:
-        return seq(self._space, literal(mark))
+        return seq(literal(mark), self._space)

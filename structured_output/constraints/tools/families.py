@@ -334,7 +334,7 @@ FAMILIES = {
         before_calls=(),
         without_text=("",),
         has_text_after_calls=False,
-        reply_end=("", "<|eom|>"),
+        reply_end=("",),
     ),
     "mimo": replace(
         _QWEN_XML,

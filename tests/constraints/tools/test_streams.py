@@ -13,6 +13,7 @@ from structured_output.testing import random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, TYPES, function, random_replies
 from tests.constraints.tools.spelling import spelled
 from tests.harness import EOS, PERSON, feed, start
+from tests.random_schemas import random_schema, random_value
 from tests.step.test_stream import joined, randomly_split, read_along
 
 each_family = pytest.mark.parametrize("family", NAMES)
@@ -136,3 +137,25 @@ def test_what_only_looks_like_a_mark_comes_at_the_end(auto):
     assert stream.read().content == "a"
     assert auto.finish(request)
     assert stream.read().content == " <tool_"
+
+
+def assert_what_finishes_parses(manager, family, seed):
+    """The schema and the values are random. Says how many replies finished."""
+    rng, finished = random.Random(seed), 0
+    inner = {"anyOf": [random_schema(rng), random_schema(rng, 1)]}
+    schema = rng.choice([inner, {"properties": {"a": inner, "b": random_schema(rng, 1)}}])
+    constraint = Constraint.from_tools([{"name": "f", "parameters": schema}], model_family=family)
+    first = start(manager, constraint)
+    for _ in range(30 if first.error is None else 0):
+        arguments = {key: random_value(rng) for key in rng.sample("ab", rng.randint(1, 2))}
+        text, request = spelled(family, "", [("f", arguments)]), manager.fork(first, "twin")
+        if feed(manager, request, [*manager.tokenizer.encode(text), EOS]):
+            [call] = assert_stream_equals_parse(manager, constraint, text, rng).calls
+            jsonschema.validate(call.arguments, schema)
+            finished += 1
+    return finished
+
+
+@pytest.mark.parametrize("family", ["qwen_3_coder", "minimax_m3", "cohere"])
+def test_what_finishes_under_a_random_schema_parses_to_a_valid_value(marked, family):
+    assert sum(assert_what_finishes_parses(marked, family, seed) for seed in range(8)) > 30
