@@ -1,7 +1,7 @@
 """Brings the cause of a failure from the scheduler to the client.
 
 The scheduler learns only that `accept_tokens` said no, but it passes on the request's `stop_reason`.
-`vllm.LLM` shows that field, and the server shows only an output's `error`, so a cause goes into both.
+`vllm.LLM` shows that field, and a server shows only an output's `error`, so a cause goes into both.
 """
 
 from __future__ import annotations
@@ -27,6 +27,25 @@ def update_with_causes(update_from_output: Callable[..., Any], *args: Any, **kwa
             if output.finish_reason is not None and output.finish_reason.name == "ERROR":
                 _show_cause(output)
     return batches
+
+
+def process_with_failures(
+    process_outputs: Callable[..., Any], processor: Any, outputs: list[Any], *args: Any, **kwargs: Any
+) -> Any:
+    """Wraps the front end's `OutputProcessor.process_outputs`.
+
+    That takes an `error` to mean that nothing was run, and skips the request's statistics and its LoRA
+    count. So the client is told here, and the output goes on without its `error`.
+    """
+    for output in outputs:
+        if output.error is not None and output.error.message.startswith((_FAILED, _ENGINE_FAILED)):
+            state = processor.request_states.get(output.request_id)
+            if state is not None:
+                state.detokenizer.stop = []  # A stop string would make a success of it.
+                if state.queue is not None:
+                    state.queue.put(output.error.to_exception())
+            output.error = None
+    return process_outputs(processor, outputs, *args, **kwargs)
 
 
 def _show_cause(output: Any) -> None:

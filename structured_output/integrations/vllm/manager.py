@@ -35,6 +35,12 @@ class VllmStructuredOutputManager:
                 TESTED_VERSION,
                 vllm.__version__,
             )
+        if vllm.envs.VLLM_USE_RUST_FRONTEND:
+            logger.warning(
+                "With VLLM_USE_RUST_FRONTEND, structured-output cannot add its lines to /metrics, an output "
+                "that ends at a stop string gets no final check, and the front end still refuses the "
+                "schemas that vLLM's own backends cannot serve."
+            )
         self._config = config = vllm_config.structured_outputs_config
         if config.backend == "outlines":
             raise StructuredOutputError(
@@ -43,6 +49,9 @@ class VllmStructuredOutputManager:
         self._max_drafts: int = vllm_config.num_speculative_tokens
         self._parser_cls = _parser_class(config)
         self._max_length: int = vllm_config.model_config.max_model_len
+        transfer = vllm_config.kv_transfer_config
+        self._only_prefills = transfer is not None and transfer.kv_role == "kv_producer"
+        self._has_seen_turns = False
         manager_options, self._defaults = engine_options(vllm_config.additional_config)
         self._manager: StructuredOutputManager | None = None
         try:
@@ -69,6 +78,8 @@ class VllmStructuredOutputManager:
         params = request.sampling_params
         try:
             options = options_for(params, self._config, self._defaults)
+            # A disaggregated prefill is asked for one token. The engine that decodes has the client's budget.
+            is_prefill = self._only_prefills or (request.kv_transfer_params or {}).get("do_remote_decode")
             output = Request(
                 request.request_id,
                 (),
@@ -76,10 +87,11 @@ class VllmStructuredOutputManager:
                 stop_token_ids=params.all_stop_token_ids,
                 allowed_token_ids=params.allowed_token_ids,
                 max_tokens=max(min(request.max_tokens, self._max_length - request.num_prompt_tokens), 1),
-                finish_within_budget=options.get("finish_within_budget", False),
+                finish_within_budget=options.get("finish_within_budget", False) and not is_prefill,
             )
             self.manager.grammar_init(output)
             session = Session(self.manager, output, self._parser_cls, request)
+            self._has_seen_turns |= request.resumable
             # A step reads our own attribute: vLLM's `grammar` is a property that costs as much as a row.
             structured.session, structured.grammar = session, Compiling(self.manager, session)
         except StructuredOutputError as error:
@@ -90,9 +102,11 @@ class VllmStructuredOutputManager:
 
         That one is left for its mask to reject: dropping a draft for its value would bias rejection sampling.
         """
-        if request.structured_output_request is None:
+        if (structured := request.structured_output_request) is None:
             return spec_tokens
-        count = len(self.manager.validate_tokens(_session(request).output, spec_tokens))
+        if self._has_seen_turns:
+            structured.session.follow_turns(request)
+        count = len(self.manager.validate_tokens(structured.session.output, spec_tokens))
         # A -1 is padding, or an async scheduler's placeholder.
         is_draft = count < len(spec_tokens) and spec_tokens[count] >= 0
         return spec_tokens[: count + is_draft]
@@ -106,7 +120,10 @@ class VllmStructuredOutputManager:
         """`num_speculative_tokens + 1` rows for each request, however many drafts it has."""
         if not structured_output_request_ids:
             return None
-        outputs = [_session(requests[request_id]).output for request_id in structured_output_request_ids]
+        batch = [requests[request_id] for request_id in structured_output_request_ids]
+        for request in batch if self._has_seen_turns else ():
+            request.structured_output_request.session.follow_turns(request)
+        outputs = [request.structured_output_request.session.output for request in batch]
         padded, size = {}, self._max_drafts
         for request_id in structured_output_request_ids if size else ():
             drafts = scheduled_spec_decode_tokens.get(request_id, ())
@@ -115,9 +132,9 @@ class VllmStructuredOutputManager:
 
     def accept_tokens(self, request: Any, new_token_ids: list[int]) -> bool:
         """The tokens are already appended to `request`. False makes vLLM end it with an error."""
-        if request.structured_output_request is None or not new_token_ids:
+        if (structured := request.structured_output_request) is None or not new_token_ids:
             return True
-        if (error := _session(request).accept(request, new_token_ids)) is not None:
+        if (error := structured.session.accept(request, new_token_ids)) is not None:
             logger.error("Structured output failed for request %s: %s", request.request_id, error)
             request.stop_reason = stop_reason_for(error)
         return error is None
@@ -151,10 +168,3 @@ def _parser_class(config: Any) -> Any:
     if not config.reasoning_parser or config.enable_in_reasoning:
         return None
     return ReasoningParserManager.get_reasoning_parser(config.reasoning_parser)
-
-
-def _session(request: Any) -> Session:
-    session: Session = request.structured_output_request.session
-    if session.has_turns:
-        session.follow_turns(request)
-    return session

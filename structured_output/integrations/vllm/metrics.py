@@ -8,12 +8,12 @@ from __future__ import annotations
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterable
-from contextlib import suppress
+from collections.abc import Iterable
 from typing import Any
 
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from prometheus_client.core import Metric
-from prometheus_client.registry import Collector, CollectorRegistry
+from prometheus_client.registry import Collector
 
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.prometheus import StatsCollector
@@ -63,30 +63,22 @@ class _LatestReports(Collector):
         return metrics.values()
 
 
-_latest = _LatestReports()
+def add_route(app: Any) -> None:
+    """Answers in the place of vLLM's route, if it is added first.
 
+    A collector in vLLM's registry would not do: with several API servers, each scrape gets a new registry.
+    """
+    from starlette.responses import Response
+    from vllm.v1.metrics.prometheus import get_prometheus_registry
 
-def registry_with_reports(get_registry: Callable[[], CollectorRegistry]) -> CollectorRegistry:
-    """Wraps vLLM's `get_prometheus_registry`."""
-    registry = get_registry()
-    with suppress(KeyError):  # The default registry outlives a server.
-        registry.unregister(_latest)
-    registry.register(_latest)
-    return registry
+    latest = _LatestReports()
 
+    async def metrics(request: Any) -> Response:
+        engine = getattr(app.state, "engine_client", None)  # A server that only renders has none.
+        if engine is not None:
+            await latest.refresh(engine.engine_core)
+        vllms = await asyncio.to_thread(generate_latest, get_prometheus_registry())
+        return Response(vllms + generate_latest(latest), media_type=CONTENT_TYPE_LATEST)
 
-def attach_with_refresh(attach_router: Callable[[Any], None], app: Any) -> None:
-    """Wraps the `attach_router` that gives vLLM's server its /metrics."""
-
-    def middleware(inner: Any) -> Any:
-        async def serve(scope: Any, receive: Any, send: Any) -> None:
-            if scope["type"] == "http" and scope["path"].rstrip("/").endswith("/metrics"):
-                engine = getattr(app.state, "engine_client", None)  # A server that only renders has none.
-                if engine is not None:
-                    await _latest.refresh(engine.engine_core)
-            await inner(scope, receive, send)
-
-        return serve
-
-    attach_router(app)
-    app.add_middleware(middleware)
+    for path in "/metrics", "/metrics/":
+        app.add_route(path, metrics)

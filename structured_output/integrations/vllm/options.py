@@ -15,10 +15,11 @@ from structured_output.limits import Limits
 SECTION = "structured_output"
 
 _LEAST = {"cache_bytes": 0, "shared_mask_bytes": 0, "compile_threads": 1, "mask_threads": 1}
-_FLAGS = ("finish_within_budget", "require_all", "strict", "closed_objects")
+_FLAGS = ("finish_within_budget", "require_all", "strict", "closed_objects", "infer_types")
 _FOR_A_REQUEST = ("finish_within_budget", "key_order", "require_all", "strict")
-_FOR_THE_ENGINE = ("limits", *_LEAST, "closed_objects", "max_whitespace", "max_digits", *_FOR_A_REQUEST)
-# `vllm_xargs` also serves other plugins, so only a name that is this close to ours counts as misspelt.
+_OF_A_SCHEMA = ("closed_objects", "infer_types", "max_whitespace", "max_digits")
+_FOR_THE_ENGINE = ("limits", *_LEAST, *_OF_A_SCHEMA, *_FOR_A_REQUEST)
+# `vllm_xargs` also serves other plugins, so only a name this close to a request's option counts as misspelt.
 _LIKENESS = 0.87
 
 
@@ -49,7 +50,9 @@ def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
     for name, value in (extra_args or {}).items():
         if name in _FOR_A_REQUEST:
             given[name] = value
-        elif get_close_matches(str(name), (SECTION, *_FOR_THE_ENGINE), 1, _LIKENESS):
+        elif name in (SECTION, *_FOR_THE_ENGINE) or get_close_matches(
+            str(name), _FOR_A_REQUEST, 1, _LIKENESS
+        ):
             raise StructuredOutputError(
                 f"unknown option {name!r} in vllm_xargs; a request takes {', '.join(_FOR_A_REQUEST)}"
             )
@@ -58,13 +61,13 @@ def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
 
 def options_for(sampling_params: Any, config: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """All of a request's options. `config` is the engine's `StructuredOutputsConfig`."""
-    params, options = sampling_params.structured_outputs, dict(defaults)
+    params = sampling_params.structured_outputs
+    as_xgrammar = _vllm_takes_xgrammar(params, config.backend)
+    options = {"closed_objects": as_xgrammar, "infer_types": as_xgrammar, **defaults}
     if params.disable_any_whitespace or config.disable_any_whitespace:
         options["max_whitespace"] = 0
     if params.disable_additional_properties or config.disable_additional_properties:
         options["closed_objects"] = True
-    elif "closed_objects" not in options:
-        options["closed_objects"] = _vllm_closes_objects(params, config.backend)
     return options | request_options(sampling_params.extra_args)
 
 
@@ -81,8 +84,8 @@ def constraint_for(params: Any, options: Mapping[str, Any]) -> Constraint:
     )
 
 
-def _vllm_closes_objects(params: Any, backend: str) -> bool:
-    """vLLM's xgrammar backend does, and its others do not. Under auto, the schema decides which it takes."""
+def _vllm_takes_xgrammar(params: Any, backend: str) -> bool:
+    """That backend closes objects and infers types, and the others do not. Under auto, the schema decides."""
     from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
 
     if backend != "auto" or params.json is None:

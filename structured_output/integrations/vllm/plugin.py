@@ -8,9 +8,10 @@ from copy import copy
 from typing import Any
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.vllm.failures import update_with_causes
+from structured_output.integrations.vllm.failures import process_with_failures, update_with_causes
 from structured_output.integrations.vllm.manager import TESTED_VERSION, VllmStructuredOutputManager
 from structured_output.integrations.vllm.options import constraint_for, request_options
+from structured_output.integrations.vllm.responses import pass_error_on, stream_with_failure
 
 SWITCH = "STRUCTURED_OUTPUT_VLLM"
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
@@ -27,6 +28,7 @@ def register() -> None:
     import vllm
     from vllm.v1.core.sched.scheduler import Scheduler
     from vllm.v1.engine import core
+    from vllm.v1.engine.output_processor import OutputProcessor
 
     from structured_output.integrations.vllm import metrics
 
@@ -35,17 +37,13 @@ def register() -> None:
         (vllm.SamplingParams, "_validate_structured_outputs", _validate),
     ]
     wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
-        (Scheduler, "update_from_output", update_with_causes)
+        (Scheduler, "update_from_output", update_with_causes),
+        (OutputProcessor, "process_outputs", process_with_failures),
     ]
     if (routes := _metrics_routes()) is not None:
-        wrappers.append((routes, "get_prometheus_registry", metrics.registry_with_reports))
-        wrappers.append((routes, "attach_router", metrics.attach_with_refresh))
+        wrappers.append((routes, "attach_router", _prepare_server))
     for owner, name, _ in (*replacements, *wrappers):
-        if not hasattr(owner, name):
-            raise StructuredOutputError(
-                f"vLLM {vllm.__version__} has no {owner.__name__}.{name} to replace; structured-output has "
-                f"been tested with vLLM {TESTED_VERSION} only. Install that, or unset {SWITCH}."
-            )
+        _check_seam(owner, name)
     for owner, name, replacement in replacements:
         setattr(owner, name, replacement)
     for owner, name, wrapper in wrappers:
@@ -61,6 +59,33 @@ def _metrics_routes() -> Any:
     except ImportError:
         return None
     return metrics
+
+
+def _prepare_server(attach_metrics: Callable[[Any], None], app: Any) -> None:
+    """Runs in each API server as it is built. No other process should pay for these imports."""
+    from vllm.entrypoints.openai.responses.serving import OpenAIServingResponses
+
+    from structured_output.integrations.vllm import metrics
+
+    wrappers: dict[str, Callable[..., Any]] = {
+        "responses_stream_generator": stream_with_failure,
+        "_convert_generation_error_to_streaming_response": pass_error_on,
+    }
+    for name, wrapper in wrappers.items():
+        _check_seam(OpenAIServingResponses, name)
+        _wrap(OpenAIServingResponses, name, wrapper)
+    metrics.add_route(app)
+    attach_metrics(app)
+
+
+def _check_seam(owner: Any, name: str) -> None:
+    import vllm
+
+    if not hasattr(owner, name):
+        raise StructuredOutputError(
+            f"vLLM {vllm.__version__} has no {owner.__name__}.{name} to replace; structured-output has "
+            f"been tested with vLLM {TESTED_VERSION} only. Install that, or unset {SWITCH}."
+        )
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:

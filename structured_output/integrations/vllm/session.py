@@ -21,17 +21,28 @@ class Session:
     def __init__(
         self, manager: StructuredOutputManager, output: Request, parser_cls: Any, request: Any
     ) -> None:
+        from vllm.v1.engine.detokenizer import IncrementalDetokenizer
+
         self._manager, self._parser_cls = manager, parser_cls
         self.output = output
         self._stops = output.stop_token_ids | manager.eos_token_ids
         self._error: StructuredOutputError | None = None
-        self.has_turns: bool = request.resumable
-        self._blank = manager.fork(output, output.request_id) if self.has_turns else None
+        self._blank = manager.fork(output, output.request_id) if request.resumable else None
+        # The front end ends a request at a stop string without asking us. Its class finds them here too.
+        self._stop_strings: Any = None
+        if request.sampling_params.stop:
+            self._stop_strings = IncrementalDetokenizer.from_new_request(manager.tokenizer, request)
+        self._is_plain = False
         self._begin_turn(request, request.structured_output_request.reasoning_ended)
 
     @property
     def error(self) -> StructuredOutputError | None:
         return self._error or self.output.error
+
+    def note_compiled(self) -> None:
+        if not self.output.unenforced:
+            self._stop_strings = None  # There is no final check to miss.
+        self._is_plain = self._blank is None and self._stop_strings is None
 
     def follow_turns(self, request: Any) -> None:
         """With streaming input, vLLM extends the prompt for each turn. Each gets an answer of its own."""
@@ -42,11 +53,16 @@ class Session:
 
     def accept(self, request: Any, tokens: list[int]) -> StructuredOutputError | None:
         """`tokens` are the last of the request's. Gives the reason if they are refused."""
-        if self._stops.isdisjoint(tokens):
-            self.output.append_output_token_ids(tokens)
+        if self._is_plain and self._stops.isdisjoint(tokens):
+            self._tokens += tokens
             return self._error if self._manager.advance(self.output) else self.error
+        self.follow_turns(request)
         for token in tokens:
-            if token not in self._stops or not self._awaits_parser:
+            if token not in self._stops:
+                self._advance([token])
+                if self._stop_strings is not None and self._stop_strings.update([token], False):
+                    self._manager.finish(self.output)  # Does nothing to an answer that is cut short.
+            elif not self._awaits_parser:
                 self._advance([token])
             elif request.is_finished() and request.get_finished_reason().name == "STOP":
                 self._stop_while_reasoning(token)
@@ -86,6 +102,7 @@ class Session:
 
     def _begin_turn(self, request: Any, has_ended: bool | None) -> None:
         self._prompt_length: int = request.num_prompt_tokens
+        self._tokens = self.output.all_token_ids
         try:
             self._state.reasoner = reasoner_for(self._parser_cls, self._manager.tokenizer, request, has_ended)
         except StructuredOutputError as error:
@@ -106,4 +123,5 @@ class Compiling(Future[Session]):
         self._manager.wait(self._session.output)
         if self._session.error is not None:
             raise StructuredOutputError(str(self._session.error))
+        self._session.note_compiled()
         return self._session

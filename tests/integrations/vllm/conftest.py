@@ -25,6 +25,7 @@ def plugin(monkeypatch):
     from vllm.entrypoints.serve.instrumentator import metrics
     from vllm.v1.core.sched.scheduler import Scheduler
     from vllm.v1.engine import core
+    from vllm.v1.engine.output_processor import OutputProcessor
 
     from structured_output.integrations.vllm.plugin import register
 
@@ -32,8 +33,8 @@ def plugin(monkeypatch):
         (core, "StructuredOutputManager"),
         (vllm.SamplingParams, "_validate_structured_outputs"),
         (Scheduler, "update_from_output"),
+        (OutputProcessor, "process_outputs"),
         (metrics, "attach_router"),
-        (metrics, "get_prometheus_registry"),
     ):
         monkeypatch.setattr(owner, name, getattr(owner, name))
     monkeypatch.setenv("STRUCTURED_OUTPUT_VLLM", "1")

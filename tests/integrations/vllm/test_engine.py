@@ -200,3 +200,35 @@ def test_options_and_failures_of_single_requests(start, thinker):
     with pytest.raises(VLLMValidationError, match="exactly one of"):
         run(("", params(json_object=False)))
     assert run(("no", params(choice=["yes", "no"])))[0].text == "no"
+
+
+@pytest.mark.parametrize("drafts", [None, DRAFTS], ids=["plain", "drafts"])
+def test_a_stop_string_does_not_skip_the_final_check(start, thinker, drafts):
+    llm, core = start(thinker, speculative_config=drafts and dict(drafts))
+    tokenizer, distinct = llm.get_tokenizer(), {"type": "array", "uniqueItems": True}
+    tag = {"structures": [{"begin": "<f>", "schema": distinct, "end": "</f>"}], "triggers": ["<f"]}
+    schema, tagged = {"json": distinct}, {"structural_tag": json.dumps(tag)}
+    cases = [
+        ("[1,1]", schema, {"stop": "]"}, None),
+        ("[1,1]", schema, {"stop": "1]", "include_stop_str_in_output": True}, None),
+        ("[1,2]", schema, {"stop": "]"}, "[1,2"),
+        ("[1,1,2]", schema, {"stop": "2"}, "[1,1,"),
+        ("<f>[1,1]</f> and so on", tagged, {"stop": "</f>"}, None),
+        ("<f>[1]</f> end <f>[1,1]</f>", tagged, {"stop": " end"}, "<f>[1]</f>"),
+        ("a b c d e f g a", tagged, {"stop": "a", "min_tokens": 3}, "a b c d e f g "),
+    ] * 3  # The drafts differ from one request to the next.
+    prompts = [tokenizer.encode(f"Prompt {number}") for number in range(len(cases))]
+    batch = []
+    for prompt, (script, constraint, stop, _) in zip(prompts, cases, strict=True):
+        core.model_executor.scripts[tuple(prompt)] = [*tokenizer.encode(script), tokenizer.eos_token_id]
+        batch.append(
+            vllm.SamplingParams(
+                max_tokens=60, structured_outputs=StructuredOutputsParams(**constraint), **stop
+            )
+        )
+    for result, (*case, text) in zip(llm.generate(prompts, batch, use_tqdm=False), cases, strict=True):
+        (output,) = result.outputs
+        if text is None:
+            assert output.finish_reason == "error" and "uniqueItems" in output.stop_reason, case
+        else:
+            assert (output.finish_reason, output.text) == ("stop", text), case

@@ -6,6 +6,7 @@ import pytest
 
 pytest.importorskip("vllm")
 
+from vllm.config import KVTransferConfig
 from vllm.sampling_params import SamplingParams, StructuredOutputsParams
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
@@ -15,6 +16,7 @@ from tests.integrations.vllm.driving import accept, admitted, writes
 
 NUMBER = {"type": "integer"}
 OBJECT = {"type": "object", "properties": {"a": NUMBER}}
+UNTYPED = {"properties": {"a": NUMBER}}
 PAIR = {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}}
 
 
@@ -28,7 +30,7 @@ def finishes(admit, tokenizer):
 
 
 @pytest.mark.parametrize("backend", ["auto", "xgrammar", "guidance"])
-def test_objects_are_closed_where_vllm_closes_them(build, base_config, tokenizer, backend):
+def test_objects_are_closed_and_types_inferred_where_vllm_does_so(build, base_config, tokenizer, backend):
     ours, stock = build(backend=backend), build(StockManager, backend=backend)
     tag = {"structures": [{"begin": "<f>", "schema": OBJECT, "end": "</f>"}], "triggers": ["<f"]}
     cases = [
@@ -36,10 +38,14 @@ def test_objects_are_closed_where_vllm_closes_them(build, base_config, tokenizer
         ('{"a":2,"z":2}', {"json": OBJECT | {"additionalProperties": True}}),
         ('{"a":{"z":2}}', {"json": {"type": "object", "properties": {"a": {"type": "object"}}}}),
         ('{"z":2}', {"json_object": True}),
+        ('"Hamlet"', {"json": UNTYPED}),
+        ("[1]", {"json": {"type": "array", "items": UNTYPED}}),
+        ("<f>1</f>", {"structural_tag": json.dumps(tag).replace('"type": "object", ', "")}),
         ('<f>{"a":2,"z":2}</f>', {"structural_tag": json.dumps(tag)}),
     ]
     if backend != "xgrammar":  # That one refuses multipleOf, so auto turns to guidance.
         cases.append(('{"a":2,"z":2}', {"json": OBJECT | {"properties": {"a": NUMBER | {"multipleOf": 2}}}}))
+        cases.append(('"Hamlet"', {"json": {"properties": {"a": NUMBER | {"multipleOf": 2}}}}))
     for text, constraint in cases:
         verdicts = []
         for manager in ours, stock:
@@ -111,4 +117,16 @@ def test_a_request_option_that_is_meant_for_us_is_never_ignored(name):
 
 
 def test_the_options_of_other_plugins_are_left_alone():
-    assert request_options({"kv_transfer_params": {}, "restrict": 1, "strict": 1}) == {"strict": True}
+    others = ["kv_transfer_params", "restrict", "limit", "max_digit", "cache_byte", "structured_outputs"]
+    assert request_options({**dict.fromkeys(others, 3), "strict": 1}) == {"strict": True}
+
+
+def test_an_engine_that_only_prefills_keeps_no_budget(build, admit, tokenizer, base_config, monkeypatch):
+    sampling, first = {"max_tokens": 1}, tokenizer.encode("a")
+    for role, has_budget in ("kv_producer", False), ("kv_both", True):
+        transfer = KVTransferConfig(kv_connector="ExampleConnector", kv_role=role)
+        monkeypatch.setattr(base_config, "kv_transfer_config", transfer)
+        manager = build(ours={"finish_within_budget": True})
+        request = admit(manager, sampling=sampling, regex="a b c")
+        assert isinstance(request.structured_output_request.grammar, Exception) == has_budget
+        assert has_budget or writes(manager, request, first)

@@ -1,25 +1,20 @@
-"""One `vllm serve` on 127.0.0.1, driven by the `openai` client. Each prompt says what the model wants."""
+"""`vllm serve` on 127.0.0.1, driven by the `openai` client. Each prompt says what the model wants."""
 
 import json
-import os
-import signal
-import socket
-import subprocess
-import sys
-import time
-from contextlib import suppress
+from pathlib import Path
 from typing import Literal
 
 import pytest
 
 pytest.importorskip("vllm")
 
-import httpx
 import openai
+from openai.types.responses import ResponseErrorEvent, ResponseFailedEvent
 from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel
 
-from tests.harness import ROOT
+from tests.integrations.servers import serving
+from tests.integrations.vllm import routes
 
 NUMBER = {"type": "integer"}
 PAIR = {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}}
@@ -31,41 +26,36 @@ class Pet(BaseModel):
     age: int
 
 
-@pytest.fixture(scope="module")
-def url(thinker, tmp_path_factory):
-    with socket.create_server(("127.0.0.1", 0)) as free:
-        port = free.getsockname()[1]
+def vllm_serve(model, log, *more, environment=None, **waiting):
     options = {"structured_output": {"limits": {"max_choices": 5}, "max_digits": 3}}
-    command = [
-        *(sys.executable, "-m", "vllm.entrypoints.cli.main", "serve", thinker),
-        *f"--host 127.0.0.1 --port {port} --served-model-name m --max-model-len 256 --block-size 16".split(),
+    arguments = [
+        *("-m", "vllm.entrypoints.cli.main", "serve", model),
+        *("--served-model-name", "m", "--max-model-len", "256", "--block-size", "16"),
         *("--distributed-executor-backend", "tests.integrations.vllm.executors.ObedientExecutor"),
-        *("--reasoning-parser", "deepseek_r1", "--tool-call-parser", "hermes", "--enable-auto-tool-choice"),
-        *("--additional-config", json.dumps(options)),
+        *("--tool-call-parser", "hermes", "--enable-auto-tool-choice"),
+        *("--additional-config", json.dumps(options), *more),
     ]
-    switches = {"STRUCTURED_OUTPUT_VLLM": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1", "PYTHONPATH": str(ROOT)}
-    log = tmp_path_factory.mktemp("server") / "log"
-    with log.open("w") as out:
-        server = subprocess.Popen(
-            command, cwd=ROOT, env=os.environ | switches, stdout=out, stderr=out, start_new_session=True
-        )
-    try:
-        deadline = time.monotonic() + 500
-        while "Application startup complete" not in (printed := log.read_text()):
-            assert server.poll() is None and time.monotonic() < deadline, printed[-5000:]
-            time.sleep(0.5)
-        yield f"http://127.0.0.1:{port}"
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(server.pid, signal.SIGKILL)  # The engine is a child of the server.
-        server.wait()
+    switches = {"STRUCTURED_OUTPUT_VLLM": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1", **(environment or {})}
+    return serving(arguments, switches, log, **waiting)
+
+
+@pytest.fixture(scope="module", params=[1, 2], ids=["one API server", "two API servers"])
+def server(thinker, tmp_path_factory, request):
+    parser = str(Path(__file__).with_name("faulty_parser.py"))
+    with vllm_serve(
+        thinker,
+        tmp_path_factory.mktemp("server") / "log",
+        *("--reasoning-parser", "faulty", "--reasoning-parser-plugin", parser),
+        *("--api-server-count", str(request.param)),
+        ready="Application startup complete",
+        count=request.param,
+    ) as started:
+        yield started
 
 
 @pytest.fixture(scope="module")
-def chat(url):
-    local = openai.DefaultHttpxClient(trust_env=False)
-    with openai.OpenAI(base_url=f"{url}/v1", api_key="none", max_retries=0, http_client=local) as client:
-        yield client.chat.completions
+def chat(server):
+    return server.client.chat.completions
 
 
 def wanting(answer, thought="Hm.¶", schema=None, xargs=None, **more):
@@ -107,22 +97,60 @@ def test_a_required_tool_gets_no_junk_key_if_it_is_strict(chat, strict, argument
     assert (call.function.name, json.loads(call.function.arguments)) == ("add", arguments)
 
 
-def test_a_bad_schema(chat):
-    with pytest.raises(openai.BadRequestError, match="whole number"):
-        chat.create(**wanting("1", schema={"type": "whole number"}))
+@pytest.fixture(params=[routes.chat, routes.responses, routes.messages], ids=lambda route: route.__name__)
+def route(request):
+    return request.param
 
 
-@pytest.mark.parametrize("more", [{}, {"n": 2}, {"stream": True}])
-def test_a_failed_final_check_shows_its_cause(chat, more):
-    with pytest.raises(openai.APIError, match="uniqueItems") as caught:
-        list(chat.create(**wanting("[1,1]", schema=DISTINCT), **more))
-    assert more.get("stream") or caught.value.status_code == 400
-    assert content(chat.create(**wanting("[1,2]", schema=DISTINCT))) == [1, 2]
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(
+    ("wanted", "schema", "stop", "expected"),
+    [
+        ('Hm.¶{"a":5 or so', PAIR, [], '{"a":5}'),
+        ('Hm.¶"Hamlet"', {"properties": {}}, [], "{}"),
+        ("Hm.¶[1,2]", DISTINCT, ["]"], "[1,2"),
+        ("Hm.¶[1,1,2]", DISTINCT, ["2"], "[1,1,"),
+    ],
+    ids=["steered", "untyped", "valid at a stop string", "cut short by a stop string"],
+)
+def test_a_success_on_each_route(server, route, stream, wanted, schema, stop, expected):
+    assert route(server, f"«{wanted}»", schema, stop, stream) == expected
 
 
-def test_a_model_that_never_ends_its_reasoning(chat):
-    with pytest.raises(openai.BadRequestError, match="while reasoning"):
-        chat.create(**wanting("I give up.", thought="", schema=PAIR))
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(
+    ("wanted", "schema", "stop", "cause"),
+    [
+        ("Hm.¶1", {"type": "whole number"}, [], "whole number"),
+        ("Hm.¶[1,1]", DISTINCT, [], "uniqueItems"),
+        ("Hm.¶[1,1]", DISTINCT, ["]"], "uniqueItems"),
+        ("I give up.", PAIR, [], "while reasoning"),
+        ("Hm, a crash now.¶{}", PAIR, [], "the parser broke"),
+    ],
+    ids=["bad schema", "final check", "final check at a stop string", "endless reasoning", "engine fault"],
+)
+def test_a_failure_on_each_route(server, route, stream, wanted, schema, stop, cause):
+    with pytest.raises(routes.Failure, match=cause) as caught:
+        route(server, f"«{wanted}»", schema, stop, stream)
+    assert caught.value.is_the_clients == (cause != "the parser broke")
+
+
+def test_a_failed_stream_of_responses_ends_as_openais_does(server):
+    text = {"format": {"type": "json_schema", "name": "s", "schema": DISTINCT}}
+    body = {"model": "m", "input": "«Hm.¶[1,1]»", "text": text, "stream": True}
+    events = routes.events_of(server.http.post("/v1/responses", json=body))
+    error, failed = ResponseErrorEvent(**events[-2]), ResponseFailedEvent(**events[-1]).response
+    assert [event["sequence_number"] for event in events] == list(range(len(events)))
+    assert (failed.id, failed.status) == (events[0]["response"]["id"], "failed")
+    assert "uniqueItems" in error.message and failed.error.message == error.message
+
+
+def test_one_failed_choice_fails_the_request(chat):
+    with pytest.raises(openai.BadRequestError, match="uniqueItems"):
+        chat.create(**wanting("[1,1]", schema=DISTINCT), n=2)
+
+
+def test_a_model_that_answers_without_reasoning(chat):
     assert chat.create(**wanting('{"a":1}', thought="", schema=PAIR)).choices[0].finish_reason == "stop"
 
 
@@ -137,6 +165,15 @@ def test_finish_within_budget(chat):
     assert chat.create(**wanting(**request)).choices[0].finish_reason == "length"
     response = chat.create(**wanting(**request, xargs={"finish_within_budget": 1}))
     assert content(response)[0].startswith("very very") and response.choices[0].finish_reason == "stop"
+
+
+def test_the_one_token_of_a_disaggregated_prefill_has_no_budget(chat):
+    request = wanting("", thought="¶", schema={"const": "a long answer"}, max_tokens=1)
+    body = {"vllm_xargs": {"finish_within_budget": 1}}
+    with pytest.raises(openai.BadRequestError, match="fits within max_tokens"):
+        chat.create(**request, extra_body=body)
+    response = chat.create(**request, extra_body=body | {"kv_transfer_params": {"do_remote_decode": True}})
+    assert response.choices[0].finish_reason == "length"
 
 
 def test_key_order_and_require_all(chat):
@@ -160,14 +197,46 @@ def test_strict_and_wrong_options(chat, xargs, cause):
         chat.create(**wanting("[1]", schema=DISTINCT, xargs=xargs))
 
 
-def test_metrics(url, chat):
-    def total(name, **labels):
-        families = text_string_to_metric_families(httpx.get(f"{url}/metrics", trust_env=False).text)
-        samples = [sample for family in families for sample in family.samples if sample.name == name]
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+def total(server, name, path="/metrics", **labels):
+    families = text_string_to_metric_families(server.http.get(path).text)
+    samples = [sample for family in families for sample in family.samples if sample.name == name]
+    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
-    finished = {"name": "structured_output_requests_total", "engine": "0", "outcome": "finished"}
-    before = total(**finished)
+
+def test_metrics(server, chat):
+    counters = [
+        {"name": "structured_output_requests_total", "engine": "0", "outcome": "finished"},
+        {"name": "structured_output_requests_total", "engine": "0", "outcome": "failed"},
+        {"name": "vllm:request_success_total", "finished_reason": "stop"},
+        {"name": "vllm:request_success_total", "finished_reason": "error"},
+    ]
+    before = [total(server, **counter) for counter in counters]
     chat.create(**wanting("{}", schema=PAIR), n=2)
-    assert total(**finished) == before + 2
-    assert total("structured_output_cache_entries") > 0 and total("vllm:request_success_total") > 0
+    with pytest.raises(openai.BadRequestError):
+        chat.create(**wanting("[1,1]", schema=DISTINCT))
+    for path in ["/metrics", "/metrics/"] * 3:  # Any of the API servers may answer.
+        after = [total(server, path=path, **counter) for counter in counters]
+        assert [now - then for now, then in zip(after, before, strict=True)] == [2, 1, 2, 1]
+    assert total(server, "structured_output_cache_entries") > 0
+
+
+def test_the_rust_front_end(thinker, tmp_path):
+    untyped = {"items": NUMBER, "uniqueItems": True}  # The front end lets this one pass.
+    switch = {"VLLM_USE_RUST_FRONTEND": "1"}
+    with vllm_serve(
+        thinker, tmp_path / "log", environment=switch, ready="ready to accept requests"
+    ) as server:
+        assert "cannot add its lines to /metrics" in server.log.read_text()
+        for stream in False, True:
+            assert routes.chat(server, '«{"a":12345 or so»', PAIR, None, stream) == '{"a":123}'
+            for schema, cause in (untyped, "uniqueItems"), ({"type": "whole number"}, "whole number"):
+                with pytest.raises(routes.Failure, match=cause) as caught:
+                    routes.chat(server, "«[1,1]»", schema, None, stream)
+                assert caught.value.is_the_clients
+        with pytest.raises(openai.BadRequestError, match="cannot enforce"):
+            server.client.chat.completions.create(**wanting("[1]", "", untyped, {"strict": 1}))
+        # What the warning names.
+        assert routes.chat(server, "«[1,1]»", untyped, ["]"], False) == "[1,1"
+        assert not total(server, "structured_output_cache_entries")
+        with pytest.raises(routes.Failure, match="not supported by xgrammar"):
+            routes.chat(server, "«[1]»", DISTINCT, None, False)
