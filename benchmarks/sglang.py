@@ -13,7 +13,8 @@ from benchmarks.common import parser, print_table
 from benchmarks.replay import replay
 from benchmarks.vocabularies import model_of
 from structured_output import StructuredOutputManager
-from tests.integrations.sglang.scheduler import OURS, Scheduler, load_sglang
+from tests.integrations.sglang.on_a_cpu import load_sglang
+from tests.integrations.sglang.scheduler import OURS, Scheduler
 
 BACKENDS = [OURS, "xgrammar", "llguidance"]
 

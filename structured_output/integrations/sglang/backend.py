@@ -18,11 +18,13 @@ from sglang.srt.runtime_context import get_parallel, get_serving
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.integrations.sglang.grammar import Grammar
+from structured_output.integrations.sglang.tokenizers import readable
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
 TESTED_VERSION = "1.0.1"
+_AS_XGRAMMAR: dict[str, Any] = {"closed_objects": True, "infer_types": True}
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +32,7 @@ logger = logging.getLogger(__name__)
 class Backend(BaseGrammarBackend):
     """SGLang calls the `dispatch` methods on its own threads, and caches what they return.
 
-    Objects are closed, as they are on SGLang's default backend.
+    Objects are closed and types are inferred, as on SGLang's default backend.
     """
 
     # SGLang's reasoning wrapper narrows rows with these, also for requests that have no grammar.
@@ -40,13 +42,14 @@ class Backend(BaseGrammarBackend):
     move_vocab_mask = staticmethod(Grammar.move_vocab_mask)
     apply_vocab_mask = staticmethod(Grammar.apply_vocab_mask)
 
-    def __init__(self, manager: StructuredOutputManager, json_options: dict[str, Any]) -> None:
+    def __init__(self, manager: StructuredOutputManager | str, json_options: dict[str, Any]) -> None:
+        """In the place of a manager, it takes the reason why there is none."""
         super().__init__()
         self.manager, self._json_options = manager, json_options
 
     def dispatch_json(self, key_string: str) -> Any:
         schema = "{}" if key_string == "$$ANY$$" else key_string
-        return self._compile(Constraint(json=schema, closed_objects=True, **self._json_options))
+        return self._compile(Constraint(json=schema, **_AS_XGRAMMAR, **self._json_options))
 
     def dispatch_regex(self, key_string: str) -> Any:
         return self._compile(Constraint(regex=key_string))
@@ -55,9 +58,11 @@ class Backend(BaseGrammarBackend):
         return self._compile(Constraint(grammar=key_string))
 
     def dispatch_structural_tag(self, key_string: str) -> Any:
-        return self._compile(Constraint(structural_tag=_in_long_form(key_string), closed_objects=True))
+        return self._compile(Constraint(structural_tag=_in_long_form(key_string), **_AS_XGRAMMAR))
 
     def _compile(self, constraint: Constraint) -> Any:
+        if isinstance(self.manager, str):
+            return InvalidGrammarObject(self.manager)
         start = Request("start", (), constraint)
         self.manager.grammar_init(start)
         self.manager.wait(start)
@@ -81,8 +86,16 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]
     # Each rank runs a scheduler, so a clock must not fail a request on one of them alone.
     has_peers = get_parallel().tp_size > 1 or get_parallel().pp_size > 1
     limits = Limits(mask_seconds=inf) if has_peers else Limits()
-    manager = StructuredOutputManager(tokenizer, vocab_size, eos_token_ids=eos_token_ids, limits=limits)
-    logger.info("Structured outputs are served by structured-output.")
+    manager: StructuredOutputManager | str
+    try:
+        manager = StructuredOutputManager(
+            readable(tokenizer), vocab_size, eos_token_ids=eos_token_ids, limits=limits
+        )
+    except StructuredOutputError as error:
+        manager = str(error)  # Free requests need no manager.
+        logger.warning("Requests for structured output will fail: %s", error)
+    else:
+        logger.info("Structured outputs are served by structured-output.")
     return _with_reasoning(Backend(manager, json_options), tokenizer, get_serving())
 
 

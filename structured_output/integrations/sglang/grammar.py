@@ -58,6 +58,14 @@ class Grammar(BaseGrammarObject):
             self.accept_token(token)
         return True
 
+    def check_at_stop(self, surplus: int) -> None:
+        """Raises if the output is whole but fails the final check. Its last `surplus` tokens are not sent."""
+        manager, request = self.manager, self.request
+        if request.unenforced and not self._terminated:
+            manager.rollback(request, min(surplus, len(request.all_token_ids)))
+            if not manager.finish(request) and (error := request.error) is not None:
+                raise StructuredOutputError(str(error), kind=error.kind)
+
     def rollback(self, k: int) -> None:
         self.manager.rollback(self.request, k)
         self._terminated = self.manager.status(self.request) is Status.FINISHED

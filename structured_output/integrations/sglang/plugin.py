@@ -27,12 +27,18 @@ def _create_backend(
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     from structured_output.integrations.sglang.backend import create_backend
+    from structured_output.integrations.sglang.failures import blame_the_request, check_stopped_output
     from structured_output.integrations.sglang.masks import build_step_mask, build_tree_mask
 
     backend = create_backend(tokenizer, vocab_size, eos_token_ids or ())
     builders = "sglang.srt.sampling.grammar_mask"
     HookRegistry.register(f"{builders}.build_grammar_mask", build_step_mask, HookType.AROUND)
     HookRegistry.register(f"{builders}.build_verify_grammar_mask", build_tree_mask, HookType.AROUND)
+    requests = "sglang.srt.managers"
+    HookRegistry.register(f"{requests}.req_types.FINISH_ABORT.__init__", blame_the_request, HookType.AFTER)
+    HookRegistry.register(
+        f"{requests}.req.Req._cap_finished_len_at_max_new_tokens", check_stopped_output, HookType.AFTER
+    )
     HookRegistry.apply_hooks()
     return backend
 

@@ -2,7 +2,8 @@ import pytest
 from transformers import AutoTokenizer
 
 from structured_output import StructuredOutputManager
-from tests.integrations.sglang.scheduler import Scheduler, load_sglang
+from tests.integrations.sglang.on_a_cpu import load_sglang
+from tests.integrations.sglang.scheduler import Scheduler
 
 PADDING = 45
 SECOND_EOS = 0

@@ -1,36 +1,16 @@
 """SGLang's real grammar code on a CPU, called as its scheduler calls it. The benchmark uses this too."""
 
-import os
-import sys
 from array import array
 from importlib.util import find_spec
 from itertools import count
 from types import SimpleNamespace
-from unittest.mock import MagicMock
 
 import pytest
 import torch
-import transformers
 
 OURS = "structured-output"
 
 needs_sglang = pytest.mark.skipif(find_spec("sglang") is None, reason="SGLang is not installed")
-
-
-def load_sglang():
-    """Runs SGLang's plugins, with stand-ins for its image code: torchvision's wheel needs a CUDA torch."""
-    os.environ.update(SGLANG_HOST_IP="127.0.0.1", GLOO_SOCKET_IFNAME="lo")
-    transformers.utils.is_torchvision_available()  # Its answer is cached, and must stay "no".
-    for name in (
-        "torchvision",
-        "torchvision.transforms",
-        "torchvision.transforms.functional",
-        "sglang.srt.multimodal.exact_gpu_image_preprocess",
-    ):
-        sys.modules.setdefault(name, MagicMock())
-    from sglang.srt.plugins import load_plugins
-
-    load_plugins()
 
 
 class Scheduler:

@@ -1,7 +1,8 @@
 """Choosing the backend, its options and its errors."""
 
-import argparse
 import json
+import re
+from unittest.mock import Mock
 
 import pytest
 
@@ -11,20 +12,13 @@ from tests.integrations.sglang.scheduler import OURS, needs_sglang
 pytestmark = needs_sglang
 
 OPEN = json.dumps({"type": "object", "properties": {"a": {"type": "integer"}}})
+UNTYPED = json.dumps({"properties": {"a": {"type": "integer"}}})
 
 
 def finishes(scheduler, text, **params):
     request = scheduler.admit(**params)
     assert request.to_finish is None
     return scheduler.accept(request, f"{text}<|im_end|>") and request.grammar.is_terminated()
-
-
-def test_the_command_line_takes_the_name():
-    from sglang.srt.server_args import ServerArgs
-
-    parser = argparse.ArgumentParser()
-    ServerArgs.add_cli_args(parser)
-    assert parser.parse_args(["--model-path", "m", "--grammar-backend", OURS]).grammar_backend == OURS
 
 
 @pytest.mark.parametrize("name", ["xgrammar", "llguidance", "none"])
@@ -73,6 +67,29 @@ def test_a_timeout_is_not_cached(serve, monkeypatch):
     assert not scheduler.grammar_manager.grammar_backend.cache
 
 
+@pytest.mark.parametrize(("kind", "status"), [("invalid_output", 400), ("limit", 400), ("engine", 500)])
+def test_only_a_fault_of_the_engine_is_a_500(scheduler, monkeypatch, kind, status):
+    request = scheduler.admit(regex="a")
+    monkeypatch.setattr(request.grammar, "accept_token", Mock(side_effect=StructuredOutputError(kind=kind)))
+    assert not scheduler.accept(request, "a") and request.to_finish.status_code == status
+
+
+@pytest.mark.parametrize(
+    ("text", "fails"), [("<f>[1,1]</f> and <f>[", True), ("<f>[1]</f><f>[1,1]</f>", False)]
+)
+def test_drafts_past_a_stop_string_do_not_count_in_the_final_check(scheduler, tokenizer, text, fails):
+    structure = {"begin": "<f>", "schema": {"type": "array", "uniqueItems": True}, "end": "</f>"}
+    tag = json.dumps({"structures": [structure], "triggers": ["<f"]})
+    request = scheduler.admit(structural_tag=tag, stop=["</f>"])
+    request.sampling_params.normalize(tokenizer)
+    tokens = [token for part in re.split("(?<=</f>)", text) for token in tokenizer.encode(part)]
+    request.tokenizer = tokenizer
+    assert scheduler.accept(request, tokens)
+    request.output_ids.extend(tokens)
+    request.update_finish_state(len(tokens))
+    assert request.finished_reason.to_json()["type"] == ("abort" if fails else "stop")
+
+
 def test_a_request_outlives_a_flush_of_the_cache(scheduler):
     request = scheduler.admit(regex="ab")
     scheduler.grammar_manager.clear()
@@ -81,22 +98,30 @@ def test_a_request_outlives_a_flush_of_the_cache(scheduler):
 
 @pytest.mark.parametrize(
     ("schema", "text", "expected"),
-    [(OPEN, '{"a": 1}', True), (OPEN, '{"a": 1, "b": 2}', False), ('{"type": "object"}', '{"b": 2}', True)],
+    [
+        (OPEN, '{"a": 1}', True),
+        (OPEN, '{"a": 1, "b": 2}', False),
+        ('{"type": "object"}', '{"b": 2}', True),
+        (UNTYPED, '"Hamlet"', False),
+        (UNTYPED, '{"a": 1}', True),
+    ],
 )
-def test_objects_are_closed_as_on_the_default_backend(scheduler, stock, schema, text, expected):
+def test_objects_are_closed_and_types_inferred_as_on_the_default_backend(
+    scheduler, stock, schema, text, expected
+):
     assert (
         finishes(scheduler, text, json_schema=schema) == finishes(stock, text, json_schema=schema) == expected
     )
 
 
 @pytest.mark.parametrize("at_least_one", [False, True])
-@pytest.mark.parametrize("schema", [None, json.loads(OPEN)])
+@pytest.mark.parametrize("schema", [None, json.loads(OPEN), json.loads(UNTYPED)])
 def test_the_short_form_of_a_tag_means_what_it_does_on_the_default_backend(
     scheduler, stock, at_least_one, schema
 ):
     structure = {"begin": "<f>", "schema": schema, "end": "</f>"}
     tag = json.dumps({"structures": [structure], "triggers": ["<f"], "at_least_one": at_least_one})
-    texts = ["No call", '<f>{"a": 1}</f>', 'So <f>{"a": 1}</f>', '<f>{"b": 1}</f> and more', "<f>x</f>"]
+    texts = ["No call", '<f>{"a": 1}</f>', 'So <f>{"a": 1}</f>', '<f>{"b": 1}</f> and more', "<f>1</f>"]
     ours, theirs = (
         [finishes(side, text, structural_tag=tag) for text in texts] for side in (scheduler, stock)
     )

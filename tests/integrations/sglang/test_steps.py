@@ -143,13 +143,6 @@ def test_a_refused_token_changes_nothing(scheduler, tokenizer):
         assert np.array_equal(row_of(scheduler, request), before) and request.grammar.current_token == last
 
 
-def test_output_that_fails_the_final_check_aborts_with_the_cause(scheduler, tokenizer):
-    request = scheduler.admit(json_schema=UNIQUE)
-    assert scheduler.accept(request, '["a", "a"]')
-    assert not scheduler.accept(request, [tokenizer.eos_token_id])
-    assert "unique" in request.to_finish.message
-
-
 @pytest.mark.parametrize("reasoning", [False, True])
 def test_a_drafted_stop_that_would_fail_the_final_check_leaves_a_token_to_sample(serve, tokenizer, reasoning):
     scheduler = serve(reasoning_parser="qwen3")

@@ -13,6 +13,7 @@ pytestmark = needs_sglang
 
 # These need their own model's tokenizer or chat template, or a further package.
 LEFT_OUT = {"ergo", "response_template", "deepseekv4", "deepseekv41", "inkling", "inkling2"}
+NAMED = {"type": "function", "function": {"name": "add"}}
 PERSON = {
     "type": "object",
     "properties": {"name": {"type": "string"}, "age": {"type": "integer", "minimum": 1}},
@@ -81,7 +82,9 @@ def test_an_automatic_tag_is_written_as_for_the_default_backend(sides):
     assert "structural_tag" in ours and ours == stock and ours != other
 
 
-@pytest.mark.parametrize(("tool_choice", "strict"), [("auto", False), ("auto", True), ("required", True)])
+@pytest.mark.parametrize(
+    ("tool_choice", "strict"), [("auto", False), ("auto", True), ("required", True), (NAMED, False)], ids=str
+)
 def test_each_parsers_constraint_means_what_it_does_on_the_default_backend(sides, tool_choice, strict):
     from sglang.srt.function_call.function_call_parser import FunctionCallParser
 
@@ -96,6 +99,6 @@ def test_each_parsers_constraint_means_what_it_does_on_the_default_backend(sides
         assert request.to_finish is None, f"{parser}: {request.to_finish.message}"
         (output,) = random_outputs(manager, request.grammar.request.constraint, max_tokens=600)
         assert finishes(ours, params, output) and finishes(stock, params, output), (parser, output)
-        for text in ("Hello", output[:-1], output[: len(output) // 2], output * 2):
+        for text in ("Hello", "[1]", output[:-1], output[: len(output) // 2], output * 2):
             assert finishes(ours, params, text) == finishes(stock, params, text), (parser, text)
     assert len(seen) > 2
