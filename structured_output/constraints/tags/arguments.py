@@ -69,6 +69,8 @@ class Arguments(NamedTuple):
 class ArgumentWriter(Writer):
     """A subclass spells members and items. `Writer` is there for the values that stay JSON."""
 
+    allows_none = True
+    """Whether `None` may stand for null, in a style that has that spelling."""
     separator: Term
     takes_other_keys = True
     given_text: GivenText | None = None
@@ -119,6 +121,7 @@ class ArgumentWriter(Writer):
     def bare_scalars(self, cases: list[Case], spellings: Mapping[str, str]) -> Term:
         """The numbers and constants of `cases`, outside JSON. A constant may have a second spelling."""
         scalars = [self.scalar(case) for case in cases if isinstance(case, Constant | Number)]
+        spellings = {text: same for text, same in spellings.items() if self.allows_none or text != "None"}
         others = [literal(text) for text, meaning in spellings.items() if literal(meaning) in scalars]
         return alt([*scalars, *others])
 

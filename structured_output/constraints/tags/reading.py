@@ -50,6 +50,7 @@ def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
         schemas.note(value, writer.unenforced)
         return value
     writer = GemmaWriter(*options) if part.style == GEMMA else XmlWriter(MARKUPS[part.style], *options)
+    writer.allows_none = False  # A tag's output goes to a server's parser, and vLLM's makes a string of it.
     if isinstance(writer, XmlWriter) and (text := writer.bare_string()) is not None:
         schemas.note(text, writer.unenforced)
         return text
