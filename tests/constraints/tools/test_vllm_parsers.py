@@ -1,17 +1,22 @@
-"""What the masks allow means the same to vLLM's parsers as to ours."""
+"""What the masks allow means the same to vLLM's parsers as to ours. docs/vllm.md lists the exceptions."""
 
 import json
+import re
+from functools import cache
 
 import pytest
 
 pytest.importorskip("vllm")
 
+import xgrammar
+from jsonschema import Draft202012Validator
 from vllm.entrypoints.openai.chat_completion.protocol import ChatCompletionRequest
 from vllm.tool_parsers import ToolParserManager
 
 from structured_output import Constraint
 from structured_output.testing import random_outputs
-from tests.constraints.tools.samples import TOOLS, random_replies
+from tests.constraints.tools.samples import TOOLS, TYPES, function, random_replies
+from tests.harness import EOS, start
 
 PARSERS = {
     "deepseek_r1": "deepseek_v3",
@@ -34,20 +39,164 @@ PARSERS = {
     "qwen_3_coder": "qwen3_coder",
     "seed_oss": "seed_oss",
 }
+NOT_A_STRING = {"type": ["integer", "boolean", "null"]}
+CLEAR = [
+    *TYPES.values(),
+    {"anyOf": [{"type": "boolean"}, {"type": "null"}]},
+    {"type": "array", "items": NOT_A_STRING},
+    {"type": "object", "properties": {"x": NOT_A_STRING}},
+]
+AMBIGUOUS = [{"type": ["string", "null"]}, {"type": ["string", "integer"]}, {}]
+"""vLLM goes by the schema and not by the spelling, so here it may take "1" for 1, or the reverse."""
+SPELLINGS = [
+    *("null", "None", "NULL", "true", "True", "False", "1", "-0", "1.0", "1e2", "1.5E-3", "[]", "{}"),
+    *("", "a", '"a"', "é", "\\n", " 1 ", "\n1\n", " a ", "\na\n", " null ", "\nnull\n", " true "),
+]
 
 
-def calls_by_vllm(tokenizer, family, text):
-    request = ChatCompletionRequest(messages=[], model="m", tools=TOOLS, tool_choice="auto")
-    parser = ToolParserManager.get_tool_parser(PARSERS[family])(tokenizer, request.tools)
-    functions = [call.function for call in parser.extract_tool_calls(text, request).tool_calls]
-    return [(function.name, json.loads(function.arguments)) for function in functions]
+class Theirs:
+    """vLLM's parser for a list of tools. It takes long to build, and keeps nothing between whole replies."""
+
+    def __init__(self, manager, family, tools=TOOLS):
+        self._request = ChatCompletionRequest(messages=[], model="m", tools=tools, tool_choice="auto")
+        self._parser = ToolParserManager.get_tool_parser(PARSERS[family])(
+            manager.tokenizer, self._request.tools
+        )
+
+    def tag(self):
+        return self._parser.get_structural_tag(self._request)
+
+    def calls(self, text):
+        functions = [
+            call.function for call in self._parser.extract_tool_calls(text, self._request).tool_calls
+        ]
+        return [(function.name, json.loads(function.arguments)) for function in functions]
+
+
+def calls_by_us(constraint, text):
+    return [(call.name, call.arguments) for call in constraint.parse(text).calls]
+
+
+def comparable(value):
+    """In Python, True equals 1. In JSON it does not, but 1.0 does."""
+    return json.loads(json.dumps(value), parse_int=_number, parse_float=_number)
+
+
+def _number(text):
+    return ("number", float(text))
+
+
+@cache
+def tokens_of(tokenizer, text):
+    return [*tokenizer.encode(text), EOS]
+
+
+def allowed(manager, constraint, texts):
+    request = start(manager, constraint)
+    assert request.error is None
+    spelled = {text: tokens_of(manager.tokenizer, text) for text in texts}
+    return [text for text, tokens in spelled.items() if manager.validate_tokens(request, tokens) == tokens]
+
+
+def one_tool(schema):
+    tool = function("get", ["v"], v=schema)
+    tool["function"]["strict"] = True
+    return [tool]
+
+
+def is_valid(calls, tools):
+    return len(calls) == 1 and Draft202012Validator(tools[0]["function"]["parameters"]).is_valid(calls[0][1])
+
+
+@cache
+def respelled_calls(manager, family):
+    """Each spelling in each place where a value can stand. Chance would hardly ever write one of them."""
+    texts = []
+    for value in 777, "zzz", None, True, [777], ["zzz"], {"x": 777}:
+        constraint = Constraint.from_tools(
+            one_tool({"const": value}), {"type": "function", "name": "get"}, model_family=family
+        )
+        (call,) = random_outputs(manager, constraint)
+        *_, found = re.finditer(r"777(\.0+)?|zzz|null|None|true|True", call)
+        texts += [call[: found.start()] + spelling + call[found.end() :] for spelling in SPELLINGS]
+    return texts
 
 
 @pytest.mark.parametrize("family", PARSERS)
 def test_random_outputs_give_the_same_calls(marked, family):
+    vllms = Theirs(marked, family)
     for choice, count in [("required", 3), ({"type": "function", "name": "get"}, 4), ("auto", 1)]:
         constraint = Constraint.from_tools(TOOLS, choice, model_family=family, max_whitespace=2, max_digits=6)
         drawn = random_replies(marked, constraint, family, count)
         for text in (*drawn, *random_outputs(marked, constraint, count)):
-            ours = [(call.name, call.arguments) for call in constraint.parse(text).calls]
-            assert calls_by_vllm(marked.tokenizer, family, text) == ours, text
+            if not has_none(text) and not is_llamas_call_after_text(family, text):
+                theirs = vllms.calls(text)
+                assert comparable(theirs) == comparable(calls_by_us(constraint, text)), text
+
+
+def has_none(text):
+    return "None" in text
+
+
+def is_llamas_call_after_text(family, text):
+    return family == "llama" and not text.startswith(("{", "<|python_tag|>"))
+
+
+@pytest.mark.parametrize("family", PARSERS)
+def test_every_spelling_of_a_value_gives_the_same_call(marked, family):
+    texts, misread = respelled_calls(marked, family), []
+    for schema in (*CLEAR, *AMBIGUOUS):
+        tools = one_tool(schema)
+        vllms = Theirs(marked, family, tools)
+        constraint = Constraint.from_tools(tools, "required", model_family=family)
+        passing = allowed(marked, constraint, texts)
+        assert passing, schema
+        for text in passing:
+            theirs = vllms.calls(text)
+            is_same = schema in AMBIGUOUS or comparable(theirs) == comparable(calls_by_us(constraint, text))
+            misread += [] if is_same and is_valid(theirs, tools) else [text]
+    # These families' chat templates print null as None, so their models have learnt to.
+    assert bool(misread) == (family in ("gemma_4", "qwen_3_5", "qwen_3_coder", "seed_oss"))
+    assert all(map(has_none, misread)), misread
+
+
+@pytest.mark.parametrize("family", PARSERS)
+def test_text_around_calls_hides_none_of_them(marked, family):
+    vllms = Theirs(marked, family)
+    required, auto = (
+        Constraint.from_tools(TOOLS, each, model_family=family) for each in ("required", "auto")
+    )
+    calls = [text for text in random_outputs(marked, required, 6) if not has_none(text)]
+    sides = ["", "\n", " ", "Let me look.", "Let me look.\n\n", "A <b> {c}: "]
+    texts = [before + call + after for call in calls for before in sides for after in sides]
+    passing = allowed(marked, auto, texts)
+    assert passing
+    misread = [text for text in passing if vllms.calls(text) != calls_by_us(auto, text)]
+    assert bool(misread) == (family == "llama")
+    assert all(is_llamas_call_after_text(family, text) for text in misread), misread
+
+
+@pytest.mark.parametrize("family", PARSERS)
+def test_under_vllms_own_tag_only_what_xgrammar_allows_too_can_be_misread(marked, family):
+    """This is the path of a server with the plugin. Under xgrammar, some of the tags let wrong calls pass."""
+    texts, compiler = respelled_calls(marked, family), xgrammar.GrammarCompiler(xgrammar.TokenizerInfo([]))
+    for schema in CLEAR:
+        tools = one_tool(schema)
+        vllms = Theirs(marked, family, tools)
+        if (tag := vllms.tag()) is None:
+            return pytest.skip("vLLM writes no tag for this parser")
+        stock = compiler.compile_structural_tag(tag)
+        constraint = Constraint(structural_tag=tag.model_dump(), closed_objects=True, infer_types=True)
+        for text in allowed(marked, constraint, texts):
+            if not xgrammar.GrammarMatcher(stock).accept_string(text):
+                assert is_valid(vllms.calls(text), tools), text
+
+
+@pytest.mark.parametrize(
+    ("style", "form"), [("qwen_xml", "<parameter=v>{}</parameter>"), ("gemma", "{{v:{}}}")]
+)
+def test_a_tag_allows_null_but_not_none(marked, style, form):
+    schema = {"type": "object", "properties": {"v": NOT_A_STRING}}
+    tag = {"type": "structural_tag", "format": {"type": "json_schema", "json_schema": schema, "style": style}}
+    texts = [form.format("null"), form.format("None")]
+    assert allowed(marked, Constraint(structural_tag=tag), texts) == texts[:1]
