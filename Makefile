@@ -25,7 +25,7 @@ SANITIZED := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print
 	$(BIN)/python -m tests.core.with_build build/sanitized
 
 .PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang
-.PHONY: bench bench-speed bench-sglang bench-exact
+.PHONY: bench bench-speed bench-engine bench-sglang bench-exact
 
 demo: .venv/installed
 	$(BIN)/structured-output generate --json-schema examples/person.json \
@@ -60,8 +60,10 @@ lint-native: .venv/installed .venv-build/installed
 		-I. -Inative -isystem "$$($(NANOBIND) --include_dir)" \
 		-isystem "$$($(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")"
 
+# What needs vLLM, and what can differ on the older llguidance, numba and transformers that it pins.
 test-vllm: .venv-vllm/installed
-	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile -k "vllm or guidance or backends or test_lark or \
+		test_engine_faults or test_kernels or test_tokenizer_kinds or test_vocabulary"
 
 test-sglang: .venv-sglang/installed
 	$(SGLANG_BIN)/python -m pytest -q tests/integrations/sglang
@@ -85,6 +87,9 @@ bench: .venv/installed bench-speed
 bench-speed: .venv/installed
 	if $(MAKE) .venv-vllm/installed; then bin=$(VLLM_BIN); else bin=$(BIN); fi; \
 		$$bin/python -m benchmarks.speed $(DATA_OPTION)
+
+bench-engine: .venv-vllm/installed
+	$(VLLM_BIN)/python -m benchmarks.engine_loop $(DATA_OPTION)
 
 bench-sglang: .venv-sglang/installed
 	$(SGLANG_BIN)/python -m benchmarks.sglang $(DATA_OPTION)

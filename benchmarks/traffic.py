@@ -61,15 +61,17 @@ def plan(run: Run, args: argparse.Namespace, tokenizer: Any) -> tuple[list[Docum
     return documents, schedule(documents, run.batch, run.drafts)
 
 
-def load(kind: str, data: Path | None, tokenizer: Any) -> list[Document]:
+def load(kind: str, data: Path | None, tokenizer: Any, schemas: int = 192) -> list[Document]:
     """ "hot" has a few schemas, taken in turn; "cold" has a new one for each request.
 
-    "tools" is like "hot", with lists of tools in the place of schemas.
+    "tools" is like "hot", with lists of tools in the place of schemas. Invented cold traffic has `schemas`.
     """
     if kind == "tools" and data:
         groups = _tool_calls(read_tool_lists(data)["github"])
     else:
-        groups = read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer)
+        groups = (
+            read_lines(data / f"traffic-{kind}.jsonl.gz") if data else _invented(kind, tokenizer, schemas)
+        )
     keyword, stop = "structural_tag" if kind == "tools" else "json", tokenizer.eos_token_id
     turns = zip(*(group["outputs"] for group in groups), strict=False)
     schemas = [json.dumps(group["schema"]) for group in groups]
@@ -134,7 +136,7 @@ def _tool_calls(tools: list[Any]) -> list[dict[str, Any]]:
     return [{"schema": tag(each), "outputs": [reply(rng.choice(each)) for _ in range(128)]} for each in lists]
 
 
-def _invented(kind: str, tokenizer: Any) -> list[dict[str, Any]]:
+def _invented(kind: str, tokenizer: Any, cold_schemas: int) -> list[dict[str, Any]]:
     rng = random.Random(0)
     words = sorted(
         name for name in tokenizer.get_vocab() if name.isascii() and name.isalpha() and len(name) > 3
@@ -164,7 +166,7 @@ def _invented(kind: str, tokenizer: Any) -> list[dict[str, Any]]:
                 return rng.randrange(10_000)
         return rng.choice(schema.get("enum", [True, False]))
 
-    schemas, outputs = (8, 128) if kind == "hot" else (192, 1)
+    schemas, outputs = (8, 128) if kind == "hot" else (cold_schemas, 1)
     return [
         {"schema": each, "outputs": [json.dumps(value(each)) for _ in range(outputs)]}
         for each in [schema(0) for _ in range(schemas)]

@@ -25,7 +25,7 @@ def flags(row):
     return np.unpackbits(row.view(np.uint8), bitorder="little").astype(bool)
 
 
-class _Worker(Executor):
+class Worker(Executor):
     """Keeps its own copy of each request's tokens, and applies the bitmask with vLLM's stride."""
 
     def _init_executor(self):
@@ -60,7 +60,7 @@ class _Worker(Executor):
             self.prompt_lengths[new.req_id] = len(new.prompt_token_ids)
             self.computed[new.req_id] = new.num_computed_tokens
             self.drafts[new.req_id] = []
-        return _done(None if scheduler_output.num_scheduled_tokens else ModelRunnerOutput([]), non_block)
+        return done(None if scheduler_output.num_scheduled_tokens else ModelRunnerOutput([]), non_block)
 
     def sample_tokens(self, grammar_output, non_block=False):
         blocks = {}
@@ -69,7 +69,7 @@ class _Worker(Executor):
             assert grammar_output.grammar_bitmask.shape == (len(names) * self.stride, -(-self.width // 32))
             blocks = dict(zip(names, np.split(grammar_output.grammar_bitmask, len(names)), strict=True))
         names = list(self.step.num_scheduled_tokens)
-        return _done(
+        return done(
             ModelRunnerOutput(names, [self._sample(name, blocks.get(name)) for name in names]), non_block
         )
 
@@ -99,7 +99,7 @@ class _Worker(Executor):
         return []
 
 
-class TransformersExecutor(_Worker):
+class TransformersExecutor(Worker):
     """Greedy decoding with the real weights."""
 
     def _init_executor(self):
@@ -111,7 +111,7 @@ class TransformersExecutor(_Worker):
         return self.model(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1].numpy()
 
 
-class ScriptedExecutor(_Worker):
+class ScriptedExecutor(Worker):
     """A model that wants to write `scripts[prompt]`, and noise after it. Its drafts are often wrong."""
 
     def _init_executor(self):
@@ -135,7 +135,7 @@ class ScriptedExecutor(_Worker):
         ]
 
 
-class ObedientExecutor(_Worker):
+class ObedientExecutor(Worker):
     """A model that wants to write what its prompt has between « and ». If kept from that, it wants to end."""
 
     def _init_executor(self):
@@ -156,7 +156,7 @@ class ObedientExecutor(_Worker):
         return logits
 
 
-def _done(value, non_block):
+def done(value, non_block):
     if not non_block:
         return value
     future = Future()
