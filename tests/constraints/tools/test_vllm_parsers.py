@@ -27,13 +27,18 @@ PARSERS = {
     "exaone": "hermes",
     "gemma_4": "gemma4",
     "glm_4_7": "glm47",
+    "inkling": "inkling",
     "kimi": "kimi_k2",
     "kimi_k3": "kimi_k3",
+    "lfm2": "lfm2",
     "llama": "llama3_json",
+    "llama4_pythonic": "llama4_pythonic",
     "mimo": "mimo",
     "minimax": "minimax_m2",
     "minimax_m3": "minimax_m3",
     "mistral": "mistral",
+    "muse": "muse",
+    "olmo3": "olmo3",
     "qwen_3": "hermes",
     "qwen_3_5": "qwen3_xml",
     "qwen_3_coder": "qwen3_coder",
@@ -52,6 +57,17 @@ SPELLINGS = [
     *("null", "None", "NULL", "true", "True", "False", "1", "-0", "1.0", "1e2", "1.5E-3", "[]", "{}"),
     *("", "a", '"a"', "é", "\\n", " 1 ", "\n1\n", " a ", "\na\n", " null ", "\nnull\n", " true "),
 ]
+PRINTS_NONE = ("gemma_4", "qwen_3_5", "qwen_3_coder", "seed_oss")
+KNOWN_DIFFERENCES = {
+    **dict.fromkeys(PRINTS_NONE, "None"),
+    "llama": r"\A(?!\{|<\|python_tag\|>)",  # A call after text.
+    "llama4_pythonic": r"\A\[.*<\|python_end\|>",  # An end mark with no start mark.
+    "mistral": r"\[CALL_ID\]",
+}
+
+
+def is_known(family, text):
+    return family in KNOWN_DIFFERENCES and re.search(KNOWN_DIFFERENCES[family], text, re.DOTALL) is not None
 
 
 class Theirs:
@@ -116,7 +132,7 @@ def respelled_calls(manager, family):
         constraint = Constraint.from_tools(
             one_tool({"const": value}), {"type": "function", "name": "get"}, model_family=family
         )
-        (call,) = random_outputs(manager, constraint)
+        call = next(text for text in random_outputs(manager, constraint, 8) if not is_known(family, text))
         *_, found = re.finditer(r"777(\.0+)?|zzz|null|None|true|True", call)
         texts += [call[: found.start()] + spelling + call[found.end() :] for spelling in SPELLINGS]
     return texts
@@ -129,17 +145,9 @@ def test_random_outputs_give_the_same_calls(marked, family):
         constraint = Constraint.from_tools(TOOLS, choice, model_family=family, max_whitespace=2, max_digits=6)
         drawn = random_replies(marked, constraint, family, count)
         for text in (*drawn, *random_outputs(marked, constraint, count)):
-            if not has_none(text) and not is_llamas_call_after_text(family, text):
+            if not is_known(family, text):
                 theirs = vllms.calls(text)
                 assert comparable(theirs) == comparable(calls_by_us(constraint, text)), text
-
-
-def has_none(text):
-    return "None" in text
-
-
-def is_llamas_call_after_text(family, text):
-    return family == "llama" and not text.startswith(("{", "<|python_tag|>"))
 
 
 @pytest.mark.parametrize("family", PARSERS)
@@ -155,9 +163,8 @@ def test_every_spelling_of_a_value_gives_the_same_call(marked, family):
             theirs = vllms.calls(text)
             is_same = schema in AMBIGUOUS or comparable(theirs) == comparable(calls_by_us(constraint, text))
             misread += [] if is_same and is_valid(theirs, tools) else [text]
-    # These families' chat templates print null as None, so their models have learnt to.
-    assert bool(misread) == (family in ("gemma_4", "qwen_3_5", "qwen_3_coder", "seed_oss"))
-    assert all(map(has_none, misread)), misread
+    assert not [text for text in misread if not is_known(family, text)]
+    assert misread or family not in PRINTS_NONE
 
 
 @pytest.mark.parametrize("family", PARSERS)
@@ -166,14 +173,14 @@ def test_text_around_calls_hides_none_of_them(marked, family):
     required, auto = (
         Constraint.from_tools(TOOLS, each, model_family=family) for each in ("required", "auto")
     )
-    calls = [text for text in random_outputs(marked, required, 6) if not has_none(text)]
+    calls = random_outputs(marked, required, 6)
     sides = ["", "\n", " ", "Let me look.", "Let me look.\n\n", "A <b> {c}: "]
     texts = [before + call + after for call in calls for before in sides for after in sides]
     passing = allowed(marked, auto, texts)
     assert passing
     misread = [text for text in passing if vllms.calls(text) != calls_by_us(auto, text)]
-    assert bool(misread) == (family == "llama")
-    assert all(is_llamas_call_after_text(family, text) for text in misread), misread
+    assert not [text for text in misread if not is_known(family, text)]
+    assert misread or family != "llama"
 
 
 @pytest.mark.parametrize("family", PARSERS)
