@@ -48,6 +48,9 @@ class Grammar:
     @property
     def parts(self) -> list[Grammar]: ...
 
+def ints_of(tokens: object, /) -> list[int]:
+    """A new list of plain ints. Raises TypeError unless `tokens` is an iterable of integers."""
+
 def freeze(root: object) -> Grammar:
     """`root` is a settled `Rule`. The result gives the garbage collector no work."""
 

@@ -75,6 +75,7 @@ void bind_inputs(nb::module_& module) {
       .def_prop_ro("size", [](const SharedGrammar& self) { return self.grammar->bytes(); });
 
   module.def("freeze", &freeze, "root"_a);
+  module.def("ints_of", &ints_of, nb::arg().none());
 
   nb::class_<SharedFilter>(module, "TokenFilter")
       .def(
@@ -144,7 +145,7 @@ void bind_matcher(nb::module_& module) {
       .def("tokens",
            [](Self& self, std::size_t start) { return in_turn(self, &Matcher::tokens_from, start); })
       .def_prop_ro("depth", [](Self& self) { return in_turn(self, &Matcher::depth); })
-      .def_prop_ro("has_ended", [](Self& self) { return in_turn(self, &Matcher::has_ended); });
+      .def_prop_ro("has_ended", [](const Self& self) { return self.matcher.has_ended(); });
 }
 
 void bind_recogniser(nb::module_& module) {

@@ -32,6 +32,21 @@ inline nb::bytes bytes_of(Numbers words) {
   return nb::bytes(static_cast<const void*>(words.data()), words.size_bytes());
 }
 
+// A new list of plain ints. Raises TypeError unless `tokens` is an iterable of integers.
+inline nb::list ints_of(nb::handle tokens) {
+  PyObject* const copy = PySequence_List(tokens.ptr());
+  if (copy == nullptr) throw nb::python_error();
+  auto list = nb::steal<nb::list>(copy);
+  for (Py_ssize_t at = 0; at < PyList_GET_SIZE(copy); ++at) {
+    PyObject* const item = PyList_GET_ITEM(copy, at);
+    if (PyLong_CheckExact(item)) continue;
+    PyObject* const number = PyNumber_Index(item);
+    if (number == nullptr) throw nb::python_error();
+    PyList_SetItem(copy, at, number);
+  }
+  return list;
+}
+
 // An integer too large for 64 bits becomes -1, which no row allows either.
 inline std::vector<std::int64_t> ids_of(const nb::list& list) {
   std::vector<std::int64_t> ids;

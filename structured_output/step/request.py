@@ -113,11 +113,7 @@ class Request:
         return state.program if state else None
 
     def append_output_token_ids(self, token_ids: int | Iterable[int]) -> None:
-        tokens = self._handle.tokens
-        if type(token_ids) is list and len(token_ids) == 1 and type(token_ids[0]) is int:
-            tokens += token_ids
-        else:
-            tokens += as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids)
+        self._handle.tokens.extend(as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids))
 
     def __repr__(self) -> str:
         return f"Request({self.request_id!r}, {self.constraint!r})"

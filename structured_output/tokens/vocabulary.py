@@ -7,13 +7,13 @@ from collections.abc import Iterable
 from functools import cached_property
 from hashlib import sha256
 from numbers import Integral
-from operator import index
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reasoners.spellings import encode, spellings_of
+from structured_output._core import ints_of
 from structured_output.errors import StructuredOutputError
 
 Words = NDArray[np.uint32]
@@ -148,7 +148,7 @@ def token_ids(values: Iterable[int], name: str) -> list[int]:
 def as_ints(tokens: Any) -> list[int]:
     """Like `token_ids`, for the step: quick, and an id out of range is no error."""
     try:
-        return [*map(index, tokens)]
+        return ints_of(tokens)
     except TypeError:
         raise StructuredOutputError(
             f"expected a flat list of token ids, not {reprlib.repr(tokens)}"
