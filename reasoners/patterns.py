@@ -16,14 +16,12 @@ _NOTE = f"(?s:.{{0,{_NOTE_LENGTH}}}?)"
 
 LEAD_LENGTH = 2
 _TAG = re.compile(r"[<\[\]].*[>\]]")
-# A tag is only mentioned after a word and a space, or after an opening quote or parenthesis.
-_IN_WORD, _OPENING = r"[A-Za-z0-9,\x80-\xff]", r"[`'\"(]"
-_NO_MENTION = f"(?<!{_IN_WORD} )(?<!{_OPENING})"
-_LEADS = {
-    "a": re.compile(rf"{_IN_WORD}\Z"),
-    "a ": re.compile(rf"{_IN_WORD} \Z"),
-    "`": re.compile(rf"{_OPENING}\Z"),
-}
+# A tag is only mentioned after a word and a space, or after what opens a quotation or an emphasis.
+_WORD_END, _OPENING, _QUOTE = "[A-Za-z0-9,:]", "[`(*]", " [\"']"
+_NO_MENTION = f"(?<!{_WORD_END} )(?<!{_OPENING})(?<!{_QUOTE})"
+_LEADS = {"a": _WORD_END, "a ": f"{_WORD_END} ", "`": f"{_OPENING}|{_QUOTE}", " ": " "}
+_CALL_STARTS = ("\n{", "\n<", "<|")
+"""With one of these after it, a tag begins a call wherever it stands."""
 
 
 class Expected(Enum):
@@ -34,7 +32,7 @@ class Expected(Enum):
     TEXT = auto()
     """It obeys another constraint. One that is on the way to an end marker does not count."""
     ANYTHING = auto()
-    """Nothing holds it to a call, so nor does one that is a single tag."""
+    """Nothing holds it to a call, so nor does a tag, unless a call follows it."""
 
 
 class _End(NamedTuple):
@@ -79,9 +77,13 @@ class Patterns:
         ]
         implicit = {
             Expected.CALLS: list(format.implicit_end),
-            Expected.TEXT: off_the_way,
+            Expected.TEXT: list(off_the_way),
             Expected.ANYTHING: [text for text in off_the_way if not _is_tag(text)],
         }[expected]
+        if expected is not Expected.TEXT:
+            implicit += [
+                tag + start for tag in filter(_is_tag, format.implicit_end) for start in _CALL_STARTS
+            ]
         self._implicit_parts = [[*map(write, text.rpartition(ANSWER)[::2])] for text in implicit]
         self._implicit_ends = ["".join(parts) for parts in self._implicit_parts]
         self._tags = {write(text) for text in implicit if _is_tag(text)}
@@ -185,7 +187,7 @@ def _is_tag(marker: str) -> bool:
 
 @lru_cache(maxsize=4096)
 def _lead(text: str) -> str:
-    return next((lead for lead, pattern in _LEADS.items() if pattern.search(text)), "")
+    return next((lead for lead, pattern in _LEADS.items() if re.search(rf"(?:{pattern})\Z", text)), "")
 
 
 def _overlaps(text: str, marker: str) -> list[int]:

@@ -10,6 +10,9 @@ from reasoners.matcher import Boundary, Phase
 from structured_output.step.gate import Gate
 from structured_output.step.state import RequestState
 
+_NO_MARKERS = ("json", "tools")
+"""The kinds of constraint that cannot describe reasoning."""
+
 
 class Output(NamedTuple):
     reasoning: str
@@ -39,13 +42,16 @@ class Splitter:
     def __init__(self, state: RequestState) -> None:
         options, self._state = state.options, state
         constraint, self._spellings = options.constraint, state.services.vocabulary.spellings
-        gate = None if options.answer_prefix_length else state.gate()
+        kind = constraint.kind if constraint else None
+        is_all_answer = options.answer_prefix_length or (options.constrain_reasoning and kind in _NO_MARKERS)
+        gate = None if is_all_answer else state.gate()
         first = None if gate is None else _first_phase(state, gate)
         self._reasoning = None if gate is None or first is None else _Reasoning(state, gate, first)
         self._openers = gate.markers.patterns.after_end if gate and gate.markers else frozenset()
         # The grammar knows which whitespace is part of the answer, and where a failed one stopped.
         self._asks_grammar = state.program is not None and not (options.constrain_reasoning and gate)
-        self._drops_space = self._spellings.adds_space and (constraint is None or constraint.kind == "json")
+        self._drops_space = self._spellings.adds_space and kind in (None, "json")
+        self._keeps_needed_stop = kind == "tools"
         self._tokens: list[int] = []
         """Of the output, up to its stop token."""
         self._answer_read = 0
@@ -72,12 +78,20 @@ class Splitter:
         if self._asks_grammar:
             tokens = state.guide.answer.matcher.tokens(self._answer_read)
             self._answer_read += len(tokens)
-            answer = self._spellings.text(tokens)
+            answer = self._spellings.text(tokens + self._needed_stop() if is_final else tokens)
         else:
             answer = b"" if self._reasoning is not None else self._unconstrained_answer()
         if self._drops_space and answer:
             answer, self._drops_space = answer.removeprefix(b" "), False
         return reasoning, self._decoder.decode(answer, is_final)
+
+    def _needed_stop(self) -> list[int]:
+        """Once, a stop token that is the last mark of a call. Without it, the reply would not parse."""
+        state, matcher = self._state, self._state.guide.answer.matcher
+        if not (self._keeps_needed_stop and state.is_finished and matcher.has_ended) or matcher.is_complete():
+            return []
+        self._keeps_needed_stop = False
+        return state.tokens[state.read - 1 : state.read]
 
     def _begin_answer(self, boundary: Boundary, length: int) -> None:
         self._reasoning = None

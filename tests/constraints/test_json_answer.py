@@ -141,6 +141,7 @@ def test_a_very_deep_argument_of_from_tools_is_an_error():
         ([], deep),
         ([], [deep]),
         ([deep], "auto"),
+        ([{"name": "f", "description": deep}], "auto"),
         ([twice], "auto"),
         ([namespace], "auto"),
     ]:

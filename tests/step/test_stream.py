@@ -122,3 +122,9 @@ def test_the_lower_layer_streams_too(auto):
         pieces.append(stream.read().content)
     assert "".join(pieces) == text
     assert all(pieces)
+
+
+def test_json_that_is_constrained_from_the_first_token_is_no_reasoning(thinking):
+    thinking.reasoner_cls, text = reasoners.get("qwen3"), '{"name": "A", "age": 1}'
+    request = start(thinking, PERSON, prompt=thinking.tokenizer.encode("<think>\n"), constrain_reasoning=True)
+    assert joined(read_along(thinking, request, [*thinking.tokenizer.encode(text), EOS])) == ("", text)

@@ -18,18 +18,18 @@ class GivenText(NamedTuple):
 
     def escaped(self, quote: str, banned: Term, context: Context) -> Rule:
         """As it stands between two of `quote`."""
-        return self._respelled(lambda term: _without(escaped(term, quote), banned, context), context)
+        return self._written(lambda term: escaped(term, quote), banned, context)
 
     def raw(self, banned: Term, context: Context) -> Rule:
-        """A mark that ends the string could still be spelt across two terms. The final check finds that."""
+        return self._written(lambda term: term, banned, context)
+
+    def _written(self, spell: Callable[[Term], Term], banned: Term, context: Context) -> Rule:
+        """No term holds a text in `banned`. One that is spelt across two terms is left to the final check."""
         match self.root.options:
-            case [(Term() as only,)] if context.engine.can_match(both([only], banned)):
+            case [(Term() as only,)] if context.engine.can_match(both([spell(only)], banned)):
                 pass
             case _:
                 context.relax((self.pointer,))
-        return self._respelled(lambda term: _without(term, banned, context), context)
-
-    def _respelled(self, respell: Callable[[Term], Term], context: Context) -> Rule:
         copies = {rule: context.rule([]) for rule in reachable(self.root)}
 
         def copy(symbol: Symbol) -> Symbol:
@@ -38,7 +38,7 @@ class GivenText(NamedTuple):
             if isinstance(symbol, Rule):
                 return copies[symbol]
             assert isinstance(symbol, Term), "a grammar has no members"
-            return respell(symbol)
+            return _without(spell(symbol), banned, context)
 
         for rule, twin in copies.items():
             twin.options = [tuple(map(copy, option)) for option in rule.options]

@@ -120,7 +120,7 @@ def _parameters_of(function: Callable[..., Any]) -> Any:
     try:
         parameters = inspect.signature(function).parameters.values()
         hints = get_type_hints(function, include_extras=True)
-    except (NameError, TypeError, ValueError) as error:
+    except Exception as error:  # An annotation in a string is code, and may raise anything.
         fail(f"the signature of {label} cannot be read: {error}")
     keys = {}
     for parameter in parameters:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -13,12 +14,15 @@ from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import with_named_keys_only
 from structured_output.constraints.tools.arguments import input_rules
+from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.marks import pattern_of
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, Tool, ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze, is_text_of
 from structured_output.limits import Limits
 
 _USUAL_NAME = 128
+_ONE_INPUT = re.compile(r'\{\s*"input"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*\}')
 
 
 class Judges:
@@ -40,7 +44,7 @@ class Judges:
         judge = self.of(tool)
         try:
             arguments: dict[str, Any] = judge.valid_value(text)
-            problem = self._invented(arguments, judge) or self._wrong_input(tool, arguments)
+            problem = self._invented(arguments, judge) or self._wrong_input(tool, text, arguments)
         except StructuredOutputError as error:
             raise StructuredOutputError(f"tool {shorten(tool.name)!r}: {error}", kind=error.kind) from None
         if problem is not None:
@@ -58,9 +62,13 @@ class Judges:
                 return f"it has no argument {shorten(name)!r}"
         return None
 
-    def _wrong_input(self, tool: Tool, arguments: dict[str, Any]) -> str | None:
+    def _wrong_input(self, tool: Tool, text: str, arguments: dict[str, Any]) -> str | None:
         if not tool.syntax:
             return None
+        marks = pattern_of(FAMILIES[self.tool_set.family].not_in_arguments).as_whole
+        # With the mark that ends it, an input may also have begun a second one.
+        if marks.search(text) or not _ONE_INPUT.fullmatch(text):
+            return "its input holds a mark that would end it"
         with _blaming_the_constraint():
             grammar = freeze(input_rules(tool, self._limits))
         return (

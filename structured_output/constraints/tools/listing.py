@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from structured_output.constraints.python_types import schema_of
-from structured_output.constraints.tools.forms import listed_functions
+from structured_output.constraints.tools.forms import fail, listed_functions
 from structured_output.constraints.tools.tool_set import SCHEMA_FIELDS, ToolSet
 
 
@@ -19,7 +19,10 @@ def listing(tools: Any, tool_set: ToolSet) -> str:
         for fields in listed_functions(tools, has_built_ins=False)
         if fields["type"] in ("function", "custom") and fields["name"] in callable_names
     ]
-    return json.dumps(entries, default=_written)
+    try:
+        return json.dumps(entries, default=_written, skipkeys=True)
+    except (RecursionError, ValueError):
+        fail("a description or another annotation is nested too deeply")
 
 
 def _entry(fields: dict[str, Any]) -> dict[str, Any]:

@@ -26,6 +26,7 @@ from structured_output.language.terms import (
     alt,
     both,
     literal,
+    optional,
     repeat,
     seq,
     without_blank,
@@ -42,15 +43,19 @@ _ARGUMENT_KEYS = ("parameters", "arguments")
 def read_tools(
     tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary, kept: KeptTools | None
 ) -> Reading:
-    root = _ReplyWriter(tool_set, schemas, kept).write()
+    root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.spellings.adds_space).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
     check = ReplyParser(tool_set, schemas.style, schemas.limits).problem if schemas.unenforced else None
     return Reading(Rules(root), named, tuple(schemas.unenforced), check)
 
 
 class _ReplyWriter:
-    def __init__(self, tool_set: ToolSet, schemas: SchemaReader, kept: KeptTools | None) -> None:
+    def __init__(
+        self, tool_set: ToolSet, schemas: SchemaReader, kept: KeptTools | None, *, adds_space: bool
+    ) -> None:
         self._tool_set, self._schemas = tool_set, schemas
+        # SentencePiece starts a text with a space, which JSON ignores.
+        self._first_space = optional(literal(" ")) if adds_space else BLANK
         self._family = family = FAMILIES[tool_set.family]
         self._arguments = {
             tool.written: arguments_rule(tool, family, schemas, kept, closed=tool_set.closes_arguments)
@@ -74,8 +79,11 @@ class _ReplyWriter:
             return Rule([(seq(start, self._text, end),), self._calls(lead, self._text)])
         answer = self._answer(tool_set.answer_schema)
         if tool_set.family == "llama":
-            return Rule([(answer,), self._calls_as_json()], has_distinct_terms=self._are_distinct())
-        start = alt([seq(without_blank(start), _BLANK_LINE), term_of(family.blank_lines)])
+            return Rule(
+                [_without_blanks(self._first_space, answer), self._calls_as_json()],
+                has_distinct_terms=self._are_distinct(),
+            )
+        start = alt([seq(without_blank(start), _BLANK_LINE), term_of(family.blank_lines), self._first_space])
         return Rule([_without_blanks(start, answer, end), self._calls(lead, _BLANK_LINE)])
 
     def _calls(self, lead: Term, between: Term) -> Option:

@@ -66,12 +66,22 @@ def test_lark_parses_random_inputs(manager, family, grammar):
         assert lark.Lark(grammar).parse(constraint.parse(text).calls[0].arguments["input"])
 
 
-def test_an_input_cannot_hold_the_mark_that_ends_it(auto):
-    for definition, unenforced in [("start: /.+/", []), ('start: /./ start | "!"', ["/tools/f/format"])]:
-        constraint = Constraint.from_tools([custom("lark", definition)], model_family="glm_4_7")
+@pytest.mark.parametrize(
+    ("family", "mark"),
+    [
+        ("glm_4_7", "</arg_value>"),
+        ("qwen_3", "</tool_call>"),
+        ("lfm2", "<|tool_call_end|>"),
+        ("qwen_3_coder", "</function>"),
+        ("qwen_3_coder", "\n</parameter>\n<parameter=input>\n"),
+    ],
+)
+def test_an_input_cannot_hold_a_mark_that_ends_it(auto, family, mark):
+    for definition, unenforced in [("start: /.+/s", []), ('start: /./s start | "!"', ["/tools/f/format"])]:
+        constraint = Constraint.from_tools([custom("lark", definition)], model_family=family)
         assert start(auto, constraint).unenforced == unenforced
-        assert_accepts(auto, constraint, spelled("glm_4_7", "", [("f", {"input": "a!"})]))
-        assert_rejects(auto, constraint, spelled("glm_4_7", "", [("f", {"input": "a</arg_value>b!"})]))
+        assert_accepts(auto, constraint, spelled(family, "", [("f", {"input": "a!"})]))
+        assert_rejects(auto, constraint, spelled(family, "", [("f", {"input": f"a{mark}b!"})]))
 
 
 def test_a_faulty_format_names_its_tool(auto):
@@ -154,7 +164,9 @@ def test_a_function_that_cannot_be_a_tool_says_why():
     def by_position(a, /): ...
     def unknown(a: "Missing"): ...  # noqa: F821
 
-    for tool, message in [(by_position, "cannot be passed by name"), (unknown, "Missing")]:
+    def in_words(a: "a temperature in C"): ...  # noqa: F722
+
+    for tool, message in [(by_position, "passed by name"), (unknown, "Missing"), (in_words, "in_words")]:
         with pytest.raises(StructuredOutputError, match=message):
             Constraint.from_tools([tool], model_family="qwen_3")
 

@@ -56,7 +56,10 @@ def test_any_kind_of_reply_may_follow_the_reasoning(marked, monkeypatch, family,
 
 
 @pytest.mark.parametrize("family", [name for name, marks in BY_NAME.items() if marks.implicit_end])
-@pytest.mark.parametrize("sentence", ["I could use {} here.", "The tag is `{}`.", "So, {}", "No call ({})."])
+@pytest.mark.parametrize(
+    "sentence",
+    ["I could use {} here.", "The tag is `{}`.", "So, {}", "No call ({}).", 'Is it "{}"?', "Use **{}**"],
+)
 @pytest.mark.parametrize("kind", ["free", "json", "tools"])
 def test_a_tag_that_is_only_mentioned_does_not_end_the_reasoning(marked, monkeypatch, family, sentence, kind):
     monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
@@ -67,17 +70,26 @@ def test_a_tag_that_is_only_mentioned_does_not_end_the_reasoning(marked, monkeyp
     assert marked.text(request) == (thought, ANSWER)
 
 
-def test_with_no_constraint_no_tag_ends_the_reasoning(marked, monkeypatch):
+def test_with_no_constraint_a_tag_alone_does_not_end_the_reasoning(marked, monkeypatch):
     monkeypatch.setattr(marked, "reasoner_cls", reasoners.get("qwen3"))
     request = start(marked)
     assert feed(marked, request, "<think>A call starts so:\n<tool_call>\nBut no.</think>Hi.")
     assert marked.text(request) == ("A call starts so:\n<tool_call>\nBut no.", "Hi.")
 
 
-def test_a_tag_after_a_sentence_begins_a_call(marked, monkeypatch):
-    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get("qwen3"))
-    call = spelled("qwen_3", "", [("user_ping", {})])
-    for gap in ("", " ", "\n"):
-        text = f"<think>Use `<tool_call>`.{gap}{call}"
-        output = finished(marked, "qwen3", Constraint.from_tools(TOOLS, model_family="qwen3"), text)
-        assert output == ("Use `<tool_call>`.", call)
+@pytest.mark.parametrize("family", ["qwen_3", "qwen_3_coder", "kimi", "minimax", "glm_4_7"])
+@pytest.mark.parametrize(
+    "thought", ["Use `it`.", "So.\n", "Now. ", 'Search "Oslo"', "调用。 ", "I will call it "]
+)
+def test_a_call_may_follow_any_sentence_with_no_end_marker(marked, monkeypatch, family, thought):
+    if family == "glm_4_7" and thought.endswith("it "):
+        pytest.skip("a bare name follows its tag, so nothing tells this call from a mention")
+    monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
+    reasoner, call = (
+        marked.reasoner_cls(tokenizer=marked.tokenizer).format.name,
+        spelled(family, "", [("user_ping", {})]),
+    )
+    for constraint in [Constraint.from_tools(TOOLS, model_family=family)] + [None] * (family != "glm_4_7"):
+        request = start(marked, constraint, prompt=marked.tokenizer.encode(BY_NAME[reasoner].prompt()))
+        assert feed(marked, request, [*marked.tokenizer.encode(f"<think>{thought}{call}"), EOS])
+        assert marked.text(request) == (thought.strip(), call)

@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 
 import reasoners
-from structured_output import Constraint, Status
+from structured_output import Constraint, Status, StructuredOutputManager
 from structured_output.constraints.tools.families import FAMILIES
 from structured_output.testing import random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, TYPES, function, random_replies
@@ -159,3 +159,25 @@ def assert_what_finishes_parses(manager, family, seed):
 @pytest.mark.parametrize("family", ["qwen_3_coder", "minimax_m3", "cohere"])
 def test_what_finishes_under_a_random_schema_parses_to_a_valid_value(marked, family):
     assert sum(assert_what_finishes_parses(marked, family, seed) for seed in range(8)) > 30
+
+
+@pytest.mark.parametrize(
+    ("family", "mark"), [("qwen_3", "</tool_call>"), ("lfm2", "<|tool_call_end|>"), ("harmony", "<|call|>")]
+)
+def test_a_reply_parses_when_its_last_mark_is_a_stop_token(marked, family, mark):
+    constraint = Constraint.from_tools(TOOLS, model_family=family)
+    request = start(marked, constraint, stop_token_ids=marked.tokenizer.encode(mark))
+    text = spelled(family, "", [("get_time", {})]).removesuffix(mark) + mark
+    assert len(calls_in(read_along(marked, request, marked.tokenizer.encode(text)))) == 1
+    assert marked.status(request) is Status.FINISHED
+    assert len(constraint.parse(marked.text(request).answer).calls) == 1
+
+
+@pytest.mark.parametrize("family", ["mistral", "llama"])
+def test_an_answer_may_start_with_sentencepieces_space(sentencepiece, family):
+    constraint = Constraint.from_tools(TOOLS, model_family=family, response_format=PERSON)
+    with StructuredOutputManager(sentencepiece, synchronous=True) as manager:
+        request, text = start(manager, constraint), '{"name": "Al", "age": 3}'
+        tokens = [*sentencepiece.encode(text, add_special_tokens=False), sentencepiece.eos_token_id]
+        assert joined(read_along(manager, request, tokens)) == ("", text)
+        assert constraint.parse(manager.text(request).answer).parsed == json.loads(text)

@@ -32,6 +32,21 @@ class Reading(NamedTuple):
     """How many of its values are read as strings."""
 
 
+class _Blanks:
+    """Holds back the whitespace at the end of a text, which is layout if the closer follows."""
+
+    def __init__(self) -> None:
+        self._held: list[str] = []
+
+    def settled(self, piece: str) -> str:
+        text = piece.rstrip(_BLANKS)
+        if not text:
+            self._held.append(piece)
+            return ""
+        held, self._held = self._held, [piece[len(text) :]]
+        return "".join(held) + text
+
+
 class JsonText:
     """A text that is not a string. An object or an array is sent as it comes."""
 
@@ -39,7 +54,7 @@ class JsonText:
         self._constants, self._send = constants, send
         self._pieces: list[str] = []
         self._is_container = False
-        self._blanks = ""
+        self._blanks = _Blanks()
 
     def add(self, piece: str) -> None:
         if not self._pieces:
@@ -48,10 +63,7 @@ class JsonText:
         if piece:
             self._pieces.append(piece)
         if self._is_container:
-            # The whitespace before the closer is layout.
-            text = self._blanks + piece
-            self._send(settled := text.rstrip(_BLANKS))
-            self._blanks = text[len(settled) :]
+            self._send(self._blanks.settled(piece))
 
     @property
     def text(self) -> str:
@@ -84,7 +96,7 @@ class UntypedValue:
         self._constants = markup.constants if Constant in kinds else {}
         self._word = ""
         """The first characters after the leading whitespace, for telling a constant."""
-        self._blanks = ""
+        self._blanks = _Blanks()
 
     def add(self, piece: str) -> None:
         self._pieces.append(piece)
@@ -106,9 +118,8 @@ class UntypedValue:
         return {slot: self._reading(slot, string, other) for slot in self._slots}
 
     def _may_be_other(self, piece: str) -> bool:
-        text = self._blanks + piece if self._word else piece.lstrip(_BLANKS)
-        settled = text.rstrip(_BLANKS)
-        self._word, self._blanks = (self._word + settled)[:8], text[len(settled) :]
+        settled = self._blanks.settled(piece if self._word else piece.lstrip(_BLANKS))
+        self._word = (self._word + settled)[:8]
         moved = [(rules, rules.after(position, as_bytes(settled))) for rules, position in self._rivals]
         self._rivals = [(rules, position) for rules, position in moved if position != REFUSED]
         is_constant = any(name.startswith(self._word) for name in self._constants)
