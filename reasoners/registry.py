@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 _formats = {format.name: format for format in FORMATS}
 # Every name of a format for tool calls is here, so that one name serves for both.
 _OTHER_NAMES = {
+    "cohere": ["cohere_command3", "cohere_command4"],
     "deepseek_v3": [
         "deepseek_v3_1",
         "llama",
@@ -27,14 +28,32 @@ _OTHER_NAMES = {
         "llama4_pythonic",
         "pythonic",
         "lfm2",
+        "lfm2.5",
+        "llama3.1",
+        "llama3.2",
     ],
     "deepseek_v4": ["deepseek_v3_2", "deepseek_v4_1"],
-    "glm45": ["glm46", "glm47", "glm5"],
+    "glm45": ["glm46", "glm47", "glm5", "glm5.3"],
     "gpt_oss": ["harmony", "openai", "openai_gptoss"],
     "kimi_k2": ["kimi"],
     "minimax_m2": ["minimax"],
+    "mistral": ["mistral_large_4", "mistral_medium_3.5"],
+    "olmo3": ["olmo3_instruct"],
     "muse": ["muse_glimmer", "muse_spark"],
-    "qwen3": ["hermes", "qwen3_json", "qwen3_xml", "qwen_3_5", "qwen_3_coder", "mimo", "exaone"],
+    "qwen3": [
+        "hermes",
+        "qwen3_json",
+        "qwen3_xml",
+        "qwen_3_5",
+        "qwen_3_coder",
+        "mimo",
+        "exaone",
+        "qwen2.5",
+        "qwen3.6",
+        "qwen3_coder_next",
+        "nemotron3",
+        "nemotron_v3",
+    ],
     "step3p5": ["step35"],
 }
 _ALIASES = {plain(alias): name for name, aliases in _OTHER_NAMES.items() for alias in aliases}

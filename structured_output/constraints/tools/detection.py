@@ -33,6 +33,7 @@ _IN_TEMPLATE = [
     ("minimax_m3", ["]<]minimax[>["]),
     ("minimax", ["<minimax:tool_call>"]),
     ("cohere", ["<cofl:tool_call"]),
+    ("cohere_command3", ["<|START_ACTION|>", '"tool_name": ']),
     ("gemma_4", ["<|tool_call>"]),
     ("mistral", ["[TOOL_CALLS]", "[ARGS]"]),
     ("seed_oss", ["<seed:tool_call>"]),

@@ -36,7 +36,7 @@ def test_any_kind_of_reply_may_follow_the_reasoning(marked, monkeypatch, family,
     monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
     reasoner = marked.reasoner_cls(tokenizer=marked.tokenizer).format.name
     marks, text_end = BY_NAME[reasoner], FAMILIES[family].text_end[0]
-    before_text = f"{marks.start}Hm.{marks.end}{gap}" + "<|START_TEXT|>" * (family == "cohere")
+    before_text = f"{marks.start}Hm.{marks.end}{gap}" + "<|START_TEXT|>" * family.startswith("cohere")
     before_call = f"{marks.start}Hm.{BEFORE_CALL.get(family, marks.end + gap)}"
     call = before_call + spelled(family, "", [("user_ping", {"host": "a"})])
     for choice, response_format, text, content in [
