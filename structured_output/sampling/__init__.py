@@ -1,5 +1,6 @@
-"""What the sampler could choose: top-k and top-p, and exact records of each sampled position."""
+"""What the sampler could choose: top-k and top-p, what a mask banned, and exact records of each position."""
 
+from structured_output.sampling.banned import banned_probability
 from structured_output.sampling.records import (
     Logprobs,
     SamplingMasks,
@@ -9,4 +10,12 @@ from structured_output.sampling.records import (
 )
 from structured_output.sampling.top import keep_top
 
-__all__ = ["Logprobs", "SamplingMasks", "TopLogprobs", "keep_top", "sampling_masks", "top_logprobs"]
+__all__ = [
+    "Logprobs",
+    "SamplingMasks",
+    "TopLogprobs",
+    "banned_probability",
+    "keep_top",
+    "sampling_masks",
+    "top_logprobs",
+]

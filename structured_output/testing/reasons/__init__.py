@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterable
 from contextlib import suppress
 
@@ -35,7 +36,18 @@ def why_refused(
         if reason is None and (outline := outline_of(constraint, vocabulary)):
             reason = _by_rules(outline, text, offset)
     reason = reason or _by_mask(allowed, text[offset : offset + 1])
+    if constraint.kind == "tools" and (broken := _broken_keyword(constraint, text)):
+        reason = f"{reason}; {broken}"
     return reason if offset < len(text) else f"the text ends too early: {reason}"
+
+
+def _broken_keyword(constraint: Constraint, text: str) -> str | None:
+    """The parser reads arguments in every family's spelling, and its validator names the keyword."""
+    try:
+        constraint.parse(text)
+    except StructuredOutputError as error:
+        return str(error) if re.search("/tools/|/response_format|no argument", str(error)) else None
+    return None
 
 
 def _by_rules(outline: Outline, text: str, offset: int) -> str | None:

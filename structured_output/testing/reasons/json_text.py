@@ -12,6 +12,7 @@ from collections.abc import Iterable
 from typing import Any
 
 from structured_output.backends.native import NativeAbilities
+from structured_output.constraints.json_place import UNREADABLE, Container, place_of, token_at, value_at
 from structured_output.constraints.schema.cases import Array, Object, Slot
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.keywords import keywords_of
@@ -21,7 +22,6 @@ from structured_output.constraints.schema.unsatisfiable import conjuncts
 from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
 from structured_output.testing.outline import LIMITS
-from structured_output.testing.reasons.json_place import UNREADABLE, Container, place_of, token_at, value_at
 from structured_output.testing.reasons.keywords import Judge
 from structured_output.testing.reasons.wording import quoted
 
