@@ -1,4 +1,4 @@
-"""Reads schemas and grammars from files as people save them."""
+"""Reads schemas, tools and grammars from files as people save them."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import codecs
 import json
 import re
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
@@ -22,11 +23,13 @@ from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tag import Tag
 
 from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.tools.family_names import family_name
 from structured_output.errors import StructuredOutputError
 
-__all__ = ["load_constraint", "load_structural_tag", "read_text"]
+__all__ = ["load_constraint", "load_structural_tag", "load_tools", "read_text"]
 
 _MAX_VALUES = 2_000_000
+_BODY_FIELDS = ("tool_choice", "parallel_tool_calls", "response_format")
 _SCHEMA_FIELDS = ("schema", "parameters", "input_schema", "inputSchema")
 # A file with one of these at its top is a schema itself, whatever else it holds.
 _SCHEMA_SIGNS = frozenset(
@@ -76,6 +79,32 @@ def load_structural_tag(path: str | PathLike[str], **options: Any) -> Constraint
         raise _broken(path, "expected a structural tag, which is an object", (1, 1))
     with _blaming(path, options):
         return Constraint(structural_tag=value, **options)
+
+
+def load_tools(path: str | PathLike[str], *, model_family: Any, **options: Any) -> Constraint:
+    """The tools in a JSON or YAML file: a list, one tool, a request's body or a `tools/list` response.
+
+    `options` are those of `Constraint.from_tools`, and win over what a body says.
+    """
+    body, family = _tools_body(_parse(read_text(path), path), path), family_name(model_family)
+    if body.get("nextCursor"):
+        warnings.warn(f"{path} is one page of a longer list of tools", stacklevel=2)
+    fields = {name: options.pop(name, body.get(name)) for name in _BODY_FIELDS}
+    with _blaming(path, options):
+        return Constraint.from_tools(body["tools"], model_family=family, **fields, **options)
+
+
+def _tools_body(value: Any, path: str | PathLike[str]) -> dict[str, Any]:
+    match value:
+        case list():
+            return {"tools": value}
+        case {"tools": _}:
+            return dict(value)
+        case {"result": {"tools": _} as result} | {"body": {"tools": _} as result}:
+            return dict(result)
+        case {"name": _} | {"function": _} | {"type": "function"}:
+            return {"tools": [value]}
+    raise _broken(path, 'expected a list of tools, one tool with a "name", or an object with "tools"', (1, 1))
 
 
 @contextmanager

@@ -1,95 +1,99 @@
-"""Runs the prompts of `generate --input` as one batch, and writes a JSON line for each."""
+"""Answers the lines of `generate --input`, and writes a JSON line for each."""
 
 from __future__ import annotations
 
 import json
 import sys
 import time
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.prompts import Line
+from structured_output.cli.remarks import remark_on, show_probabilities
+from structured_output.constraints.constraint import Constraint
+from structured_output.decoding import Answer, Model
+from structured_output.decoding.answer import is_refused, refused
+from structured_output.decoding.question import Question
 from structured_output.errors import StructuredOutputError
-from structured_output.manager import StructuredOutputManager
-from structured_output.step.request import Request
 
-if TYPE_CHECKING:
-    from structured_output.decoding import DecodeLoop, Generation
-
-Answer = dict[str, Any]
+Numbered = Iterator[tuple[int, Answer[Any]]]
 
 
-def answers(
-    lines: list[Line],
-    add: Callable[[Line], Generation],
-    loop: DecodeLoop,
-    manager: StructuredOutputManager,
-    batch_size: int,
-) -> Iterator[tuple[int, Answer]]:
-    """Each answer as soon as it is known, with the index of its line. A line starts when a place is free."""
-    waiting = deque(enumerate(lines))
-    running: dict[Generation, int] = {}
-    while waiting or running:
-        while waiting and len(running) < batch_size:
-            index, line = waiting.popleft()
-            try:
-                if line.error is not None:
-                    raise StructuredOutputError(line.error)
-                running[add(line)] = index
-            except StructuredOutputError as error:
-                yield index, _answer(line, None, "error", str(error))
-        for generation in loop.step():
-            index = running.pop(generation)
-            yield index, _finished(lines[index], generation, manager)
+def decoded(model: Model, lines: list[Line], question: Question) -> Numbered:
+    """Each answer as soon as it is known, with the index of its line."""
+    batch, bad = model.start(question), []
+    for index, line in enumerate(lines):
+        try:
+            batch.add(index, line.prompt(), _own_question(line, question))
+        except StructuredOutputError as error:
+            bad.append((index, refused(error)))
+    yield from batch.step()  # A fault common to all lines raises here, before any is written.
+    yield from bad
+    yield from batch
 
 
-def write_answers(numbered: Iterable[tuple[int, Answer]], count: int) -> int:
+def chosen(lines: list[Line], choose: Callable[[Any], dict[str, float]]) -> Numbered:
+    for index, line in enumerate(lines):
+        try:
+            probabilities = choose(line.prompt())
+        except StructuredOutputError as error:
+            yield index, refused(error)
+        else:
+            show_probabilities(probabilities, f"line {line.number}: ")
+            yield index, Answer(next(iter(probabilities)), "stop")
+
+
+def write_answers(lines: list[Line], numbered: Iterable[tuple[int, Answer[Any]]]) -> int:
     """Prints them in the order of their lines, and returns the exit status."""
     from tqdm import tqdm  # type: ignore[import-untyped]
 
     show_progress("")
     start, written = time.perf_counter(), 0
-    early: dict[int, Answer] = {}
-    reasons: Counter[str] = Counter()
-    with tqdm(total=count, unit="prompt", disable=None) as bar:  # Only a terminal gets the bar.
+    early: dict[int, Answer[Any]] = {}
+    counts: Counter[str] = Counter()
+    with tqdm(total=len(lines), unit="prompt", disable=None) as bar:  # Only a terminal gets the bar.
         for index, answer in numbered:
             early[index] = answer
-            reasons[answer["finish_reason"]] += 1
+            counts[answer.finish_reason] += 1
+            counts["steered"] += answer.steered
             bar.update()
             while written in early:
-                bar.write(json.dumps(early.pop(written)), file=sys.stdout)
+                line, answer = lines[written], early.pop(written)
+                bar.write(json.dumps(_fields(line, answer)), file=sys.stdout)
                 sys.stdout.flush()
+                remark_on(answer, f"line {line.number}: ")
                 written += 1
+    steered = f" ({counts['steered']} steered)" if counts["steered"] else ""
     say(
-        f"{count} prompts in {time.perf_counter() - start:.1f} s: "
-        f"{reasons['stop']} complete, {reasons['length']} truncated, {reasons['error']} failed"
+        f"{len(lines)} prompts in {time.perf_counter() - start:.1f} s: "
+        f"{counts['stop']} complete{steered}, {counts['length']} truncated, {counts['error']} failed"
     )
-    return 0 if reasons["stop"] == count else 1
+    return 0 if counts["stop"] == len(lines) else 1
 
 
-def why_incomplete(request: Request, error: Exception | None, max_tokens: int | None) -> str:
-    length = len(request.output_token_ids)
-    if error is not None:
-        return f"the output failed after {length} tokens: {error}"
-    if max_tokens is None or length < max_tokens:
-        return f"the output was truncated at {length} tokens: the model's context is full"
-    hint = "" if request.finish_within_budget else " or pass --finish-within-budget"
-    return f"the output was truncated at {length} tokens; raise --max-tokens{hint}"
+def _own_question(line: Line, common: Question) -> Question | None:
+    """For a batch line that has settings of its own. A constraint flag wins over the line's."""
+    options: Any = line.options()
+    constraint = common.constraint
+    if constraint is None and line.response_format is not None:
+        constraint = Constraint.from_response_format(line.response_format)
+    if not options and constraint is common.constraint:
+        return None
+    return Question(constraint, common.options | options)
 
 
-def _finished(line: Line, generation: Generation, manager: StructuredOutputManager) -> Answer:
-    request, reason = generation.request, generation.finish_reason
-    text = manager.text(request)
-    error = None if reason == "stop" else why_incomplete(request, request.error, request.max_tokens)
-    answer = _answer(line, text.answer, reason, error)
-    if text.reasoning:
-        answer["reasoning"] = text.reasoning
-    if request.steered:
-        answer["steered"] = True
-    return answer
-
-
-def _answer(line: Line, text: str | None, finish_reason: str | None, error: str | None) -> Answer:
-    return {"line": line.number, **line.ids, "answer": text, "finish_reason": finish_reason, "error": error}
+def _fields(line: Line, answer: Answer[Any]) -> dict[str, Any]:
+    fields = {
+        "line": line.number,
+        **line.ids,
+        "answer": None if is_refused(answer) else answer.text,
+        "finish_reason": answer.finish_reason,
+        "error": answer.error and str(answer.error),
+    }
+    if answer.reasoning:
+        fields["reasoning"] = answer.reasoning
+    if answer.steered:
+        fields["steered"] = True
+    return fields

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
-from structured_output.beam import BeamOptions, BeamResult, TransformersEngine, beam_search_sync
+from structured_output.beam import BeamOptions, TransformersEngine, beam_search_sync
 from structured_output.cli.console import say, show_progress
 from structured_output.errors import StructuredOutputError
-from structured_output.manager import StructuredOutputManager
-from structured_output.step.request import Request
+
+if TYPE_CHECKING:
+    from structured_output.decoding import Answer, Model
+    from structured_output.decoding.question import Question
 
 
 def beam_options(args: argparse.Namespace) -> BeamOptions | None:
@@ -24,18 +26,24 @@ def beam_options(args: argparse.Namespace) -> BeamOptions | None:
     )
 
 
-def best_beam(
-    model: Any, manager: StructuredOutputManager, request: Request, options: BeamOptions
-) -> BeamResult:
+def best_beam(model: Model, prompt: str, question: Question, options: BeamOptions) -> Answer[Any]:
     """Also lists every result on stderr."""
+    from structured_output.decoding.answer import answer_of
+    from structured_output.decoding.batch import check_start
+
+    manager, request = model.manager, question.request("generate", model.tokenizer, prompt)
+    check_start(manager, request)
     prompt_length = len(request.prompt_token_ids)
-    context = getattr(model.config.get_text_config(), "max_position_embeddings", None)
+    context = getattr(model.model.config.get_text_config(), "max_position_embeddings", None)
     if not prompt_length or (context and prompt_length >= context):
         raise StructuredOutputError(f"the prompt has {prompt_length} tokens, which the model cannot take")
     if context and request.max_tokens:
         request.max_tokens = min(request.max_tokens, context - prompt_length)
     show_progress(f"searching with {options.width} beams")
-    results = beam_search_sync(TransformersEngine(model), manager, request, options)
+    results = beam_search_sync(TransformersEngine(model.model), manager, request, options)
     for rank, result in enumerate(results, 1):
         say(f"beam {rank} ({result.finish_reason}, score {result.score:.2f}): {result.text!r}")
-    return results[0]
+    best = results[0]
+    if best.error is not None and best.request.error is None:
+        raise StructuredOutputError(f"the search failed: {best.error}") from best.error
+    return answer_of(manager, best.request, "length" if best.finish_reason == "length" else "stop", [])

@@ -6,10 +6,8 @@ import argparse
 from typing import Any
 
 from structured_output.constraints.constraint import Constraint
-from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.tools.family_names import family_name
 from structured_output.errors import StructuredOutputError
-from structured_output.limits import Limits
 
 
 def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +18,7 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
     kinds.add_argument("--choice", nargs="+", action="extend", metavar="TEXT", help="one of these texts")
     kinds.add_argument("--grammar", metavar="FILE", help="text in this EBNF (GBNF) or Lark grammar")
     kinds.add_argument("--structural-tag", metavar="FILE", help="text that follows this structural tag")
-    kinds.add_argument("--tools", metavar="FILE", help="a reply that may call the tools in this JSON list")
+    kinds.add_argument("--tools", metavar="FILE", help="a reply that may call the tools in this file")
 
     tools = parser.add_argument_group("with --tools")
     tools.add_argument("--tool-choice", metavar="CHOICE", help="auto, required, none or the name of a tool")
@@ -49,11 +47,15 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
     options.add_argument("--max-digits", type=int, metavar="N", help="longest run of digits in a JSON number")
 
 
+def constraint_options(args: argparse.Namespace) -> dict[str, Any]:
+    names = ("strict", "closed_objects", "key_order", "require_all", "max_whitespace", "max_digits")
+    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+
+
 def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
     from structured_output.files import load_constraint, load_structural_tag, read_text
 
-    names = ("strict", "closed_objects", "key_order", "require_all", "max_whitespace", "max_digits")
-    options: dict[str, Any] = {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    options = constraint_options(args)
     if args.tools is not None:
         return _for_tools(args, options)
     if args.tool_choice is not None or args.model_family is not None:
@@ -74,18 +76,14 @@ def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
 
 
 def _for_tools(args: argparse.Namespace, options: dict[str, Any]) -> Constraint:
-    """The file is a list of tools, or an object that has one under `tools`, such as a request's body."""
-    from structured_output.files import read_text
+    from structured_output.files import load_tools
 
-    tools = parse_json(read_text(args.tools), f"file {args.tools}", Limits())
-    if isinstance(tools, dict):
-        names = ("tool_choice", "parallel_tool_calls", "response_format")
-        options = options | {name: tools[name] for name in names if name in tools}
     if args.tool_choice in ("auto", "required", "none"):
         options["tool_choice"] = args.tool_choice
     elif args.tool_choice is not None:
         options["tool_choice"] = {"type": "function", "name": args.tool_choice}
-    return Constraint.from_tools(tools, model_family=args.model_family or _family_of_model(args), **options)
+    family = args.model_family or getattr(args, "default_family", None) or _family_of_model(args)
+    return load_tools(args.tools, model_family=family, **options)
 
 
 def _family_of_model(args: argparse.Namespace) -> str:

@@ -1,4 +1,4 @@
-"""`structured-output generate`: one prompt, or a file of them, through the decode loop."""
+"""`structured-output generate`: one prompt, or a file of them, through `Model`."""
 
 from __future__ import annotations
 
@@ -8,20 +8,20 @@ import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
-import reasoners
-from structured_output.cli.answers import answers, why_incomplete, write_answers
 from structured_output.cli.beams import beam_options, best_beam
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
-from structured_output.cli.prompts import Line, prompt_tokens, read_prompts
+from structured_output.cli.prompts import Line, read_prompts, warn_of_unread
+from structured_output.cli.remarks import remark_on, show_probabilities
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.manager import StructuredOutputManager
-from structured_output.step.request import Request
 
 if TYPE_CHECKING:
-    from structured_output.decoding import DecodeLoop, Generation
+    from structured_output.decoding import Answer, Model
+    from structured_output.decoding.question import Question
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
+
+_SENTENCE_ENDS = (".", "?", "!", ":")
 
 
 def add_parser(subparsers: Any) -> None:
@@ -37,7 +37,7 @@ def add_parser(subparsers: Any) -> None:
     parser.add_argument(
         "--input",
         metavar="FILE",
-        help="JSON lines of prompts or message lists, each answered by a JSON line; - reads them from stdin",
+        help="JSON lines of prompts, message lists or OpenAI's batch requests; - reads them from stdin",
     )
     add_constraint_flags(parser)
 
@@ -51,7 +51,9 @@ def add_parser(subparsers: Any) -> None:
     decoding = parser.add_argument_group("decoding")
     decoding.add_argument("--max-tokens", type=int, default=512, metavar="N", help="default: %(default)s")
     decoding.add_argument(
-        "--finish-within-budget", action="store_true", help="steer to a valid end before --max-tokens"
+        "--finish-within-budget",
+        action="store_true",
+        help="steer to a valid end before --max-tokens, which can cut a value off; not for tool calls",
     )
     decoding.add_argument("--temperature", type=float, default=0.0, metavar="T", help="default: 0, greedy")
     decoding.add_argument("--top-k", type=int, default=0, metavar="K", help="default: 0, off")
@@ -69,6 +71,13 @@ def add_parser(subparsers: Any) -> None:
     decoding.add_argument(
         "--batch-size", type=int, default=8, metavar="N", help="prompts run at once (default: %(default)s)"
     )
+    decoding.add_argument(
+        "--reply-tokens",
+        type=int,
+        default=0,
+        metavar="N",
+        help="with --choice: first reply freely, in up to N tokens",
+    )
     decoding.add_argument("--beams", type=int, metavar="N", help="search with N beams, and do not sample")
     decoding.add_argument(
         "--length-penalty", type=float, metavar="X", help="with --beams; 1 favours long answers (default: 0)"
@@ -77,64 +86,32 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     prompts = _take_prompt(args) if args.input is None else _take_lines(args)
-    new_request = partial(
-        Request,
-        constraint=constraint_from_flags(args),
-        thinking_budget=args.thinking_budget,
-        max_tokens=args.max_tokens,
-        finish_within_budget=args.finish_within_budget,
-    )
-    reasoner_cls = _reasoner(args)
-    beams = beam_options(args)
-    whole_number("--batch-size", args.batch_size, 1)
-
-    from transformers.utils import logging
-
-    from structured_output.decoding import DecodeLoop, Sampling, load_model
-
-    sampling = Sampling(temperature=args.temperature, top_k=args.top_k, top_p=args.top_p, seed=args.seed)
-    if not sys.stderr.isatty():
-        logging.disable_progress_bar()
-    show_progress(f"loading {args.model}")
-    loaded = load_model(args.model, args.device)
-    encode = partial(prompt_tokens, loaded, raw=args.raw)
-    with StructuredOutputManager(
-        loaded.tokenizer, loaded.vocab_size, args.backend, reasoner_cls, eos_token_ids=loaded.eos_token_ids
-    ) as manager:
-        # With a file of prompts, an empty one stands in, so that a fault common to all is reported once.
-        request = new_request("generate", encode(prompts if isinstance(prompts, str) else ""))
-        _start(manager, request)
-        if beams is not None:
-            best = best_beam(loaded.model, manager, request, beams)
-            return _finish(manager, best.request, best.finish_reason, best.error, args.max_tokens)
-        loop = DecodeLoop(
-            loaded.model,
-            manager,
-            max_batch=args.batch_size,
-            num_drafts=args.drafts,
-            forced_tokens=args.forced_tokens,
+    question, beams = _question(args), beam_options(args)
+    chooses = beams is None and _can_choose(args)
+    if whole_number("--reply-tokens", args.reply_tokens) and not chooses:
+        raise StructuredOutputError(
+            "--reply-tokens needs --choice, with no --reasoner, --temperature or --beams"
         )
-        if isinstance(prompts, str):
-            generation = loop.add(request, sampling)
-            _decode(loop)
-            return _finish(manager, request, generation.finish_reason, request.error, args.max_tokens)
-        manager.release(request)
+    if not isinstance(prompts, str):
+        has_constraint = question.constraint is not None
+        warn_of_unread(args.input, prompts, has_constraint=has_constraint, samples=not chooses)
 
-        def add(line: Line) -> Generation:
-            return loop.add(new_request(f"line {line.number}", encode(line.prompt)), sampling)
+    with _model(args) as model:
+        choose = partial(model.choose, choices=args.choice, reply_tokens=args.reply_tokens, raw=args.raw)
+        if not isinstance(prompts, str):
+            from structured_output.cli.answers import chosen, decoded, write_answers
 
-        return write_answers(answers(prompts, add, loop, manager, args.batch_size), len(prompts))
-
-
-def _start(manager: StructuredOutputManager, request: Request) -> None:
-    show_progress("compiling the constraint")
-    manager.grammar_init(request)
-    manager.wait(request)
-    manager.masks([request])  # A wrong reasoner, or a budget that no answer fits, shows at the first row.
-    if request.error is not None:
-        raise request.error
-    if request.unenforced:
-        say(f"warning: the masks do not enforce {', '.join(request.unenforced)}")
+            if chooses:
+                return write_answers(prompts, chosen(prompts, choose))
+            return write_answers(prompts, decoded(model, prompts, question))
+        if chooses:
+            probabilities = choose(prompts)
+            show_probabilities(probabilities)
+            print(next(iter(probabilities)), flush=True)
+            return 0
+        if beams is not None:
+            return _finish(best_beam(model, prompts, question, beams))
+        return _finish(_decode(model, prompts, question))
 
 
 def _take_lines(args: argparse.Namespace) -> list[Line]:
@@ -149,54 +126,96 @@ def _take_prompt(args: argparse.Namespace) -> str:
     # In `--choice yes no "prompt"`, argparse reads the prompt as one more choice.
     if args.prompt is None and len(args.choice or ()) > 2:
         args.prompt = args.choice.pop()
+        is_only_sentence = args.prompt.rstrip().endswith(_SENTENCE_ENDS) and not any(
+            choice.rstrip().endswith(_SENTENCE_ENDS) for choice in args.choice
+        )
+        if args.prompt != "-" and not is_only_sentence:
+            say(
+                f"warning: {args.prompt[:60]!r} is taken for the prompt, not for a choice; "
+                "to be clear, put the prompt before --choice"
+            )
     if args.prompt is None:
         raise StructuredOutputError("the prompt is missing")
     try:
         prompt: str = sys.stdin.read() if args.prompt == "-" else args.prompt
-        prompt.encode()
     except UnicodeError:
         raise StructuredOutputError("the prompt is not valid UTF-8") from None
     return prompt
 
 
-def _reasoner(args: argparse.Namespace) -> Any:
-    if args.reasoner is None:
-        if args.thinking_budget is not None:
-            raise StructuredOutputError("--thinking-budget needs --reasoner")
-        return None
-    try:
-        return reasoners.get(args.reasoner)
-    except ValueError as error:
-        raise StructuredOutputError(str(error)) from error
+def _question(args: argparse.Namespace) -> Question:
+    constraint = constraint_from_flags(args)
+    if args.thinking_budget is not None and args.reasoner is None:
+        raise StructuredOutputError("--thinking-budget needs --reasoner")
+
+    from structured_output.decoding.question import Question
+    from structured_output.testing.mistakes import find_mistakes
+
+    for warning in find_mistakes(constraint).warnings if constraint else ():
+        say(f"warning: {warning}")
+    names = ("max_tokens", "finish_within_budget", "thinking_budget", "raw")
+    options: Any = {name: getattr(args, name) for name in (*names, "temperature", "top_k", "top_p", "seed")}
+    return Question(constraint, options)
 
 
-def _decode(loop: DecodeLoop) -> None:
-    totals, start = loop.statistics, time.perf_counter()
-    while loop.busy:
-        loop.step()
+def _can_choose(args: argparse.Namespace) -> bool:
+    """Scoring whole choices leaves no room for thinking or for chance."""
+    if args.choice is None:
+        return False
+    if args.reasoner or args.temperature:
+        say("note: with --reasoner or --temperature, a choice is written token by token, and is not scored")
+        return False
+    return True
+
+
+def _model(args: argparse.Namespace) -> Model:
+    from transformers.utils import logging
+
+    from structured_output.decoding import Model, load_model
+    from structured_output.decoding.model import reasoner_named
+
+    reasoner = None if args.reasoner is None else reasoner_named(args.reasoner)
+    batch_size = whole_number("--batch-size", args.batch_size, 1)
+    if not sys.stderr.isatty():
+        logging.disable_progress_bar()
+    show_progress(f"loading {args.model}")
+    loaded = load_model(args.model, args.device)
+    return Model(
+        loaded.model,
+        loaded.tokenizer,
+        reasoner=reasoner,
+        backend=args.backend,
+        batch_size=batch_size,
+        num_drafts=args.drafts,
+        forced_tokens=args.forced_tokens,
+    )
+
+
+def _decode(model: Model, prompt: str, question: Question) -> Answer[Any]:
+    from structured_output.decoding.answer import unless_refused
+
+    batch = model.start(question)
+    batch.add(0, prompt)
+    totals, start = batch.statistics, time.perf_counter()
+    show_progress("compiling the constraint")
+    while not (finished := batch.step()):
         show_progress(f"{totals.tokens} tokens")
     seconds = time.perf_counter() - start
+    [(_, answer)] = finished
+    unless_refused(answer)
     say(
         f"{totals.tokens} tokens in {seconds:.1f} s ({totals.tokens / seconds:.1f} a second), "
         f"{totals.forward_passes} forward passes, {totals.accepted} of {totals.drafted} drafts accepted"
         + (f", {totals.forced} tokens forced" if totals.forced else "")
     )
+    return answer
 
 
-def _finish(
-    manager: StructuredOutputManager,
-    request: Request,
-    finish_reason: str | None,
-    error: Exception | None,
-    max_tokens: int,
-) -> int:
-    text = manager.text(request)
-    if text.reasoning:
-        say(f"reasoning: {text.reasoning}")
-    print(text.answer, flush=True)
-    if finish_reason != "stop":
-        say(f"error: {why_incomplete(request, error, max_tokens)}")
-        return 1
-    if request.steered:
-        say(f"note: the output was steered to end within {max_tokens} tokens")
-    return 0
+def _finish(answer: Answer[Any]) -> int:
+    if answer.reasoning:
+        say(f"reasoning: {answer.reasoning}")
+    print(answer.text, flush=True)
+    remark_on(answer)
+    if answer.error is not None:
+        say(f"error: {answer.error}")
+    return 0 if answer.error is None else 1

@@ -1,30 +1,57 @@
-"""Reads the prompts of `generate --input`, and turns a prompt into tokens."""
+"""Reads the lines of `generate --input`."""
 
 from __future__ import annotations
 
 import json
-import re
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from structured_output.cli.console import say
 from structured_output.errors import StructuredOutputError
 
-if TYPE_CHECKING:
-    from structured_output.decoding.loading import LoadedModel
-
-Prompt = str | list[dict[str, Any]]
-
 _ID_FIELDS = ("id", "custom_id")
-_PROMPT_FIELDS = ("prompt", "messages")
+_PROMPT_FIELDS = ("prompt", "messages", "body.prompt", "body.messages", "body.input")
+# The fields of OpenAI's batch lines that stand for an option of `Model.ask`.
+_OPTIONS = {
+    "body.max_tokens": "max_tokens",
+    "body.max_completion_tokens": "max_tokens",
+    "body.max_output_tokens": "max_tokens",
+    "body.temperature": "temperature",
+    "body.top_p": "top_p",
+    "body.seed": "seed",
+}
+_RESPONSE_FORMAT = "body.response_format"
 
 
 class Line(NamedTuple):
     number: int
-    ids: dict[str, Any]
-    """The fields that are copied to the answer."""
-    prompt: Prompt = ""
-    error: str | None = None
+    fields: dict[str, Any]
+    """Those of a batch line's body are called `body.messages` and so on."""
+    error: StructuredOutputError | None = None
+
+    @property
+    def ids(self) -> dict[str, Any]:
+        """The fields that are copied to the answer."""
+        return {name: self.fields[name] for name in _ID_FIELDS if name in self.fields}
+
+    @property
+    def response_format(self) -> Any:
+        return self.fields.get(_RESPONSE_FORMAT)
+
+    def prompt(self) -> Any:
+        if self.error is not None:
+            raise self.error
+        # A table that was saved as JSON lines has null in the column that a row does not use.
+        given = [self.fields[name] for name in _PROMPT_FIELDS if self.fields.get(name) is not None]
+        if len(given) != 1:
+            raise StructuredOutputError('an object needs exactly one of "prompt" and "messages"')
+        return given[0]
+
+    def options(self) -> dict[str, Any]:
+        given = [name for name in _OPTIONS if self.fields.get(name) is not None]
+        if wrong := [name for name in given if type(self.fields[name]) not in (int, float)]:
+            raise StructuredOutputError(f"{wrong[0]} must be a number")
+        return {_OPTIONS[name]: self.fields[name] for name in given}
 
 
 def read_prompts(path: str) -> list[Line]:
@@ -36,40 +63,30 @@ def read_prompts(path: str) -> list[Line]:
         raise StructuredOutputError(
             f"{path} is one JSON value over several lines; put each prompt on one line"
         )
-    lines = []
-    fields: dict[str, Any] = {}
-    for number, text in enumerate(texts, 1):
-        if not text.strip():
-            continue
-        ids = {}
-        try:
-            value = _parsed(text)
-            if isinstance(value, dict):
-                ids = {name: value[name] for name in _ID_FIELDS if name in value}
-                fields |= value
-            lines.append(Line(number, ids, _prompt_in(value)))
-        except StructuredOutputError as error:
-            lines.append(Line(number, ids, error=str(error)))
+    lines = [_line(number, text) for number, text in enumerate(texts, 1) if text.strip()]
     if not lines:
         raise StructuredOutputError(f"{path} holds no prompts")
-    if unread := [name for name in fields if name not in (*_ID_FIELDS, *_PROMPT_FIELDS)]:
-        say(f"warning: these fields of {path} are not read: {', '.join(unread)}")
     return lines
 
 
-def prompt_tokens(loaded: LoadedModel, prompt: Prompt, *, raw: bool) -> list[int]:
-    if isinstance(prompt, str):
-        return list(loaded.tokenizer.encode(prompt)) if raw else loaded.chat_prompt(prompt)
-    if raw:
-        raise StructuredOutputError("messages need the chat template, which --raw turns off")
-    if not loaded.tokenizer.chat_template:
-        raise StructuredOutputError("messages need a chat template, and this model has none")
+def warn_of_unread(path: str, lines: list[Line], *, has_constraint: bool, samples: bool) -> None:
+    read = {*_ID_FIELDS, *_PROMPT_FIELDS, *(_OPTIONS if samples else ())}
+    if not has_constraint:
+        read.add(_RESPONSE_FORMAT)
+    if unread := dict.fromkeys(name for line in lines for name in line.fields if name not in read):
+        say(f"warning: these fields of {path} are not read: {', '.join(unread)}")
+
+
+def _line(number: int, text: str) -> Line:
     try:
-        return list(
-            loaded.tokenizer.apply_chat_template(prompt, add_generation_prompt=True, return_dict=False)
-        )
-    except Exception as error:  # A template is the model's own code, and may raise anything.
-        raise StructuredOutputError(f"the model's chat template refuses the messages: {error}") from error
+        value = _parsed(text)
+    except StructuredOutputError as error:
+        return Line(number, {}, error)
+    fields: dict[str, Any] = value if isinstance(value, dict) else {"prompt": value}
+    if isinstance(fields.get("body"), dict):
+        body = {f"body.{name}": each for name, each in fields["body"].items()}
+        fields = {name: each for name, each in fields.items() if name not in ("method", "url", "body")} | body
+    return Line(number, fields)
 
 
 def _is_one_value(text: str) -> bool:
@@ -91,40 +108,3 @@ def _parsed(text: str) -> Any:
     except (ValueError, RecursionError) as error:
         raise StructuredOutputError(f"the line cannot be read: {error}") from None
     return value
-
-
-def _prompt_in(value: Any) -> Prompt:
-    if isinstance(value, dict):
-        # A table that was saved as JSON lines has null in the column that a row does not use.
-        given = [value[name] for name in _PROMPT_FIELDS if value.get(name) is not None]
-        if len(given) != 1:
-            raise StructuredOutputError('an object needs exactly one of "prompt" and "messages"')
-        [value] = given
-    if isinstance(value, str):
-        return value
-    if isinstance(value, list) and value:
-        return [_message(number, message) for number, message in enumerate(value, 1)]
-    raise StructuredOutputError("a prompt must be a string or a list of one or more messages")
-
-
-def _message(number: int, message: Any) -> dict[str, Any]:
-    match message:
-        case {"role": str(role)} if not re.fullmatch("[a-z_]+", role):
-            # Many templates drop, without a word, a message whose role they do not know.
-            raise StructuredOutputError(
-                f"message {number} has the role {role!r}; a role is one lower-case word"
-            )
-        case {"role": str(), "content": str()}:
-            return dict(message)
-        case {"role": str(), "content": list(parts)}:
-            return {**message, "content": "\n".join(_text_of(number, part) for part in parts)}
-        case {"role": "assistant", "tool_calls": list()} if message.get("content") is None:
-            return {**message, "content": ""}
-    raise StructuredOutputError(f'message {number} must be an object with a "role" and a text as "content"')
-
-
-def _text_of(number: int, part: Any) -> str:
-    match part:
-        case {"type": "text", "text": str(text)}:
-            return text
-    raise StructuredOutputError(f"message {number} has a part that is not text")

@@ -1,8 +1,11 @@
-"""A small continuous-batching engine over a transformers model. Start reading at loop.py."""
+"""A small continuous-batching engine over a transformers model (loop.py), and `Model` on top of it."""
 
+from structured_output.decoding.answer import Answer
 from structured_output.decoding.generation import Generation
 from structured_output.decoding.loading import load_model
 from structured_output.decoding.loop import DecodeLoop, Statistics
+from structured_output.decoding.model import Model
 from structured_output.decoding.sampler import Sampling
+from structured_output.overruling import Note
 
-__all__ = ["DecodeLoop", "Generation", "Sampling", "Statistics", "load_model"]
+__all__ = ["Answer", "DecodeLoop", "Generation", "Model", "Note", "Sampling", "Statistics", "load_model"]

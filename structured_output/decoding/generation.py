@@ -8,6 +8,7 @@ from typing import Literal
 import torch
 
 from structured_output.decoding.sampler import Sampler, Sampling
+from structured_output.overruling import Ban
 from structured_output.sampling import Logprobs, sampling_masks, top_logprobs
 from structured_output.step.request import Request
 
@@ -20,6 +21,7 @@ class Generation:
         self.finish_reason: Literal["stop", "length", "error"] | None = None
         self.sampling_masks: list[list[int]] = []
         self.logprobs: list[Logprobs] = []
+        self.bans: dict[int, Ban] = {}  # By the index of the output's token.
         self.sampler = Sampler(sampling, device)
         self.cached = 0  # How many of the request's tokens are in the KV cache.
         self._sampling = sampling
@@ -30,7 +32,9 @@ class Generation:
         """How many more tokens the output may take."""
         return self._limit - len(self.request.output_token_ids)
 
-    def record_sampled(self, logits: torch.Tensor, tokens: Sequence[int]) -> None:
+    def record_sampled(self, logits: torch.Tensor, tokens: Sequence[int], bans: Sequence[Ban | None]) -> None:
+        first = len(self.request.output_token_ids) - len(tokens)
+        self.bans |= {index: ban for index, ban in enumerate(bans, first) if ban is not None}
         if self._sampling.sampling_masks:
             self.sampling_masks += sampling_masks(logits).to_nested_list()
         if self._sampling.logprobs is not None:

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
+from structured_output.decoding.prompts import prompt_tokens
 from structured_output.errors import StructuredOutputError
 
 
@@ -14,16 +15,11 @@ class LoadedModel(NamedTuple):
     model: Any
     tokenizer: Any
     vocab_size: int  # The width of the logits.
-    eos_token_ids: tuple[
-        int, ...
-    ]  # Chat models often end a turn with another token than the tokenizer's EOS.
+    eos_token_ids: tuple[int, ...]  # Chat models often end a turn with another token than the tokenizer's.
 
     def chat_prompt(self, message: str) -> list[int]:
         """The message as a user's turn, or as plain text if the model has no chat template."""
-        if not self.tokenizer.chat_template:
-            return list(self.tokenizer.encode(message))
-        turns = [{"role": "user", "content": message}]
-        return list(self.tokenizer.apply_chat_template(turns, add_generation_prompt=True, return_dict=False))
+        return prompt_tokens(self.tokenizer, message)
 
 
 def load_model(name: str, device: str = "cpu") -> LoadedModel:
@@ -40,9 +36,13 @@ def load_model(name: str, device: str = "cpu") -> LoadedModel:
         tokenizer = AutoTokenizer.from_pretrained(name)
     except Exception as error:  # The hub, the file formats and transformers share no error type.
         raise StructuredOutputError(f"cannot load model {name!r}: {_first_line(error)}") from error
+    return described(model.to(target), tokenizer)
+
+
+def described(model: Any, tokenizer: Any) -> LoadedModel:
     eos = model.generation_config.eos_token_id
     eos_token_ids = (eos,) if isinstance(eos, int) else tuple(eos or ())
-    return LoadedModel(model.to(target), tokenizer, model.config.get_text_config().vocab_size, eos_token_ids)
+    return LoadedModel(model, tokenizer, model.config.get_text_config().vocab_size, eos_token_ids)
 
 
 def _first_line(error: Exception) -> str:

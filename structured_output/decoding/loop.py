@@ -14,6 +14,7 @@ from structured_output.decoding.runner import Chunk, Runner
 from structured_output.decoding.sampler import Sampling
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
+from structured_output.overruling import Ban, bans_in
 from structured_output.step.request import Request, Status
 
 NO_DRAFT = -1
@@ -53,7 +54,7 @@ class DecodeLoop:
         self._manager = manager
         self._runner = Runner(model)
         self._device = model.device
-        self._max_batch = max_batch
+        self.max_batch = max_batch
         self._num_drafts = num_drafts
         self._forced_tokens = forced_tokens
         self._waiting: dict[str, Generation] = {}
@@ -96,7 +97,7 @@ class DecodeLoop:
     def _admit(self) -> None:
         """A request that is still compiling holds up no other. The loop waits only with nothing to run."""
         for request_id, generation in list(self._waiting.items()):
-            if len(self._running) == self._max_batch:
+            if len(self._running) == self.max_batch:
                 break
             if self._manager.status(generation.request) is not Status.COMPILING:
                 self._running[request_id] = self._waiting.pop(request_id)
@@ -116,13 +117,16 @@ class DecodeLoop:
         # On a GPU the pass is still running here. `prepare` reads no logits, so its work hides behind it.
         prepared = masks.prepare(first_rows, like=logits)
         self.statistics.forward_passes += 1
+        unmasked = logits.clone()
         prepared.apply(logits)
+        bans = bans_in(unmasked, logits)
 
         for request_id, generation in batch.items():
             if request_id in masks.failed:
                 generation.finish_reason = "error"
             else:
-                self._sample(generation, logits[first_rows[request_id] :], drafts[request_id])
+                rows = slice(first_rows[request_id], None)
+                self._sample(generation, logits[rows], drafts[request_id], bans[rows])
 
     def _draft(self, generation: Generation) -> list[int]:
         request = generation.request
@@ -134,7 +138,9 @@ class DecodeLoop:
         self.statistics.drafted += len(valid)
         return valid + [NO_DRAFT] * (self._num_drafts - len(valid))
 
-    def _sample(self, generation: Generation, logits: torch.Tensor, drafts: list[int]) -> None:
+    def _sample(
+        self, generation: Generation, logits: torch.Tensor, drafts: list[int], bans: list[Ban | None]
+    ) -> None:
         """Every token is sampled from the model. A draft that matches it only makes the next row usable."""
         sampled = []
         for row, draft in enumerate([*drafts, NO_DRAFT]):
@@ -144,7 +150,7 @@ class DecodeLoop:
             self.statistics.accepted += token == draft
             if token != draft or generation.finish_reason:
                 break
-        generation.record_sampled(logits[: len(sampled)], sampled)
+        generation.record_sampled(logits[: len(sampled)], sampled, bans[: len(sampled)])
         generation.cached = len(generation.request.all_token_ids) - 1
 
     def _append_forced(self, generation: Generation) -> None:

@@ -24,6 +24,7 @@ class Chunk(NamedTuple):
     start: int  # The position of the first token. What the cache holds from there on is dropped.
     tokens: list[int]
     logits_after: list[int]  # The indices in `tokens` that get a row of logits.
+    follows: str | None = None  # Another request of the pass, whose tokens this one sees before its own.
 
 
 class Runner:
@@ -69,10 +70,11 @@ class Runner:
         numbers = {chunk.request_id: number for number, chunk in enumerate(chunks)}
         owners = self._tensor([numbers[request_id] for request_id, _ in self._slots])
         positions = self._tensor([position for _, position in self._slots])
+        shared = self._tensor([numbers[chunk.follows or chunk.request_id] for chunk in chunks])
         output = self._model(
             input_ids=self._tensor(tokens)[None],
             position_ids=positions[None, -len(tokens) :],
-            attention_mask=self._attention_mask(owners, positions, len(tokens)),
+            attention_mask=self._attention_mask(owners, shared, positions, len(tokens)),
             use_cache=True,
             logits_to_keep=self._tensor(wanted),
             **{self._cache_argument: self._cache},
@@ -92,9 +94,12 @@ class Runner:
                 layer.keys = layer.keys.index_select(-2, index)
                 layer.values = layer.values.index_select(-2, index)
 
-    def _attention_mask(self, owners: torch.Tensor, positions: torch.Tensor, new: int) -> Any:
+    def _attention_mask(
+        self, owners: torch.Tensor, shared: torch.Tensor, positions: torch.Tensor, new: int
+    ) -> Any:
         distance = positions[-new:, None] - positions
-        hidden = (owners[-new:, None] != owners) | (distance < 0)
+        readers = owners[-new:, None]
+        hidden = ((readers != owners) & (shared[readers] != owners)) | (distance < 0)
 
         def additive(banned: torch.Tensor) -> torch.Tensor:
             return (banned.to(self._model.dtype) * torch.finfo(self._model.dtype).min)[None, None]

@@ -5,6 +5,12 @@ from structured_output.cli import main
 from structured_output.decoding.loading import LoadedModel
 from tests.decoding.test_runner import GROUPED, tiny_model
 
+TOOL = {
+    "name": "scale",
+    "description": "Sets the number of pods.",
+    "inputSchema": {"type": "object", "properties": {"pods": {"type": "integer", "maximum": 5}}},
+}
+
 
 @pytest.fixture
 def generate(smollm, monkeypatch, capsys, tmp_path):

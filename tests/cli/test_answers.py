@@ -116,3 +116,31 @@ def test_a_fault_of_the_whole_run_is_one_line(generate, tmp_path, lines, flags, 
     status, answers, err = answered(generate, tmp_path, lines, *flags)
     assert (status, answers) == (2, [])
     assert re.fullmatch(f"error: .*{message}.*\n", err)
+
+
+def test_openais_batch_lines_bring_their_own_settings(generate, tmp_path):
+    def line(name, **body):
+        return {"custom_id": name, "method": "POST", "url": "/v1/chat/completions", "body": body}
+
+    seven = {"type": "json_schema", "json_schema": {"name": "n", "schema": {"const": "seven"}}}
+    lines = [
+        line("a", model="m", messages=HELLO, response_format=seven),
+        line("b", input="Hello", max_output_tokens=2),
+        line("c", messages=HELLO, temperature="hot"),
+        line("d", messages=HELLO, response_format={"type": "json_schema", "schema": {"type": "strnig"}}),
+    ]
+    _, [a, b, c, d], err = answered(generate, tmp_path, lines)
+    assert (a["custom_id"], a["answer"]) == ("a", '"seven"')
+    assert "truncated at 2 tokens" in b["error"] and "body.temperature" in c["error"]
+    assert "invalid schema" in d["error"]
+    assert "not read: body.model\n" in err
+
+    _, [a, *_], err = answered(generate, tmp_path, lines, "--choice", "yes", "no")
+    assert a["answer"] in ("yes", "no")
+    assert "body.response_format" in err and "line 1: probabilities: " in err
+
+
+def test_a_steered_line_is_told_of_on_stderr_too(generate, tmp_path):
+    flags = ["--regex", "[a-z]+!", "--max-tokens", "4", "--finish-within-budget"]
+    _, [answer], err = answered(generate, tmp_path, ["Hello"], *flags)
+    assert answer["steered"] and "line 1: the output was steered" in err and "1 complete (1 steered)" in err

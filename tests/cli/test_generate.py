@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 from structured_output.cli import main
+from tests.cli.conftest import TOOL
 from tests.decoding.test_loop import PERSON
 
 
@@ -35,6 +36,8 @@ TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "<g
     [
         (["--regex", r"\d{3}-[a-f]", "--backend", "xgrammar", "--temperature", "1"], "", r"\d{3}-[a-f]"),
         (["--choice", "yes", "no"], "", "yes|no"),
+        (["--choice", "yes", "no", "--reply-tokens", "2"], "", "yes|no"),
+        (["--choice", "yes", "no", "--temperature", "1"], "", "yes|no"),
         (["--choice", "yes", "--choice", "no", "--raw"], "", "yes|no"),
         (["--grammar", "file", "--backend", "guidance"], 'root ::= "a" [0-9] "b"', r"a\db"),
         (["--structural-tag", "file"], json.dumps(TAG), "<go>"),
@@ -93,6 +96,7 @@ def test_truncated_output_says_so(generate):
         (["--grammar", "absent.gbnf", "Hi"], "absent.gbnf"),
         (["--regex", "(a", "Hi"], "regex"),
         (["--choice", "yes", "no"], "prompt is missing"),
+        (["--reply-tokens", "2", "Hi"], "needs --choice"),
         (["--temperature", "-1", "Hi"], "temperature"),
         (["--drafts", "-1", "Hi"], "drafts"),
         (["--max-tokens", "0", "Hi"], "max_tokens"),
@@ -112,3 +116,29 @@ def test_a_model_or_device_that_is_not_there_is_one_line(tmp_path, capsys):
     assert main(["generate", "--model", str(tmp_path), "Hi"]) == 2
     assert main(["generate", "--device", "abacus", "Hi"]) == 2
     assert re.fullmatch("error: cannot load model .*\nerror: cannot use device .*\n", capsys.readouterr().err)
+
+
+def test_a_choice_is_scored_whole_and_its_probabilities_are_shown(generate):
+    status, out, err = generate("--choice", "Rome", "Paris", "Which is in France?")
+    shares = re.fullmatch(r"probabilities: '(\w+)' (\S+), '\w+' (\S+)\n", err)
+    assert (status, out) == (0, f"{shares[1]}\n")
+    assert float(shares[2]) + float(shares[3]) == pytest.approx(1, abs=0.002)
+
+
+@pytest.mark.parametrize("last", ["Madrid", "San Luis Obispo"])
+def test_a_choice_that_is_taken_for_the_prompt_is_named(generate, last):
+    assert f"warning: '{last}' is taken for the prompt" in generate("--choice", "Rome", "Paris", last)[2]
+
+
+def test_mistakes_and_notes_are_printed(generate, tmp_path):
+    (tmp_path / "file").write_text('{"name": "string"}')
+    assert "constrains nothing" in generate("--json-schema", "file", "--max-tokens", "1", "Go.")[2]
+    assert re.search(r"note: at character \d+ the model wanted", generate("--regex", "a-b-c-d", "Go.")[2])
+
+
+def test_a_budget_is_not_advised_for_tool_calls(generate, tmp_path):
+    (tmp_path / "file").write_text(json.dumps(TOOL))
+    flags = ["--tools", "file", "--tool-choice", "required", "--model-family", "qwen_3"]
+    status, _, err = generate(*flags, "--max-tokens", "2", "Go.")
+    assert status == 1 and "--max-tokens" in err and "budget" not in err
+    assert "warning: the model has no chat template that shows tools" in err

@@ -8,7 +8,7 @@ import pytest
 import torch
 
 from structured_output import Constraint, Request, StructuredOutputError, StructuredOutputManager, decoding
-from structured_output.decoding import DecodeLoop, Sampling, load_model
+from structured_output.decoding import DecodeLoop, Sampling
 from tests.decoding.test_runner import GROUPED, tiny_model
 from tests.harness import ROOT
 
@@ -19,19 +19,6 @@ PERSON = {
     "additionalProperties": False,
 }
 REPEATS = r"(red|blue)(, (red|blue)){8}"
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
-
-
-@pytest.fixture(scope="module")
-def real():
-    return load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
 
 
 @pytest.fixture(scope="module")

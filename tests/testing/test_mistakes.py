@@ -36,6 +36,14 @@ class Review(BaseModel):
         ({"type": "json_schema", "json_schema": {"schema": PERSON}}, "at /json_schema/schema"),
         ({"type": "function", "function": {"parameters": PERSON}}, "at /function/parameters"),
         ({"$ref": "#/nowhere"}, "/nowhere"),
+        ({"name": "Ada", "age": 36}, 'constrains nothing: JSON Schema has no keyword "name" or "age"'),
+        ({"buyer": "Ada", "total": 3, "items": [{"sku": 1}]}, "a sample of the output?"),
+        ({"title": "Dune"}, "it only has annotations"),
+        ({"name": "string"}, '"properties": {"name": {"type": "string"}}'),
+        ({"type": "object", "name": "string"}, "constrains no key"),
+        ({"name": STRING, "title": STRING}, 'put "name" and "title" under "properties"'),
+        ({"openapi": "3.1.0", "components": {"schemas": {"A": PERSON}}}, "whole OpenAPI document"),
+        ({"$defs": {"A": PERSON}}, 'add a "$ref"'),
     ],
 )
 def test_a_mistake_in_a_schema_gets_one_warning(schema, warning):

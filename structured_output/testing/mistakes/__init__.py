@@ -3,21 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
-from structured_output.constraints.schema.reading import SchemaReader
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tools.arguments import keys_left_out
-from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.testing.mistakes.grammars import in_grammar
 from structured_output.testing.mistakes.patterns import in_regex
 from structured_output.testing.mistakes.schemas import in_schema
+from structured_output.testing.mistakes.tools import in_tools
 from structured_output.testing.outline import LIMITS
+
+
+class Mistakes(NamedTuple):
+    warnings: list[str]
+    problem: str | None
+    """Why the constraint could not be read to its end."""
 
 
 def lint(constraint: Constraint) -> list[str]:
@@ -25,18 +28,24 @@ def lint(constraint: Constraint) -> list[str]:
 
     It needs no tokenizer and compiles nothing. If it cannot read the constraint, the last warning says why.
     """
+    warnings, problem = find_mistakes(constraint)
+    return warnings if problem is None or problem in warnings else [*warnings, problem]
+
+
+def find_mistakes(constraint: Constraint) -> Mistakes:
     if not isinstance(constraint, Constraint):
         raise StructuredOutputError(f"lint takes a Constraint, not a {type(constraint).__name__}")
     warnings: dict[str, None] = {}
+    problem = None
     try:
         LIMITS.check("max_size", len(constraint.source), "the size of the constraint")
         for warning in _warnings(constraint):
             warnings[warning] = None
     except StructuredOutputError as error:
-        warnings[str(error)] = None
+        problem = str(error)
     except RecursionError:
-        warnings["the constraint is too deep: lower its nesting"] = None
-    return list(warnings)
+        problem = "the constraint is too deep: lower its nesting"
+    return Mistakes(list(warnings), problem)
 
 
 def _warnings(constraint: Constraint) -> Iterator[str]:
@@ -50,15 +59,7 @@ def _warnings(constraint: Constraint) -> Iterator[str]:
     elif constraint.kind == "structural_tag":
         yield from _in_tag(parse_json(source, "structural tag", LIMITS), "", style)
     elif constraint.kind == "tools":
-        yield from _in_tools(ToolSet.from_json(parse_json(source, "list of tools", LIMITS)), style)
-
-
-def _in_tools(tool_set: ToolSet, style: Style) -> Iterator[str]:
-    schemas = SchemaReader(style, NativeAbilities(), LIMITS, strict=False)
-    for tool in tool_set.tools:
-        yield from in_schema(parse_json(tool.schema, "schema", LIMITS), tool.pointer, style)
-        for pointer in keys_left_out(tool, tool_set, schemas):
-            yield f"{shorten(pointer)}: {tool_set.family} cannot write this key, so it is left out"
+        yield from in_tools(constraint, style)
 
 
 def _in_tag(node: Any, pointer: str, style: Style) -> Iterator[str]:

@@ -13,6 +13,7 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts, why_forbidden, why_no_value
 from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
+from structured_output.testing.mistakes.not_schemas import why_no_schema
 from structured_output.testing.mistakes.patterns import in_regex
 from structured_output.testing.mistakes.spelling import Finding, ignored_keywords
 from structured_output.testing.outline import LIMITS
@@ -38,7 +39,10 @@ def in_schema(raw: Any, pointer: str, style: Style) -> Iterator[str]:
             "or use Constraint.from_response_format or Constraint.from_tools"
         )
         return
-    nodes = _subschemas(Document(raw, pointer).root)
+    root = Document(raw, pointer).root
+    if problem := why_no_schema(root):
+        yield f"{pointer or 'the schema'} {problem}"
+    nodes = _subschemas(root)
     for node in nodes:
         for path, problem in (*ignored_keywords(node), *_in_patterns(node), *_in_properties(node, nodes)):
             yield f"{shorten(f'{node.pointer}/{path}')}: {problem}"
