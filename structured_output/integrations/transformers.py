@@ -13,10 +13,13 @@ from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from cachetools import LRUCache
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
+from structured_output.integrations.pipeline_records import Seen, records_in, traced
 from structured_output.manager import StructuredOutputManager
+from structured_output.overruling import Ban, Note, bans_in, notes_on
 from structured_output.step.request import Request, Status
 
 if TYPE_CHECKING:
@@ -25,16 +28,25 @@ if TYPE_CHECKING:
 __all__ = ["RowResult", "StructuredOutputLogitsProcessor"]
 
 _KEPT_STEPS = 32  # Stepping back further than this replays the output from the prompt.
+_KEPT_ROWS = 4096
+_KEPT_BANS = 1 << 16
 _TOKEN_BYTES = 4
 
 
-class RowResult(NamedTuple):
+class _RowFields(NamedTuple):
     text: str
     """The answer, without reasoning, stop token or padding."""
     reasoning: str
     cut_short: bool
     """The text is not a whole output of its constraint. For a free row: it has no stop token."""
     error: StructuredOutputError | None
+
+
+class RowResult(_RowFields):
+    """The attributes here are not part of the tuple, which unpacks into the four above."""
+
+    steered: bool = False
+    overruled: Sequence[Note] = ()
 
 
 class _Row(NamedTuple):
@@ -131,6 +143,10 @@ class StructuredOutputLogitsProcessor:
         """Makes the next rows prompts, even if they look like the last call's output going on."""
         self._generations: list[_Generation] = []
         self._width: int | None = None
+        self._ends: dict[_Row, Request] = {}
+        """The rows that no later one has extended, oldest first, each with its prompt."""
+        self._bans: LRUCache[int, Ban] = LRUCache(_KEPT_BANS)
+        """By the hash of the row that the token would have followed."""
 
     def __call__(self, input_ids: torch.Tensor, scores: torch.Tensor) -> torch.Tensor:
         if self._width not in (None, scores.shape[-1]):
@@ -140,7 +156,8 @@ class StructuredOutputLogitsProcessor:
             )
         self._width = scores.shape[-1]
         rows = self._rows(input_ids)
-        states = self._generation_of(rows).step(rows)
+        generation = self._generation_of(rows)
+        states = generation.step(rows)
         masked = scores.clone()  # Prompt lookup passes the same scores again.
         # Equal rows share a request, which `apply` can place once, so the repeats take further rounds.
         masks = self._manager.masks(states.values())
@@ -151,20 +168,51 @@ class StructuredOutputLogitsProcessor:
             repeats[row] += 1
         for first_rows in rounds.values():
             masks.apply(masked, first_rows)
+        self._remember(generation, rows, bans_in(scores, masked))
         return masked
 
     def results(self, sequences: Any) -> list[RowResult]:
-        """What became of each row of `sequences`, which the latest `generate` returned."""
-        rows = self._rows(getattr(sequences, "sequences", sequences))
+        """What became of each row that the latest `generate` returned, or of each record of a pipeline."""
+        if not self._generations:
+            raise StructuredOutputError(
+                "the processor has not been called, so this output was not constrained; generate_batch and "
+                'cache_implementation="paged" ignore logits_processor, so use plain generate'
+            )
+        sequences = getattr(sequences, "sequences", sequences)
+        if not hasattr(sequences, "cpu"):
+            return self._pipeline_results(sequences)
+        rows = self._rows(sequences)
         for generation in reversed(self._generations):
             length = generation.prompt_length
             if all(row.first(length) in generation.prompts for row in rows):
-                return [
-                    self._result(generation.prompts[row.first(length)], row.tokens(length)) for row in rows
-                ]
+                return [self._result(row, generation.prompts[row.first(length)]) for row in rows]
         raise StructuredOutputError(
             "these sequences do not start with the prompts of the latest generate call"
         )
+
+    def _pipeline_results(self, output: Any) -> list[RowResult]:
+        ends = list(self._ends.items())
+        seen = [
+            Seen(prompt.prompt_token_ids, row.tokens(len(prompt.prompt_token_ids))) for row, prompt in ends
+        ]
+        results = []
+        for index, tokens in traced(records_in(output), seen, self._manager._vocabulary):
+            row, prompt = ends[index]
+            packed = np.array(prompt.prompt_token_ids + tokens, dtype=np.int32).tobytes()
+            results.append(self._result(_Row(row.constraint, packed), prompt))
+        return results
+
+    def _remember(self, generation: _Generation, rows: list[_Row], bans: list[Ban | None]) -> None:
+        for row, ban in zip(rows, bans, strict=True):
+            self._ends.pop(row.first(row.length - 1), None)
+            self._ends.pop(row, None)
+            self._ends[row] = generation.prompts[row.first(generation.prompt_length)]
+            # The main model's scores come after those of its drafts, and replace them.
+            self._bans.pop(hash(row), None)
+            if ban is not None:
+                self._bans[hash(row)] = ban
+        while len(self._ends) > _KEPT_ROWS:
+            del self._ends[next(iter(self._ends))]
 
     def _rows(self, input_ids: torch.Tensor) -> list[_Row]:
         ids = input_ids.cpu().numpy().astype(np.int32)
@@ -199,17 +247,22 @@ class StructuredOutputLogitsProcessor:
                 warnings.warn(f"prompt {request.request_id} gets no output: {request.error}", stacklevel=2)
         return prompts
 
-    def _result(self, prompt: Request, tokens: list[int]) -> RowResult:
-        manager = self._manager
+    def _result(self, row: _Row, prompt: Request) -> RowResult:
+        manager, length = self._manager, len(prompt.prompt_token_ids)
+        tokens = row.tokens(length)
         request = manager.fork(prompt, prompt.request_id)
         # The first refused token is the padding of a row that a stop string ended.
         request.append_output_token_ids(manager.validate_tokens(request, tokens))
         manager.advance(request)
         reasoning, text = manager.text(request)
+        bans = {index: self._bans.get(hash(row.first(length + index))) for index in range(len(tokens))}
+        notes = notes_on(manager, request, {index: ban for index, ban in bans.items() if ban})
         if manager.status(request) is Status.READY and request.constraint is not None:
             manager.masks([request])  # Names a dead end.
             stop = [min(manager.eos_token_ids)]
             if request.error is None and manager.validate_tokens(request, stop):
                 request.append_output_token_ids(stop)
                 manager.advance(request)
-        return RowResult(text, reasoning, manager.status(request) is not Status.FINISHED, request.error)
+        result = RowResult(text, reasoning, manager.status(request) is not Status.FINISHED, request.error)
+        result.steered, result.overruled = request.steered, notes
+        return result

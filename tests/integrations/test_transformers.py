@@ -5,11 +5,12 @@ import runpy
 import jsonschema
 import pytest
 import torch
-from transformers import AutoModelForCausalLM, AutoTokenizer
+from transformers import AutoModelForCausalLM, AutoTokenizer, pipeline
 
 import reasoners
 from structured_output import Constraint, Request, StructuredOutputError, StructuredOutputManager
 from structured_output.integrations.transformers import StructuredOutputLogitsProcessor
+from tests.decoding.test_runner import SMALL, tiny_model
 from tests.harness import ROOT
 
 PET = {
@@ -223,3 +224,49 @@ def test_the_example(capsys):
     assert person.startswith("complete: '{") and "Ada Lovelace" in person
     assert city == "complete: 'Paris'"
     assert story.startswith("cut short")
+
+
+def test_results_tell_of_overruling_and_steering(manager, generate):
+    constraints = [Constraint(regex=" 7, 9"), Constraint(regex=" 7, 8"), Constraint(regex="[a-z ]+!")]
+    processor = StructuredOutputLogitsProcessor(manager, constraints, max_tokens=8, finish_within_budget=True)
+    counting = "1, 2, 3, 4, 5, 6,"
+    _, [skipped, counted, steered] = generate([counting, counting, "Once upon a"], processor)
+    assert [(note.position, note.wanted) for note in skipped.overruled] == [(3, " 8")]
+    assert (counted.overruled, counted.steered, steered.steered) == ([], False, True)
+    assert tuple(counted) == (" 7, 8", "", False, None)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {},
+        {"return_full_text": False, "batch_size": 2, "max_new_tokens": 3},
+        {"return_tensors": True},
+        {"num_beams": 2, "num_return_sequences": 2},
+        {"prompt_lookup_num_tokens": 3},
+    ],
+    ids=str,
+)
+def test_results_take_the_output_of_a_pipeline(tokenizer, manager, options):
+    small = tiny_model("gpt2", vocab_size=len(tokenizer), **SMALL)
+    small.generation_config.eos_token_id = EOS
+    pipe = pipeline("text-generation", small, tokenizer=tokenizer, device="cpu")
+    pattern, prompts = "( ab| é){2,3}!", ["Say ab ab", "And then", "ab é ab é"]
+    options = {"max_new_tokens": 12, "do_sample": False, "return_full_text": None} | options
+    processor = StructuredOutputLogitsProcessor(manager, Constraint(regex=pattern))
+    output = pipe(prompts, logits_processor=[processor], **options)
+    results = processor.results(output)
+
+    pairs = [(prompt, record) for prompt, records in zip(prompts, output, strict=True) for record in records]
+    for (prompt, record), result in zip(pairs, results, strict=True):
+        text = record.get("generated_text") or tokenizer.decode(record["generated_token_ids"], True)
+        assert result.text == text.removeprefix(prompt).rstrip("\ufffd")
+        assert result.cut_short == (re.fullmatch(pattern, result.text) is None)
+    assert processor.results(output[1])[0] == results[len(output[0])]
+    with pytest.raises(StructuredOutputError, match="return_tensors=True"):
+        processor.results([{"generated_text": "It never wrote this, or anything like it."}])
+
+
+def test_results_say_when_transformers_never_called_the_processor(manager):
+    with pytest.raises(StructuredOutputError, match="generate_batch"):
+        StructuredOutputLogitsProcessor(manager, PET_JSON).results({"req_0": object()})
