@@ -1,4 +1,4 @@
-"""How many facts a real model gets right under each grammar, when the prompt's order of keys varies."""
+"""What a real model gets right under each grammar and with `choose`, and whether a note tells of a loss."""
 
 from __future__ import annotations
 
@@ -8,40 +8,91 @@ import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
-from typing import Any
+from itertools import chain, islice
+from operator import eq
+from typing import Any, NamedTuple
 
 import llguidance.hf
 import llguidance.torch
 import torch
 import xgrammar
 
-from benchmarks.common import print_table, started
-from benchmarks.orders import FACTS, ORDERS, Order
-from structured_output import Constraint, StructuredOutputManager
-from structured_output.decoding import load_model
+from benchmarks import bookings, orders
+from benchmarks.common import print_table
+from benchmarks.questions import TASKS
+from structured_output import Constraint, Request, StructuredOutputManager
+from structured_output.decoding import Model, load_model
+from structured_output.overruling import Ban, Note, bans_in, notes_on
 
 MAX_TOKENS = 125
-PROMPTS = {
-    "Schema's order": "customer (with name, city, email), product, quantity, color, priority, coupon",
-    "Another order": "customer (with name, email, city), product, quantity, coupon, priority, color",
-    "Required keys last": "coupon, priority, color, quantity, product, customer (with email, city, name)",
-    "No keys": None,
+FREE_TOKENS = 40  # For a question with choices.
+FREE = "No constraint"
+OURS: dict[str, dict[str, Any]] = {
+    "Our default": {},
+    '`key_order="any"`': {"key_order": "any"},
+    "`require_all=True`": {"require_all": True},
+}
+
+
+class Sample(NamedTuple):
+    noun: str
+    schema: Any
+    facts: tuple[str, ...]
+    texts: list[tuple[str, tuple[Any, ...]]]
+    keys: tuple[str, str, str]
+    """As the first three kinds of prompt list them."""
+
+
+PROMPTS = ("Schema's order", "Another order", "Required keys last", "No keys")
+SAMPLES = {
+    "orders": Sample(
+        "order",
+        orders.Order,
+        orders.FACTS,
+        orders.ORDERS,
+        (
+            "customer (with name, city, email), product, quantity, color, priority, coupon",
+            "customer (with name, email, city), product, quantity, coupon, priority, color",
+            "coupon, priority, color, quantity, product, customer (with email, city, name)",
+        ),
+    ),
+    "bookings": Sample(
+        "booking",
+        bookings.Booking,
+        bookings.FACTS,
+        bookings.BOOKINGS,
+        (
+            "guest, hotel, nights, price, room, breakfast",
+            "guest, hotel, nights, price, breakfast, room",
+            "breakfast, room, price, nights, hotel, guest",
+        ),
+    ),
 }
 
 Picker = Callable[[torch.Tensor], int]
 """Masks one row of logits, and takes and consumes the best token."""
 
 
-def ours(manager: StructuredOutputManager, **options: Any) -> Picker:
-    request = started(manager, Constraint(json=Order, **options))
+class Ours:
+    """A picker that keeps its bans, as the decode loop does."""
 
-    def pick(logits: torch.Tensor) -> int:
-        manager.masks([request]).apply(logits, {request.request_id: 0})
+    def __init__(self, manager: StructuredOutputManager, constraint: Constraint, prompt: list[int]) -> None:
+        self._manager, self._request = manager, Request("r", prompt, constraint)
+        manager.grammar_init(self._request)
+        manager.wait(self._request)
+        self._bans: dict[int, Ban] = {}
+
+    def __call__(self, logits: torch.Tensor) -> int:
+        request, unmasked = self._request, logits.clone()
+        self._manager.masks([request]).apply(logits, {request.request_id: 0})
+        if ban := bans_in(unmasked, logits)[0]:
+            self._bans[len(request.output_token_ids)] = ban
         request.append_output_token_ids(token := int(logits.argmax()))
-        manager.advance(request)
+        self._manager.advance(request)
         return token
 
-    return pick
+    def notes(self) -> list[Note]:
+        return notes_on(self._manager, self._request, self._bans)
 
 
 def bare_xgrammar(compiled: Any) -> Picker:
@@ -57,8 +108,8 @@ def bare_xgrammar(compiled: Any) -> Picker:
     return pick
 
 
-def bare_llguidance(table: Any) -> Picker:
-    grammar = llguidance.LLMatcher.grammar_from_json_schema(Order.model_json_schema())
+def bare_llguidance(table: Any, schema: Any) -> Picker:
+    grammar = llguidance.LLMatcher.grammar_from_json_schema(schema.model_json_schema())
     matcher = llguidance.LLMatcher(table, grammar)
     bitmask = llguidance.torch.allocate_token_bitmask(1, table.vocab_size)
 
@@ -98,55 +149,140 @@ def generate(loaded: Any, prompts: list[list[int]], pickers: list[tuple[int, Pic
     return outputs
 
 
-def facts_right(text: str, facts: tuple[Any, ...]) -> int:
-    """A fact is right if its own key has its value, whatever the case or number, even if cut off."""
-    right = 0
-    for key, wanted in zip(FACTS, facts, strict=True):
-        found = re.search(rf'"{key}"\s*:\s*', text)
-        if found and wanted is not None:
-            with suppress(ValueError):
-                value = json.JSONDecoder().raw_decode(text, found.end())[0]
-                right += str(value).lower().removesuffix("s") == str(wanted).lower().removesuffix("s")
-    return right
+def stated(text: str, key: str) -> Any:
+    """The value of the first key of that name, even if the text is cut off later."""
+    if found := re.search(rf'"{key}"\s*:\s*', text):
+        with suppress(ValueError):
+            return json.JSONDecoder().raw_decode(text, found.end())[0]
+    return None
+
+
+class Outcome(NamedTuple):
+    right: set[str]
+    """A fact is right if its own key has its value, whatever the case or number."""
+    has_ended: bool
+    is_wholly_right: bool
+    """It has ended, with every fact of the text and no other."""
+    notes: list[Note]
+
+
+def judged(text: str, wanted: dict[str, Any], *, has_ended: bool, notes: list[Note]) -> Outcome:
+    def plain(value: Any) -> str:
+        return str(value).lower().removesuffix("s")
+
+    equal = {key for key in wanted if plain(stated(text, key)) == plain(wanted[key])}
+    right = {key for key in equal if wanted[key] is not None}
+    return Outcome(right, has_ended, has_ended and len(equal) == len(wanted), notes)
+
+
+def extract(loaded: Any, sample: Sample, *, verbose: bool) -> dict[str, list[list[Outcome]]]:
+    """For each grammar, prompt and text."""
+    tokenizer, size = loaded.tokenizer, loaded.vocab_size
+    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size))
+    table = llguidance.hf.from_tokenizer(tokenizer, size)
+    with StructuredOutputManager(tokenizer, size) as manager:
+        grammars: dict[str, Callable[[list[int]], Picker]] = {
+            **{
+                name: partial(Ours, manager, Constraint(json=sample.schema, **options))
+                for name, options in OURS.items()
+            },
+            "Bare xgrammar": lambda _: bare_xgrammar(compiler.compile_json_schema(sample.schema)),
+            "Bare llguidance": lambda _: bare_llguidance(table, sample.schema),
+            FREE: lambda _: lambda logits: int(logits.argmax()),
+        }
+        outcomes: dict[str, list[list[Outcome]]] = {name: [] for name in grammars}
+        for keys in (*sample.keys, None):
+            task = f"Extract the {sample.noun} as JSON" + (f" with the keys {keys}" if keys else "")
+            prompts = [loaded.chat_prompt(f"{text}\n\n{task}.") for text, _ in sample.texts]
+            pickers = [(at, make(prompt)) for make in grammars.values() for at, prompt in enumerate(prompts)]
+            outputs = zip(pickers, generate(loaded, prompts, pickers), strict=True)
+            for name in grammars:
+                outcomes[name].append([])
+                for (at, picker), tokens in islice(outputs, len(sample.texts)):
+                    text, notes = tokenizer.decode(tokens), picker.notes() if name in OURS else []
+                    has_ended = tokens[-1] in loaded.eos_token_ids
+                    wanted = dict(zip(sample.facts, sample.texts[at][1], strict=True))
+                    outcomes[name][-1].append(judged(text, wanted, has_ended=has_ended, notes=notes))
+                    if verbose:
+                        print(name, repr(text), *notes, sep="\n  ", flush=True)
+    return outcomes
+
+
+def print_facts(sample: Sample, outcomes: dict[str, list[list[Outcome]]]) -> None:
+    def cell(column: list[Outcome]) -> str:
+        return f"{sum(len(each.right) for each in column)} ({sum(each.has_ended for each in column)})"
+
+    total = sum(fact is not None for _, facts in sample.texts for fact in facts)
+    print_table(
+        f"{sample.noun.title()}s: facts right of {total} "
+        f"(outputs of {len(sample.texts)} that end in {MAX_TOKENS} tokens)",
+        ["Grammar", *PROMPTS],
+        ([name, *map(cell, columns)] for name, columns in outcomes.items()),
+    )
+
+
+def print_notes(outcomes: dict[str, list[list[Outcome]]]) -> None:
+    """A constraint cost a fact if the same prompt gets it right with no constraint."""
+
+    def share(flags: list[bool]) -> str:
+        return f"{sum(flags)} of {len(flags)}" + (f" ({sum(flags) / len(flags):.0%})" if flags else "")
+
+    rows = []
+    for label, names in [*((name, [name]) for name in OURS), ("All three", list(OURS))]:
+        pairs = [
+            pair
+            for name in names
+            for pair in zip(chain(*outcomes[name]), chain(*outcomes[FREE]), strict=True)
+        ]
+        cost = [bool(ours.notes) for ours, free in pairs for _ in free.right - ours.right]
+        sound = [bool(ours.notes) for ours, _ in pairs if ours.is_wholly_right]
+        rows.append([label, share(cost), share(sound)])
+    print_table("Answers with a note", ["Grammar", "Facts that it cost", "Wholly right answers"], rows)
+
+
+def first_named(text: str, choices: list[str]) -> str | None:
+    found = re.search(rf"\b(?:{'|'.join(map(re.escape, choices))})", text, re.IGNORECASE)
+    return next(choice for choice in choices if choice.lower() == found[0].lower()) if found else None
+
+
+def print_choices(model: Model, *, verbose: bool) -> None:
+    """With no constraint, the answer is the first choice that the model's text names."""
+    rows = []
+    for name, task in TASKS.items():
+        prompts, choices = [task.prompt.format(subject) for subject in task.answers], task.choices
+        free = model.ask_all(prompts, max_tokens=FREE_TOKENS)
+        ways = [
+            [next(iter(model.choose(prompt, choices))) for prompt in prompts],
+            [next(iter(model.choose(prompt, choices, reply_tokens=FREE_TOKENS))) for prompt in prompts],
+            [answer.text for answer in model.ask_all(prompts, Constraint(choice=choices))],
+            [first_named(answer.text, choices) for answer in free],
+        ]
+        rows.append([name, len(prompts), *(sum(map(eq, way, task.answers.values())) for way in ways)])
+        if verbose:
+            print(*zip(prompts, *ways, (answer.text for answer in free), strict=True), sep="\n", flush=True)
+    rows.append(["All", *map(sum, list(zip(*rows, strict=True))[1:])])
+    print_table(
+        "Choices right",
+        ["Task", "Questions", "`choose`", f"With `reply_tokens={FREE_TOKENS}`", "Masks", FREE],
+        rows,
+    )
 
 
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
+    arguments.add_argument("--only", choices=[*SAMPLES, "choices"], help="run one part")
     arguments.add_argument("--verbose", action="store_true", help="print each output")
     args = arguments.parse_args()
     loaded = load_model(args.model)
-    tokenizer, size = loaded.tokenizer, loaded.vocab_size
-    compiler = xgrammar.GrammarCompiler(xgrammar.TokenizerInfo.from_huggingface(tokenizer, vocab_size=size))
-    with StructuredOutputManager(tokenizer, size) as manager:
-        grammars: dict[str, Callable[[], Picker]] = {
-            "Our default": partial(ours, manager),
-            '`key_order="any"`': partial(ours, manager, key_order="any"),
-            "`require_all=True`": partial(ours, manager, require_all=True),
-            "Bare xgrammar": partial(bare_xgrammar, compiler.compile_json_schema(Order)),
-            "Bare llguidance": partial(bare_llguidance, llguidance.hf.from_tokenizer(tokenizer, size)),
-            "No constraint": lambda: lambda logits: int(logits.argmax()),
-        }
-        cells: dict[str, list[str]] = {name: [] for name in grammars}
-        for keys in PROMPTS.values():
-            task = "Extract the order as JSON" + (f" with the keys {keys}" if keys else "")
-            prompts = [loaded.chat_prompt(f"{text}\n\n{task}.") for text, _ in ORDERS]
-            pickers = [(at, make()) for make in grammars.values() for at in range(len(ORDERS))]
-            outputs = iter(generate(loaded, prompts, pickers))
-            for name in grammars:
-                right = ended = 0
-                for (_, facts), tokens in zip(ORDERS, outputs, strict=False):
-                    right += facts_right(text := tokenizer.decode(tokens), facts)
-                    ended += tokens[-1] in loaded.eos_token_ids
-                    if args.verbose:
-                        print(name, repr(text), flush=True)
-                cells[name].append(f"{right} ({ended})")
-    total = sum(fact is not None for _, facts in ORDERS for fact in facts)
-    print_table(
-        f"Facts right of {total} (outputs of {len(ORDERS)} that end in {MAX_TOKENS} tokens)",
-        ["Grammar", *PROMPTS],
-        ([name, *row] for name, row in cells.items()),
-    )
+    for name, sample in SAMPLES.items():
+        if args.only in (None, name):
+            outcomes = extract(loaded, sample, verbose=args.verbose)
+            print_facts(sample, outcomes)
+            print_notes(outcomes)
+    if args.only in (None, "choices"):
+        with Model(loaded.model, loaded.tokenizer) as model:
+            print_choices(model, verbose=args.verbose)
 
 
 if __name__ == "__main__":
