@@ -30,7 +30,8 @@ class Grammar(BaseGrammarObject):
         super().__init__()
         self.manager, self._start = manager, start
         self.request = manager.fork(start, next(_request_ids))
-        self._terminated = False
+        self.terminated = False
+        self._tokens, self._stops = self.request.all_token_ids, manager.eos_token_ids
 
     def copy(self) -> Grammar:
         """A grammar at the start, which is what SGLang means by a copy."""
@@ -38,21 +39,21 @@ class Grammar(BaseGrammarObject):
 
     def accept_token(self, token: int) -> None:
         """A refusal raises and changes nothing, since the token may be only a draft."""
-        if self._terminated:
+        if self.terminated:
             return
         manager, request = self.manager, self.request
-        request.all_token_ids.append(token)
+        self._tokens.append(token)
         if not manager.advance(request):
             error = request.error
             assert error is not None
             manager.rollback(request, 1)
             raise StructuredOutputError(str(error), kind=error.kind)
         self.current_token = token
-        if token in manager.eos_token_ids:
-            self._terminated = manager.status(request) is Status.FINISHED
+        if token in self._stops:
+            self.terminated = manager.status(request) is Status.FINISHED
 
     def try_accept_tokens(self, tokens: list[int]) -> bool:
-        if self._terminated or len(self.manager.validate_tokens(self.request, tokens)) < len(tokens):
+        if self.terminated or len(self.manager.validate_tokens(self.request, tokens)) < len(tokens):
             return False
         for token in tokens:
             self.accept_token(token)
@@ -61,17 +62,17 @@ class Grammar(BaseGrammarObject):
     def check_at_stop(self, surplus: int) -> None:
         """Raises if the output is whole but fails the final check. Its last `surplus` tokens are not sent."""
         manager, request = self.manager, self.request
-        if request.unenforced and not self._terminated:
-            manager.rollback(request, min(surplus, len(request.all_token_ids)))
+        if request.unenforced and not self.terminated:
+            manager.rollback(request, min(surplus, len(self._tokens)))
             if not manager.finish(request) and (error := request.error) is not None:
                 raise StructuredOutputError(str(error), kind=error.kind)
 
     def rollback(self, k: int) -> None:
         self.manager.rollback(self.request, k)
-        self._terminated = self.manager.status(self.request) is Status.FINISHED
+        self.terminated = self.manager.status(self.request) is Status.FINISHED
 
     def is_terminated(self) -> bool:
-        return self._terminated
+        return self.terminated
 
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
         self.manager.masks([self.request]).fill(vocab_mask.numpy()[idx:])

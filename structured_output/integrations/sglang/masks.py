@@ -35,12 +35,13 @@ def build_step_mask(
         return original(grammars, vocab_size=vocab_size, device=device)
     places, requests, others = [], [], []
     for place, outer in enumerate(grammars):
-        if outer is None or outer.finished or outer.is_terminated():
+        if outer is None or outer.finished:
             continue
-        if (grammar := _answering(outer)) is not None:
+        grammar = outer if type(outer) is Grammar else _answering(outer)
+        if grammar is not None and not grammar.terminated:
             places.append(place)
             requests.append(grammar.request)
-        else:
+        elif not outer.is_terminated():
             others.append(place)
     rows = dict(zip(places, packed_rows(handle.manager.masks(requests)), strict=True))
     vocab_mask = _laid_out(rows, len(grammars), vocab_size)

@@ -6,7 +6,11 @@ import json
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
+from hashlib import sha256
+from threading import Lock
 from typing import Any, NamedTuple
+
+from cachetools import LRUCache, cached
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
@@ -86,13 +90,18 @@ def constraint_for(params: Any, options: Mapping[str, Any]) -> Constraint:
 
 def _vllm_takes_xgrammar(params: Any, backend: str) -> bool:
     """That backend closes objects and infers types, and the others do not. Under auto, the schema decides."""
-    from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
-
     if backend != "auto" or params.json is None:
         return backend != "guidance"
+    return _xgrammar_takes(Constraint(json=params.json).source)
+
+
+# vLLM's walk of a schema costs as much as all the masks of a short answer. A digest keeps no text alive.
+@cached(LRUCache(4096), key=lambda schema: sha256(schema.encode(errors="replace")).digest(), lock=Lock())
+def _xgrammar_takes(schema: str) -> bool:
+    from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
+
     try:
-        schema = json.loads(params.json) if isinstance(params.json, str) else params.json
-        return not has_xgrammar_unsupported_json_features(schema)
+        return not has_xgrammar_unsupported_json_features(json.loads(schema))
     except Exception:
         return True  # The schema is malformed, and its compile will say where.
 
