@@ -1,5 +1,6 @@
 """The constraints that SGLang's chat server makes for tool calls."""
 
+import re
 from unittest.mock import MagicMock
 
 import pytest
@@ -13,6 +14,8 @@ pytestmark = needs_sglang
 
 # These need their own model's tokenizer or chat template, or a further package.
 LEFT_OUT = {"ergo", "response_template", "deepseekv4", "deepseekv41", "inkling", "inkling2"}
+# Of the keys that a schema does not name, xgrammar allows only identifiers in XML.
+NOT_AN_IDENTIFIER = re.compile(r"(<arg_key>|<parameter=)(?![A-Za-z_]\w*[<>])[^<>]+", re.ASCII)
 NAMED = {"type": "function", "function": {"name": "add"}}
 PERSON = {
     "type": "object",
@@ -98,6 +101,8 @@ def test_each_parsers_constraint_means_what_it_does_on_the_default_backend(sides
         request = ours.admit(**params)
         assert request.to_finish is None, f"{parser}: {request.to_finish.message}"
         (output,) = random_outputs(manager, request.grammar.request.constraint, max_tokens=600)
+        assert finishes(ours, params, output), (parser, output)
+        output = NOT_AN_IDENTIFIER.sub(r"\1key", output)
         assert finishes(ours, params, output) and finishes(stock, params, output), (parser, output)
         for text in ("Hello", "[1]", output[:-1], output[: len(output) // 2], output * 2):
             assert finishes(ours, params, text) == finishes(stock, params, text), (parser, text)
