@@ -25,9 +25,12 @@ Tokens = tuple[int, ...]
 
 
 def score_choices(
-    runner: Runner, prompt: list[int], choices: Mapping[str, Tokens], stops: Collection[int]
+    runner: Runner, prompt: list[int], choices: Mapping[str, Tokens], stops: Collection[int] | None
 ) -> dict[str, float]:
-    """Each choice's share of the probability that they have together, most likely first."""
+    """Each choice's share of the probability that they have together, most likely first.
+
+    A choice ends with one of `stops`. With None, it ends with any token that leads to no longer choice.
+    """
     longest = max(map(len, choices.values()))
     if longest > runner.room_after(prompt):
         raise StructuredOutputError(f"a choice of {longest} tokens does not fit in the model's context")
@@ -57,9 +60,9 @@ class _Scorer:
     """Keeps the log-probability of each start of a choice that it has seen the logits for."""
 
     def __init__(
-        self, runner: Runner, prompt: list[int], choices: Mapping[str, Tokens], stops: Collection[int]
+        self, runner: Runner, prompt: list[int], choices: Mapping[str, Tokens], stops: Collection[int] | None
     ) -> None:
-        self._runner, self._choices, self._stops, self._start = runner, choices, sorted(stops), len(prompt)
+        self._runner, self._choices, self._stops, self._start = runner, choices, stops, len(prompt)
         self._next: defaultdict[Tokens, set[int]] = defaultdict(set)
         for tokens in choices.values():
             for size, token in enumerate(tokens):
@@ -93,6 +96,7 @@ class _Scorer:
         if start in self._ends:
             return
         logprobs, following = logits.log_softmax(dim=0) + self._starts[start], list(self._next[start])
-        self._ends[start] = float(logprobs[self._stops].logsumexp(dim=0))
         for token, logprob in zip(following, logprobs[following].tolist(), strict=True):
             self._starts[(*start, token)] = logprob
+        logprobs[following] = -torch.inf
+        self._ends[start] = float((logprobs[list(self._stops)] if self._stops else logprobs).logsumexp(dim=0))

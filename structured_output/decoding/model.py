@@ -10,14 +10,16 @@ import reasoners
 from structured_output.decoding.answer import Answer, unless_refused
 from structured_output.decoding.batch import Batch
 from structured_output.decoding.choices import score_choices
+from structured_output.decoding.lead_in import LeadIn, lead_in
 from structured_output.decoding.loading import described, load_model
 from structured_output.decoding.loop import DecodeLoop
-from structured_output.decoding.prompts import Prompt, asked_again, prompt_tokens
+from structured_output.decoding.prompts import Prompt, prompt_tokens
 from structured_output.decoding.question import Options, Question
 from structured_output.decoding.runner import Runner
 from structured_output.decoding.values import Values
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.manager import StructuredOutputManager
+from structured_output.step.request import Request
 
 T = TypeVar("T")
 
@@ -120,19 +122,22 @@ class Model:
     ) -> dict[str, float]:
         """How likely each choice is as the whole answer, most likely first. The figures add up to 1.
 
-        With `reply_tokens`, the model first replies in its own words, and is then asked again.
+        With `reply_tokens`, the model replies in its own words, and they are scored where it names one.
         """
         listed = list(choices) if isinstance(choices, Iterable) and not isinstance(choices, str) else []
         if not listed or not all(isinstance(choice, str) for choice in listed):
             raise StructuredOutputError("choices must be a list of one or more strings")
-        if whole_number("reply_tokens", reply_tokens):
-            reply = self.ask(
-                prompt, max_tokens=reply_tokens, raw=raw, template_options=template_options or {}
-            )
-            prompt = asked_again(prompt, reply.text, is_chat=bool(self.tokenizer.chat_template) and not raw)
         tokens = prompt_tokens(self.tokenizer, prompt, raw=raw, template_options=template_options)
-        spelled = {choice: self._spelled(choice, tokens) for choice in listed}
-        return score_choices(Runner(self.model), tokens, spelled, self.manager.eos_token_ids)
+        lead = None
+        if whole_number("reply_tokens", reply_tokens):
+            reply = Request("reply", tokens, max_tokens=reply_tokens, reasoner_kwargs=template_options)
+            lead = self._lead_in(reply, listed)
+        if lead is None:
+            spelled = {choice: self._spelled(choice, tokens) for choice in listed}
+            return score_choices(Runner(self.model), tokens, spelled, self.manager.eos_token_ids)
+        tokens += self.manager._vocabulary.tokenize(lead.text, tokens[-_CONTEXT:])
+        spelled = {choice: self._tokens(lead.written(choice), tokens) for choice in listed}
+        return score_choices(Runner(self.model), tokens, spelled, None)
 
     def start(self, question: Question) -> Batch:
         """For a caller that takes the steps itself."""
@@ -143,15 +148,24 @@ class Model:
         loop = DecodeLoop(self.model, self.manager, **self._loop_options)
         return Batch(loop, self.manager, question)
 
+    def _lead_in(self, request: Request, choices: list[str]) -> LeadIn | None:
+        loop = DecodeLoop(self.model, self.manager, **self._loop_options)
+        loop.add(request)
+        loop.run()
+        reply = self.manager._vocabulary.spellings.text(request.output_token_ids).decode(errors="ignore")
+        answer = self.manager.text(request).answer.rstrip("\ufffd")
+        return lead_in(reply, max(reply.rfind(answer) - 1, 0), choices) if answer else None
+
     def _spelled(self, choice: str, prompt: Sequence[int]) -> tuple[int, ...]:
-        """The tokens that the model would write for it after the prompt."""
-        vocabulary, context = self.manager._vocabulary, prompt[-_CONTEXT:]
-        ends_in_space = vocabulary.spellings.text(context)[-1:].isspace()
-        # SentencePiece starts a text with a space that is no part of it.
-        if vocabulary.spellings.adds_space and choice[:1].strip() and not ends_in_space:
-            choice = f" {choice}"
+        """As a whole answer. SentencePiece starts one with a space that is no part of it."""
+        spellings = self.manager._vocabulary.spellings
+        ends_in_space = spellings.text(prompt[-1:])[-1:].isspace()
+        needs_space = spellings.adds_space and choice[:1].strip() and not ends_in_space
+        return self._tokens(f" {choice}" if needs_space else choice, prompt)
+
+    def _tokens(self, choice: str, before: Sequence[int]) -> tuple[int, ...]:
         try:
-            return tuple(vocabulary.tokenize(choice, context))
+            return tuple(self.manager._vocabulary.tokenize(choice, before[-_CONTEXT:]))
         except UnicodeError:
             raise StructuredOutputError(f"the choice {choice!r} is not valid UTF-8") from None
 

@@ -48,15 +48,6 @@ def prompt_tokens(
     return tokens
 
 
-def asked_again(prompt: Prompt, reply: str, *, is_chat: bool) -> Prompt:
-    """The conversation with the model's reply, and then the user's last message once more."""
-    if not is_chat:
-        return f"{prompt}{reply}\n\n{prompt}"
-    messages = _messages(prompt)
-    last = next((message for message in reversed(messages) if message["role"] == "user"), messages[-1])
-    return [*messages, {"role": "assistant", "content": reply}, last]
-
-
 def tools_of(constraint: Constraint | None) -> list[Any]:
     """The tools that the constraint lets the model call, as chat templates take them."""
     listed = json.loads(constraint._listing) if constraint else []

@@ -10,6 +10,7 @@ import torch
 
 from structured_output import Constraint, StructuredOutputError
 from structured_output.decoding import DecodeLoop, Model, choices
+from structured_output.decoding.lead_in import lead_in
 from tests.decoding.test_runner import GROUPED, tiny_model
 
 CITIES = ["Paris", "Rome", "Tokyo", "Nairobi", "The Valley"]
@@ -116,12 +117,33 @@ def test_a_choice_begins_with_sentencepieces_own_space(sentencepiece):
         )
 
 
-@pytest.mark.parametrize("raw", [False, True])
-def test_choose_can_let_the_model_reply_first(tiny, raw):
-    reply, asked = tiny.ask("Which?", max_tokens=3, raw=raw).text, {"role": "user", "content": "Which?"}
-    again = f"Which?{reply}\n\nWhich?" if raw else [asked, {"role": "assistant", "content": reply}, asked]
-    found = tiny.choose("Which?", CITIES, reply_tokens=3, raw=raw)
-    assert found == tiny.choose(again, CITIES, raw=raw) != tiny.choose("Which?", CITIES, raw=raw)
+def test_choose_can_score_the_choices_where_the_models_own_reply_names_one(model, real):
+    prompt, listed = "What is the capital of Egypt?", ["Cairo", "Paris", "Paris, Texas"]
+    found = model.choose(prompt, listed, reply_tokens=8)
+    before = real.chat_prompt(prompt) + real.tokenizer.encode("The capital of Egypt is")
+    cairo, paris, texas = (
+        float(logprob(model, before, real.tokenizer.encode(f" {choice}")).sum().exp()) for choice in listed
+    )
+    assert next(iter(found)) == "Cairo"
+    assert found["Paris, Texas"] / found["Cairo"] == pytest.approx(texas / cairo, rel=0.01)
+    assert found["Paris"] < paris / cairo
+
+
+def test_a_reply_that_names_no_choice_changes_nothing(tiny):
+    assert tiny.choose("Which?", CITIES, reply_tokens=3) == tiny.choose("Which?", CITIES)
+
+
+@pytest.mark.parametrize(
+    ("reply", "start", "text", "written"),
+    [
+        ("Not now: bats are mammals.", 0, "Not now: bats are", " no"),
+        ("Mammal.", 0, "", "No"),
+        ('<think>no</think>It is "no".', 16, '<think>no</think>It is "', "no"),
+    ],
+)
+def test_a_lead_in_ends_before_the_first_whole_choice(reply, start, text, written):
+    found = lead_in(reply, start, ["no", "mammal", ""])
+    assert (found.text, found.written("no")) == (text, written)
 
 
 def test_past_its_limit_choose_scores_the_most_promising_and_says_so(tiny, monkeypatch):
