@@ -50,7 +50,7 @@ def test_sampled_json_is_valid(loaded, manager):
 def test_one_processor_serves_calls_in_turn_a_batch_and_drafts(loaded, manager):
     model, tokenizer = loaded
     processor = StructuredOutputLogitsProcessor(manager, Constraint(regex=DIGITS))
-    prompts = ["Posted in", "Rome fell in"]
+    prompts = ["Posted in", "Count: 301, 302,"]
     alone = [generate(loaded, prompt, processor) for prompt in prompts]
     assert all(re.fullmatch(DIGITS, f" {text.strip()}") for text in alone) and alone[0] != alone[1]
 
