@@ -155,6 +155,8 @@ def test_warm_up_leaves_the_example_unchanged():
 
 FIRST_STEP = """
 import sys
+# An editable install would find the checkout, and not the copy.
+sys.meta_path[:] = [finder for finder in sys.meta_path if "editable" not in finder.__module__]
 import numpy as np
 from structured_output import Masks, kernels
 print(sorted({"torch", "numba", "jax", "triton", "xgrammar", "llguidance"} & set(sys.modules)))

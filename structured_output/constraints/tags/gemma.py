@@ -10,7 +10,7 @@ from structured_output.constraints.tags.arguments import Arguments, ArgumentWrit
 from structured_output.constraints.tags.free_text import any_but
 from structured_output.constraints.tags.markup import GEMMA_CONSTANTS, GEMMA_QUOTE, UNICODE_BLANKS
 from structured_output.language.rules import Symbol
-from structured_output.language.terms import NOTHING, Term, alt, literal, one_of, optional, repeat, seq
+from structured_output.language.terms import NOTHING, Term, Text, alt, literal, one_of, optional, repeat, seq
 from structured_output.limits import Limits
 
 _QUOTE = literal(GEMMA_QUOTE)
@@ -47,7 +47,9 @@ class GemmaWriter(ArgumentWriter):
         return _KEY
 
     def member(self, key: Term, slot: Slot) -> Symbol:
-        return self.rule([(seq(self._space, key, self._spaced(":")), self.item(slot))])
+        # A free key may hold spaces itself. With more after it, xgrammar would take seconds to compile.
+        colon = self._spaced(":") if isinstance(key, Text) else literal(":")
+        return self.rule([(seq(self._space, key, colon), self.item(slot))])
 
     def item(self, slot: Slot) -> Symbol:
         if self.given_text is not None:
