@@ -24,17 +24,13 @@ from ruamel.yaml.tag import Tag
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.constraints.tools.family_names import family_name
+from structured_output.constraints.wrappers import unwrapped
 from structured_output.errors import StructuredOutputError
 
 __all__ = ["load_constraint", "load_structural_tag", "load_tools", "read_text"]
 
 _MAX_VALUES = 2_000_000
 _BODY_FIELDS = ("tool_choice", "parallel_tool_calls", "response_format")
-_SCHEMA_FIELDS = ("schema", "parameters", "input_schema", "inputSchema")
-# A file with one of these at its top is a schema itself, whatever else it holds.
-_SCHEMA_SIGNS = frozenset(
-    ("$schema", "$ref", "properties", "items", "required", "enum", "const", "allOf", "anyOf", "oneOf")
-)
 _JSON_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _JSON_STRING = re.compile(r'"(?:[^"\\]|\\.)*+"')
 _FENCE = re.compile(r"^ {0,3}(?:```|~~~)", re.MULTILINE)
@@ -46,7 +42,12 @@ _YAML_TAG = "tag:yaml.org,2002:"
 
 def read_text(path: str | PathLike[str], *, keep_newlines: bool = False) -> str:
     """The file's text, from UTF-8, UTF-16 or UTF-32, without a byte-order mark, and with LF for CRLF."""
-    text = _decoded(_read_bytes(path), path, "strict")
+    return decode_text(_read_bytes(path), str(path), keep_newlines=keep_newlines)
+
+
+def decode_text(data: bytes, name: str, *, keep_newlines: bool = False) -> str:
+    """As `read_text`, for bytes from elsewhere. An error calls them `name`."""
+    text = _decoded(data, name, "strict")
     return text if keep_newlines else re.sub("\r\n?", "\n", text)
 
 
@@ -59,7 +60,7 @@ def read_lines(path: str) -> list[str]:
 
 def load_constraint(path: str | PathLike[str], **options: Any) -> Constraint:
     """The constraint in a JSON or YAML file: a schema, bare or wrapped as an API takes it."""
-    value = _unwrapped(_parse(read_text(path), path))
+    value = unwrapped(_parse(read_text(path), path))
     with _blaming(path, options):
         match value:
             case {"type": "json_schema" | "json_object" | "structural_tag" | "text"}:
@@ -74,7 +75,7 @@ def load_constraint(path: str | PathLike[str], **options: Any) -> Constraint:
 
 def load_structural_tag(path: str | PathLike[str], **options: Any) -> Constraint:
     """The structural tag in a JSON or YAML file, bare or under `response_format`."""
-    value = _unwrapped(_parse(read_text(path), path))
+    value = unwrapped(_parse(read_text(path), path))
     if not isinstance(value, dict):
         raise _broken(path, "expected a structural tag, which is an object", (1, 1))
     with _blaming(path, options):
@@ -142,23 +143,6 @@ def _broken(
 
 def _place(text: str, offset: int) -> tuple[int, int]:
     return text.count("\n", 0, offset) + 1, offset - text.rfind("\n", 0, offset)
-
-
-def _unwrapped(value: Any) -> Any:
-    """A wrapper has only unknown keywords, so as a schema it would accept any JSON."""
-    match value:
-        case dict() if value.get("type", "function") != "function" or not _SCHEMA_SIGNS.isdisjoint(value):
-            return value
-        case (
-            {"response_format": dict(inner)}
-            | {"json_schema": dict(inner)}
-            | {"text": {"format": dict(inner)}}
-            | {"function": dict(inner)}
-        ):
-            return _unwrapped(inner)
-        case dict():
-            return next((value[name] for name in _SCHEMA_FIELDS if isinstance(value.get(name), dict)), value)
-    return value
 
 
 def _parse(text: str, path: str | PathLike[str]) -> Any:

@@ -53,7 +53,6 @@ class StructuredOutputManager:
         eos_token_ids: Iterable[int] = (),
         synchronous: bool = False,
         compile_threads: int | None = None,
-        mask_threads: int | None = None,
         cache_bytes: int = 256 << 20,
         shared_mask_bytes: int = 256 << 20,
         limits: Limits | None = None,
@@ -66,8 +65,6 @@ class StructuredOutputManager:
             raise StructuredOutputError(f"limits must be a Limits, not a {type(limits).__name__}")
         cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
         compile_threads = min(cores, 4) if compile_threads is None else compile_threads
-        if mask_threads is not None:
-            whole_number("mask_threads", mask_threads, 1)
         limits = limits or Limits()
         if synchronous:
             # Ranks that must agree cannot let a clock decide.

@@ -17,10 +17,11 @@ from structured_output.constraints.tools.listing import listing
 from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.reply_reader import ReplyReader
 from structured_output.constraints.tools.tool_set import ToolSet, callable_tools, read_choice
+from structured_output.constraints.wrappers import unwrapped, unwrapped_text
 from structured_output.errors import StructuredOutputError, whole_number
 
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag", "tools"]
-KeyOrder = Literal["declared", "any"]
+KeyOrder = Literal["required", "declared", "any"]
 
 _MAX_DIGITS = 200
 _MAX_WHITESPACE = 10_000
@@ -40,7 +41,9 @@ class Constraint:
     key_order: KeyOrder
     require_all: bool
     infer_types: bool
+    whole_patterns: bool
     max_whitespace: int
+    separators: tuple[str, str] | None
     max_digits: int
     _type: Any = field(compare=False)
     """The Python type that `parse` builds, if any. Types with one schema share a compile."""
@@ -60,12 +63,15 @@ class Constraint:
         structural_tag: Any = None,
         strict: bool = False,
         closed_objects: bool | None = None,
-        key_order: KeyOrder = "declared",
+        key_order: KeyOrder = "required",
         require_all: bool = False,
         infer_types: bool = False,
+        whole_patterns: bool = False,
         max_whitespace: int = 64,
-        max_digits: int = 64,
+        separators: Sequence[str] | None = None,
+        max_digits: int = 100,
     ) -> None:
+        json = unwrapped_text(json) if isinstance(json, str) else unwrapped(json)
         kinds = {
             "json": json,
             "json_object": {"type": "object"} if json_object else None,
@@ -81,7 +87,9 @@ class Constraint:
             )
         kind = "json" if json_object else given[0]
         if key_order not in get_args(KeyOrder):
-            raise StructuredOutputError(f'key_order must be "declared" or "any", not {key_order!r}')
+            raise StructuredOutputError(
+                f'key_order must be "required", "declared" or "any", not {key_order!r}'
+            )
         vars(self).update(
             kind=kind,
             source=_source(kind, kinds[given[0]], closes_types=closed_objects is None),
@@ -90,6 +98,8 @@ class Constraint:
             key_order=key_order,
             require_all=bool(require_all),
             infer_types=bool(infer_types),
+            whole_patterns=bool(whole_patterns),
+            separators=_separators(separators),
             max_whitespace=whole_number("max_whitespace", max_whitespace, 0, _MAX_WHITESPACE),
             max_digits=whole_number("max_digits", max_digits, 1, _MAX_DIGITS),
             _type=json if is_type(json) else None,
@@ -148,7 +158,7 @@ class Constraint:
             is_parallel=choice.is_parallel and (parallel_tool_calls is None or bool(parallel_tool_calls)),
             closes_arguments=constraint.closed_objects is not False,
             answer_schema=answer.source if answer else None,
-            answer_key_order=answer.key_order if answer else "declared",
+            answer_key_order=answer.key_order if answer else "required",
         )
         vars(constraint).update(kind="tools", source=jsonlib.dumps(tool_set), _type=answer and answer._type)
         vars(constraint).update(_listing=listing(tools, tool_set), _salt=token_hex(8))
@@ -195,6 +205,8 @@ def style_of(constraint: Constraint) -> Style:
         constraint.key_order,
         constraint.require_all,
         constraint.infer_types,
+        constraint.whole_patterns,
+        constraint.separators,
     )
 
 
@@ -204,6 +216,17 @@ def reply_reader_for(constraint: Constraint) -> ReplyReader | None:
         return None
     parser = parser_for(constraint.kind, constraint.source, style_of(constraint))
     return parser.reader(constraint._salt) if isinstance(parser, ReplyParser) else None
+
+
+def _separators(given: Sequence[str] | None) -> tuple[str, str] | None:
+    match given:
+        case None:
+            return None
+        case [str(comma), str(colon)] if (comma.strip(" \n\r\t"), colon.strip(" \n\r\t")) == (",", ":"):
+            return comma, colon
+    raise StructuredOutputError(
+        f'separators must be a comma and a colon, such as (", ", ": "), not {given!r}'
+    )
 
 
 def _source(kind: str, value: Any, *, closes_types: bool) -> str:

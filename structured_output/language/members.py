@@ -27,6 +27,8 @@ class Key(NamedTuple):
     """It is not tracked, so it may come any number of times, as keys that the schema does not name do."""
     meets: int = 0
     """A bit for each of the layout's `needs` that it meets."""
+    may_come_early: bool = False
+    """For an extra: it need not wait for the required keys that are declared before it."""
 
     @property
     def shortest(self) -> float:
@@ -40,7 +42,7 @@ class Layout:
     keys: list[Key]
     """In the order in which they are declared."""
     is_ordered: bool
-    """Whether each key waits for the required keys that are declared before it."""
+    """Whether a key waits for the required keys that are declared before it, unless it may come early."""
     separator: Any
     close: Symbols
     close_empty: Symbols
@@ -64,7 +66,7 @@ class Layout:
         waits: list[int | None] = []
         last_required = None
         for index, key in enumerate(self.keys):
-            waits.append(last_required)
+            waits.append(None if key.may_come_early else last_required)
             if key.is_required and self.is_ordered:
                 last_required = index
         return waits

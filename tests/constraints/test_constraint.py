@@ -87,7 +87,7 @@ def test_a_regex_matches_as_python_does(manager, gpt2, pattern):
         ),
         (Constraint(json={"type": "array"}), f"[{' ' * 64}]", f"[{' ' * 65}]"),
         (Constraint(json={"type": "number"}, max_digits=3), "-123.456", "1234"),
-        (Constraint(json={"type": "integer", "minimum": 0}), "9" * 64, "9" * 65),
+        (Constraint(json={"type": "integer", "minimum": 0}), "9" * 100, "9" * 101),
         (Constraint(json={"type": "number", "minimum": 0}), "1.5e-07", "-1e5"),
         (Constraint(json={"type": "number", "exclusiveMaximum": 1}), "0.9999", "0." + "9" * 20),
         (Constraint(json={"multipleOf": 0.01}), "0.07", "0.071"),

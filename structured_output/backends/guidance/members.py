@@ -41,10 +41,8 @@ def fit_members(layout: Layout) -> Fitted:
 def _in_blocks(layout: Layout) -> Members:
     """Each block's end leads to the next block. An extra is in every block from its place on."""
     blocks: list[list[Key]] = [[]]
-    extras: list[Key] = []
-    if not layout.is_ordered:
-        extras = [key._replace(repeats=True) for key in layout.keys if not key.is_required]
-        blocks[0] += extras
+    extras = [key._replace(repeats=True) for key in layout.keys if _is_anywhere(key, layout)]
+    blocks[0] += extras
     required = 0
     for key in layout.keys:
         if key.is_required:
@@ -53,13 +51,17 @@ def _in_blocks(layout: Layout) -> Members:
                 required = 0
             blocks[-1].append(key)
             required += 1
-        elif layout.is_ordered:
+        elif not _is_anywhere(key, layout):
             extras.append(key._replace(repeats=True))
             blocks[-1].append(extras[-1])
     members = Members(replace(layout, keys=blocks.pop()))
     for keys in reversed(blocks):
         members = Members(replace(layout, keys=keys, close=(layout.separator, Rule([(members,)]))))
     return members
+
+
+def _is_anywhere(key: Key, layout: Layout) -> bool:
+    return not key.is_required and (key.may_come_early or not layout.is_ordered)
 
 
 def _counter_bits(layout: Layout) -> int:

@@ -19,7 +19,7 @@ _MAX_COUNTED_STATES = 2_000
 
 
 def fit_members(layout: Layout) -> Fitted:
-    """The first that is small enough: the orders asked for, the declared ones, each key in its place."""
+    """The first that is small enough: the orders asked for, required keys in order, each key in its place."""
     ordered = replace(layout, is_ordered=True)
     for candidate, in_place in ((layout, False), (ordered, False), (ordered, True)):
         if in_place or _count_movable(candidate) <= _MAX_MOVABLE:

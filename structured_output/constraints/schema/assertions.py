@@ -5,7 +5,9 @@ from __future__ import annotations
 from math import inf
 from typing import Any
 
+from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.patterns import Pattern, read_pattern
+from structured_output.constraints.regex.syntax import Parser
 from structured_output.constraints.schema.cases import (
     BOOLEANS,
     EVERYTHING,
@@ -27,6 +29,7 @@ from structured_output.constraints.schema.document import FALSE, TRUE, Node, esc
 from structured_output.constraints.schema.formats import FORMATS, MAX_LENGTHS, format_term
 from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords_of
 from structured_output.errors import StructuredOutputError
+from structured_output.language.terms import ANYTHING, Term, alt, both, literal
 from structured_output.limits import Limits
 
 APPLICATORS = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", *DEPENDENCIES])
@@ -47,7 +50,8 @@ def slot_of(node: Node | None) -> Slot:
     return () if node is None or node is TRUE else (node,)
 
 
-def own_cases(node: Node, limits: Limits) -> list[Case]:
+def own_cases(node: Node, limits: Limits, *, whole_patterns: bool = False) -> list[Case]:
+    """With `whole_patterns`, a pattern that has no anchor must match the whole string or key."""
     keywords = keywords_of(node)
     if APPLICATORS.issuperset(keywords):
         return EVERYTHING
@@ -56,9 +60,9 @@ def own_cases(node: Node, limits: Limits) -> list[Case]:
     cases: list[Case] = []
     for name in dict.fromkeys(keywords.get("type", _ALL_TYPES)):
         if name == "string":
-            cases += _string(node, keywords, limits)
+            cases += _string(node, keywords, limits, whole_patterns)
         elif name == "object":
-            cases += _object(node, keywords, limits)
+            cases += _object(node, keywords, limits, whole_patterns)
         elif name == "array":
             cases += _array(node, keywords, limits)
         elif name in ("number", "integer"):
@@ -88,6 +92,21 @@ def pattern_of(node: Node, path: str, source: str, limits: Limits) -> Pattern:
         return read_pattern(source, limits, search=True)
     except StructuredOutputError as error:
         node.fail(path, str(error))
+
+
+def _as_whole(source: str, limits: Limits) -> Pattern:
+    """An author who wrote one anchor has said what the other end means."""
+    has_anchor = any(isinstance(part, nodes.Anchor) for part in nodes.walk(Parser(source, limits).parse()))
+    return read_pattern(source, limits, search=has_anchor)
+
+
+def _whole_keys(keywords: dict[str, Any], limits: Limits) -> Term:
+    """Every key but those that `patternProperties` match only in part, and that the schema does not name."""
+    sources = keywords["patternProperties"]
+    matched = alt(read_pattern(source, limits, search=True).term for source in sources)
+    named = map(literal, [*keywords.get("properties", ()), *keywords.get("required", ())])
+    kept = alt([*(_as_whole(source, limits).term for source in sources), *named])
+    return alt([kept, both([ANYTHING], matched)])
 
 
 def _constants(node: Node, values: list[Any]) -> list[Case]:
@@ -134,12 +153,14 @@ def _bounds(node: Node, keywords: dict[str, Any], noun: str, limits: Limits) -> 
     return low, high if high == inf else min(high, limits.max_repeat)
 
 
-def _string(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
+def _string(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns: bool) -> list[Case]:
     low, high = _bounds(node, keywords, "Length", limits)
     shapes, loose = [], []
     lengths = _pointers(node, "minLength", "maxLength")
     if "pattern" in keywords:
         pattern = pattern_of(node, "pattern", keywords["pattern"], limits)
+        if whole_patterns and keywords.keys().isdisjoint(("enum", "const")):
+            pattern = _as_whole(keywords["pattern"], limits)
         shapes.append((pattern.term, f"{node.pointer}/pattern"))
         if pattern.inexact:
             loose.append(f"{node.pointer}/pattern")
@@ -174,7 +195,7 @@ def _array(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
     return [Array(prefix, slot_of(rest), low, high, unique, contains, loose)] if low <= high else []
 
 
-def _object(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
+def _object(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns: bool) -> list[Case]:
     low, high = _bounds(node, keywords, "Properties", limits)
     additional, loose = _unevaluated(node, "unevaluatedProperties", "additionalProperties")
     patterns = []
@@ -198,6 +219,7 @@ def _object(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
         properties,
         required,
         others,
+        names=_whole_keys(keywords, limits) if whole_patterns and patterns else ANYTHING,
         low=low,
         high=high,
         counts=counts,

@@ -19,7 +19,7 @@ class Context(ABC):
 
     def __init__(self, style: Style, limits: Limits, engine: Abilities) -> None:
         self.style, self.limits, self.engine = style, limits, engine
-        self.marks = punctuation(style.max_whitespace)
+        self.marks = punctuation(style)
         self.solver = Solver(limits)
         self.unenforced: dict[str, None] = {}
         self._rules = 0

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from structured_output.constraints.schema.document import Node, escape, shorten
+from structured_output.constraints.schema.repairs import repaired
 from structured_output.errors import StructuredOutputError
 
 TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
@@ -29,9 +30,12 @@ def _read(node: Node) -> dict[str, Any]:
     raw, draft = node.raw, node.document.draft
     if isinstance(raw, bool):
         return {} if raw else {"enum": []}
+    if raw == []:  # PHP and Lua write an empty object so.
+        return {}
     if not isinstance(raw, dict):
         where = shorten(node.pointer) or "the root"
         raise StructuredOutputError(f"invalid schema at {where}: a schema must be an object or a boolean")
+    raw = repaired(raw)
     if draft <= 7 and "$ref" in raw:
         raw = {"$ref": raw["$ref"]}
     keywords = {
@@ -158,3 +162,9 @@ _READERS: dict[str, Callable[[Node, str, Any], Any]] = {
     **dict.fromkeys(DEPENDENCIES, _dependencies),
     **dict.fromkeys(["$ref", "$dynamicRef", "$recursiveRef"], _reference),
 }
+KEYWORDS = frozenset(_READERS)
+HOLD_SCHEMAS = frozenset(name for name, read in _READERS.items() if read in (_schema, _schemas, _items))
+"""The keywords whose value is a schema or a list of them."""
+HOLD_NAMED_SCHEMAS = frozenset(
+    ["properties", "patternProperties", "dependentSchemas", "$defs", "definitions"]
+)

@@ -52,13 +52,24 @@ def member_options(
     def meets(name: str | None) -> int:
         return sum(1 << bit for bit, names in enumerate(beyond) if name not in names)
 
+    key_order = context.style.key_order
+    is_ordered = key_order != "any"
+    extras_are_free = key_order == "required"
+
+    def key(name: str) -> Key:
+        if name in required:
+            return Key(named[name], is_required=True)
+        return Key(named[name], meets=meets(name), may_come_early=extras_are_free)
+
     options: list[Symbols] = []
     for order in _orders(case, list(named), context):
-        keys = [Key(named[name], name in required, meets=meets(name) if beyond else 0) for name in order]
+        keys = [key(name) for name in order]
         if unnamed is not None:
-            keys.append(Key(unnamed, repeats=True, meets=meets(None)))
+            # A model that may invent keys from the start is never shown the required ones, and may not end.
+            # So unnamed keys come early only if the schema asks for them.
+            may_come_early = extras_are_free and bool(case.others)
+            keys.append(Key(unnamed, repeats=True, meets=meets(None), may_come_early=may_come_early))
         context.count_rules(len(keys))
-        is_ordered = context.style.key_order == "declared"
         fitted = context.engine.fit_members(Layout(keys, is_ordered, *marks, least, most, meets(None)))
         if not fitted.is_counted:
             context.relax(case.counts)

@@ -44,13 +44,23 @@ class LoopError(StructuredOutputError):
 
 
 class Solver:
-    """Given an `exact` solver, it infers types, and so keeps only some of the valid values.
+    """With `infer_types` or `whole_patterns`, it keeps only some of the valid values.
 
-    What is subtracted or compared must have them all, so the exact solver does that.
+    What is subtracted or compared must have them all, so the `exact` solver does that.
     """
 
-    def __init__(self, limits: Limits, exact: Solver | None = None) -> None:
-        self._limits, self._exact = limits, exact
+    def __init__(
+        self,
+        limits: Limits,
+        exact: Solver | None = None,
+        *,
+        infer_types: bool = False,
+        whole_patterns: bool = False,
+    ) -> None:
+        self._limits = limits
+        self._exact = exact
+        self._infer_types = infer_types
+        self._whole_patterns = whole_patterns
         self._solved: dict[Slot, list[Case]] = {(): EVERYTHING, (FALSE,): []}
         self._open: set[Node] = set()
         self._comparisons = 0
@@ -80,8 +90,8 @@ class Solver:
 
     def _solve(self, node: Node) -> list[Case]:
         keywords = keywords_of(node)
-        own = own_cases(node, self._limits)
-        if self._exact is not None and (inferred := inferred_type(node)) is not None:
+        own = own_cases(node, self._limits, whole_patterns=self._whole_patterns)
+        if self._infer_types and (inferred := inferred_type(node)) is not None:
             own = [case for case in own if isinstance(case, inferred)]
         if APPLICATORS.isdisjoint(keywords) and "propertyNames" not in keywords:
             return own
@@ -111,7 +121,19 @@ class Solver:
             cases = self._narrow(cases, list(union.values()), f"{node.pointer}/anyOf")
         if "oneOf" in keywords:
             cases = self._exactly_one(cases, list(map(slot_of, keywords["oneOf"])), f"{node.pointer}/oneOf")
+        if "propertyNames" in keywords:
+            cases = meet(cases, [*_NOT_OBJECTS, self._keyed(node)])
         return cases
+
+    def _keyed(self, node: Node) -> Object:
+        """The objects whose keys fit the node's `propertyNames`."""
+        cases = self.cases(slot_of(keywords_of(node)["propertyNames"]))
+        names = [case for case in cases if isinstance(case, String)]
+        return Object(
+            names=alt(map(value_term, names)),
+            name_pointers=(f"{node.pointer}/propertyNames",),
+            loose=join(*(case.loose for case in names)),
+        )
 
     def _exactly_one(self, cases: list[Case], slots: list[Slot], blame: str) -> list[Case]:
         exact = self._exact or self
@@ -139,11 +161,6 @@ class Solver:
                 for name, schema in value.items():
                     present: list[Case] = [Object(required=(name,))]
                     cases = self._branch(cases, present, self.cases(slot_of(schema)), EVERYTHING, blame)
-            elif keyword == "propertyNames":
-                names = [case for case in self.cases(slot_of(value)) if isinstance(case, String)]
-                loose = join(*(case.loose for case in names))
-                keyed = Object(names=alt(map(value_term, names)), name_pointers=(blame,), loose=loose)
-                cases = meet(cases, [*_NOT_OBJECTS, keyed])
         return cases
 
     def _branch(

@@ -15,6 +15,8 @@ class Style(NamedTuple):
     key_order: str
     require_all: bool
     infer_types: bool = False
+    whole_patterns: bool = False
+    separators: tuple[str, str] | None = None
 
 
 class Punctuation(NamedTuple):
@@ -29,8 +31,10 @@ class Punctuation(NamedTuple):
 
 
 @lru_cache(maxsize=16)
-def punctuation(max_whitespace: int) -> Punctuation:
-    space = repeat(one_of(" \n\r\t"), 0, max_whitespace)
+def punctuation(style: Style) -> Punctuation:
+    if style.separators is not None:
+        return Punctuation(*map(literal, ("{", "}", "[", "]", *style.separators)))
+    space = repeat(one_of(" \n\r\t"), 0, style.max_whitespace)
     return Punctuation(
         seq(literal("{"), space),
         seq(space, literal("}")),

@@ -28,7 +28,11 @@ class Writer(Context):
     def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities) -> None:
         super().__init__(style, limits, engine)
         self._root = root
-        self._choosing = Solver(limits, exact=self.solver) if style.infer_types else self.solver
+        self._choosing = self.solver
+        if style.infer_types or style.whole_patterns:
+            self._choosing = Solver(
+                limits, self.solver, infer_types=style.infer_types, whole_patterns=style.whole_patterns
+            )
         self._symbols: dict[Slot | int, Term | Rule] = {}
         self._with_all_keys: dict[int, list[Case]] = {}
         self._queue: deque[tuple[Rule, list[Case], int]] = deque()
@@ -59,13 +63,19 @@ class Writer(Context):
 
     def cases(self, slot: Slot) -> list[Case]:
         """The cases to write. Slots with the same values often get the very same list."""
-        # An inferred type gives way if it leaves no value.
-        cases = self._choosing.cases(slot) or self.solver.cases(slot)
+        cases = self._choosing.cases(slot)
+        if not cases or (self.style.whole_patterns and self._has_lost_strings(cases)):
+            cases = self.solver.cases(slot)  # The style gives way where it leaves no value.
         if not self.style.require_all:
             return cases
         if id(cases) not in self._with_all_keys:
             self._with_all_keys[id(cases)] = with_all_keys(cases)
         return self._with_all_keys[id(cases)]
+
+    def _has_lost_strings(self, cases: list[Case]) -> bool:
+        """As for `{"pattern": "[A-Z]", "minLength": 8}`, whose pattern cannot be the whole string."""
+        strings = [case for case in cases if isinstance(case, String)]
+        return bool(strings) and all(map(self.solver.is_empty, strings))
 
     def _object_options(self, case: Object) -> list[tuple[Symbol, ...]]:
         marks, names = self.marks, names_of(case, self)

@@ -116,7 +116,7 @@ class _ReplyWriter:
 
     def _calls_as_json(self) -> Option:
         """Llama's calls start as an answer does. Cut into JSON's terms, both are read side by side."""
-        family, marks = self._family, punctuation(self._schemas.style.max_whitespace)
+        family, marks = self._family, punctuation(self._schemas.style)
         typed = Rule([(literal('"type"'), marks.colon, literal('"function"'), marks.comma)])
         head = (marks.open_object, Loop(typed, 0, 1), literal('"name"'), marks.colon)
         middle = (marks.comma, literal('"parameters"'), marks.colon)

@@ -11,10 +11,10 @@ from typing import Any, NamedTuple
 
 from structured_output.constraints.python_types import dumped, schema_of
 from structured_output.constraints.schema.document import escape, shorten
+from structured_output.constraints.tools.bare_schema import bare_schema
 from structured_output.constraints.tools.families import FAMILIES
 from structured_output.constraints.tools.forms import Fields, fail, fields_of, listed_functions
 from structured_output.constraints.tools.marks import WORD_CHAR
-from structured_output.constraints.tools.repairs import repaired
 
 ANSWER_POINTER = "/response_format"
 
@@ -133,7 +133,7 @@ def _schema(fields: Fields, label: str, default: dict[str, Any], closes_types: b
     schema = default if not schemas or schemas[0] in ({}, []) else schemas[0]
     as_schema = partial(schema_of, closed=closes_types)
     try:
-        return json.dumps(repaired(as_schema(schema)), default=as_schema, allow_nan=False)
+        return json.dumps(bare_schema(as_schema(schema)), default=as_schema, allow_nan=False)
     except (TypeError, ValueError) as error:
         fail(f"the schema of {label} cannot be written as JSON: {str(error)[:200]}")
 

@@ -51,6 +51,8 @@ class _Refused:
 
     def reason(self) -> str | None:
         place = self.place
+        if place.token.isspace() and place.path and self._style.separators:
+            return f"the only whitespace is that of separators={self._style.separators}"
         if place.token.isspace() and place.path:
             return f"more whitespace in a row than max_whitespace={self._style.max_whitespace}"
         if place.token.isspace():
@@ -152,7 +154,9 @@ class _Refused:
         )
 
     def _early(self, case: Object, name: str) -> str | None:
-        if self._style.key_order == "any":
+        key_order = self._style.key_order
+        is_free = name not in case.required and (name in case.properties or bool(case.others))
+        if key_order == "any" or (key_order == "required" and is_free):
             return None
         container = self.place.path[-1]
         order = list(dict.fromkeys([*case.properties, *case.required, name]))

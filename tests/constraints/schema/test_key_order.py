@@ -14,7 +14,7 @@ from structured_output import Constraint, Status, StructuredOutputError
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs, random_token
 from tests.harness import EOS, feed, fresh_row, rows, start
 
-ORDERS = ["declared", "any"]
+ORDERS = ["required", "declared", "any"]
 NAMES = ["q", "b", "bb", "z", "c", "a", "m"]  # Not sorted, so `required` gives no second order.
 
 
@@ -63,12 +63,14 @@ def random_keys(rng, schema):
     return keys
 
 
-def is_in_declared_order(keys, schema):
-    """No key comes before a required key that is declared before it. Unnamed keys are declared last."""
+def is_in_order(keys, schema, key_order):
+    """No key that waits comes before a required key that is declared before it. Unnamed keys are last."""
+    waiting = {"required": schema["required"], "declared": keys, "any": ()}[key_order]
     places = {name: place for place, name in enumerate(schema["properties"])}
     return not any(
         later in schema["required"] and places[later] < places.get(key, len(places))
         for at, key in enumerate(keys)
+        if key in waiting
         for later in keys[at + 1 :]
     )
 
@@ -83,7 +85,7 @@ def test_an_order_is_allowed_exactly_when_the_rule_says_so(manager, backend, key
         request = start(manager, constraint)
         for keys in (random_keys(rng, schema) for _ in range(40)):
             is_valid = len(set(keys)) == len(keys) and oracle.is_valid(dict.fromkeys(keys, 1))
-            is_wanted = is_valid and (key_order == "any" or is_in_declared_order(keys, schema))
+            is_wanted = is_valid and is_in_order(keys, schema, key_order)
             verdict = request.error is None and passes(manager, request, written(keys))
             if verdict and request.unenforced:
                 verdict = feed(manager, start(manager, constraint), written(keys) + "<|endoftext|>")
@@ -161,9 +163,17 @@ def test_repeats_in_a_wide_object_do_not_make_up_a_minimum(auto):
 
 
 def test_required_keys_may_follow_their_own_list_where_properties_were_sorted(manager):
-    request = start(manager, integers("abc", "ca"))
+    request = start(manager, Constraint(json=integers("abc", "ca"), key_order="declared"))
     allowed = [keys for keys in map("".join, permutations("abc")) if passes(manager, request, written(keys))]
     assert allowed == ["abc", "acb", "cab"]
+
+
+def test_by_default_an_optional_key_may_come_early(manager):
+    request = start(manager, integers(["name", "age", "nick"], ["name", "age"]))
+    assert passes(manager, request, written(["nick", "name", "age"]))
+    assert passes(manager, request, written(["name", "age", "other"]))
+    for keys in (["nick"], ["age", "name"], ["other", "name", "age"]):
+        assert not passes(manager, request, written(keys))
 
 
 def test_a_tags_any_order(manager):
