@@ -40,6 +40,15 @@ _stack_size_lock = threading.Lock()
 _pools: WeakSet[Workers] = WeakSet()
 
 
+def start_with_stack(thread: threading.Thread, size: int) -> None:
+    with _stack_size_lock:
+        previous = threading.stack_size(size)  # The setting is process-wide.
+        try:
+            thread.start()
+        finally:
+            threading.stack_size(previous)
+
+
 class StoppedError(Exception):
     """Raised inside a job that is no longer wanted, or that must start again later."""
 
@@ -111,16 +120,12 @@ class Workers:
             thread = threading.Thread(
                 target=run_parking_at_exit, args=[self._serve], name="structured-output-compile", daemon=True
             )
-            with _stack_size_lock:
-                previous = threading.stack_size(_STACK_BYTES)  # The setting is process-wide.
-                try:
-                    thread.start()
-                except RuntimeError:
-                    # The job waits for a thread that exists, or for its deadline.
-                    logger.exception("cannot start a compile thread")
-                    return
-                finally:
-                    threading.stack_size(previous)
+            try:
+                start_with_stack(thread, _STACK_BYTES)
+            except RuntimeError:
+                # The job waits for a thread that exists, or for its deadline.
+                logger.exception("cannot start a compile thread")
+                return
             self._threads.add(thread)
             self._quick += 1
 
