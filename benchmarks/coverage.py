@@ -174,7 +174,7 @@ def main() -> None:
         arguments.error("--data is needed")
     tokenizer, cases = gpt2(), read_lines(args.data / "maskbench.jsonl.gz")[: args.limit]
     with StructuredOutputManager(tokenizer, backend=args.backend) as manager:
-        rows = maskbench(manager, cases, "declared", args.verbose)
+        rows = maskbench(manager, cases, "required", args.verbose)
         rows += maskbench(manager, cases, "any", args.verbose) + shuffled_maskbench(manager, cases)
         rows += test_suite(manager, args.data / "json-schema-test-suite", args.verbose)
         rows += random_walks(manager, cases[: 2 * RANDOM_SCHEMAS], args.verbose)

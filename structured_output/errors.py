@@ -26,6 +26,12 @@ class UnsupportedError(StructuredOutputError):
     kind = "constraint"
 
 
+class RepeatedKeyError(StructuredOutputError):
+    """An output has one key twice, so reading it would lose a value."""
+
+    kind = "invalid_output"
+
+
 def whole_number(name: str, value: Any, least: int = 0, most: int | None = None) -> int:
     """`value` as a plain int. Raises unless it is a whole number in the range."""
     with suppress(TypeError):

@@ -1,6 +1,7 @@
 """Reads the JSON that a model wrote.
 
 Unlike `json.loads`, it takes a text that is cut short, nests to any depth, and never gives an infinity.
+Nor does it let a repeated key drop a value.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ import math
 import re
 from typing import Any, NoReturn
 
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import RepeatedKeyError, StructuredOutputError
 
 _CHARACTERS = r'(?:[^"\\\x00-\x1f]++|\\["\\/bfnrt]|\\u[0-9a-fA-F]{4})*+'
 _NUMBER = r"-?(?:0|[1-9][0-9]*+)(?:\.[0-9]++)?(?:[eE][+-]?[0-9]++)?"
@@ -23,17 +24,32 @@ _DEEP = 100
 _CUT_WORDS = ("true", "false", "null", "-")
 
 
+class Numeral(float):
+    """A float that knows how it was written, and where if it comes from `json_value`."""
+
+    __slots__ = ("start", "text")
+    start: int
+    text: str
+
+    def __new__(cls, text: str, start: int = 0) -> Numeral:
+        numeral = super().__new__(cls, text)
+        numeral.text = text
+        numeral.start = start
+        return numeral
+
+
 class _CutError(Exception):
     """The text has ended inside its value."""
 
 
-def json_value(text: str, *, partial: bool = False) -> Any:
+def json_value(text: str, *, partial: bool = False, numerals: bool = False) -> Any:
     """Raises, with the kind "invalid_output", unless `text` is one JSON value.
 
     With `partial`, it may be the beginning of one. A string or a number is then given as far as it goes, a
     key only once it has a value, and None stands for no value yet.
+    With `numerals`, each float is a `Numeral`.
     """
-    reader = _Reader(text)
+    reader = _Reader(text, numerals)
     try:
         reader.read()
     except _CutError:
@@ -43,8 +59,11 @@ def json_value(text: str, *, partial: bool = False) -> Any:
 
 
 class _Reader:
-    def __init__(self, text: str) -> None:
-        self._text, self._at, self._key = text, 0, ""
+    def __init__(self, text: str, keeps_numerals: bool) -> None:
+        self._text = text
+        self._keeps_numerals = keeps_numerals
+        self._at = 0
+        self._key = ""
         self.outermost: list[Any] = []
         """Holds the value, once it has begun."""
         self._open: list[Any] = [self.outermost]
@@ -86,7 +105,10 @@ class _Reader:
             if _CUT_STRING.fullmatch(self._text, self._at):
                 raise _CutError
             _fail(f"a key is expected at character {self._at}")
-        self._key, self._at = json.loads(found[0]), found.end()
+        self._key = json.loads(found[0])
+        if self._key in self._open[-1]:
+            raise RepeatedKeyError(f"the output repeats the key {found[0][:120]} at character {self._at}")
+        self._at = found.end()
         self._expect(":")
 
     def _read_scalar(self) -> None:
@@ -110,7 +132,7 @@ class _Reader:
             value = math.inf
         if type(value) is float and math.isinf(value):
             _fail(f"the number at character {self._at} is too large")
-        return value
+        return Numeral(text, self._at) if self._keeps_numerals and type(value) is float else value
 
     def _add(self, value: Any) -> None:
         container = self._open[-1]

@@ -19,7 +19,9 @@ def unwrapped(value: Any) -> Any:
     """What `value` wraps, or else `value` itself."""
     if not isinstance(value, dict):
         return value
-    if value.get("type", "function") != "function" or not _SIGNS_OF_A_SCHEMA.isdisjoint(value):
+    if value.get("type", "function") not in ("function", "json_schema") or not _SIGNS_OF_A_SCHEMA.isdisjoint(
+        value
+    ):
         return value
     match value:
         case (

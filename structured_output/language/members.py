@@ -29,6 +29,8 @@ class Key(NamedTuple):
     """A bit for each of the layout's `needs` that it meets."""
     may_come_early: bool = False
     """For an extra: it need not wait for the required keys that are declared before it."""
+    may_repeat: bool = False
+    """For an extra: an engine that cannot track it had better let it repeat than fix its place."""
 
     @property
     def shortest(self) -> float:

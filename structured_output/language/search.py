@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import lru_cache
 from heapq import heappop, heappush
 from itertools import count, pairwise
+from math import inf
 
 from structured_output.language.terms import NOTHING, Alt, Both, Chars, Repeat, Seq, Term, Text
 from structured_output.pacing import checkpoint
@@ -121,6 +122,30 @@ def is_empty(term: Term) -> bool:
         return shortest_text(term) is None
     except TooLargeError:
         return False
+
+
+def all_texts(term: Term, most: int) -> list[str] | None:
+    """None if `term` may have more than `most` texts."""
+    if term.longest == inf:
+        return None
+    texts: list[str] = []
+    level = {term: [""]}
+    while level:
+        checkpoint()
+        texts += [text for state, begun in level.items() if state.nullable for text in begun]
+        steps = [
+            (begun, rest, ranges)
+            for state, begun in level.items()
+            for rest, ranges in branches(state).items()
+        ]
+        longer = sum(len(begun) * (high + 1 - low) for begun, _, ranges in steps for low, high in ranges)
+        if len(texts) + longer > most:
+            return None
+        level = {}
+        for begun, rest, ranges in steps:
+            chars = [chr(point) for low, high in ranges for point in range(low, high + 1)]
+            level.setdefault(rest, []).extend(text + char for text in begun for char in chars)
+    return sorted(texts)
 
 
 def automaton(term: Term, max_states: int) -> dict[Term, Branches]:

@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import islice
 
 from structured_output.constraints.constraint import Constraint
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import RepeatedKeyError, StructuredOutputError
 from structured_output.language.search import TooLargeError
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.drafts import DraftTree
@@ -73,7 +73,9 @@ def _finishes(manager: StructuredOutputManager, constraint: Constraint, tokens: 
         if manager.validate_tokens(request, tokens) != tokens:
             return False
         request.append_output_token_ids(tokens)
-        return manager.advance(request) and manager.status(request) is Status.FINISHED
+        if not manager.advance(request) or manager.status(request) is not Status.FINISHED:
+            return False
+    return _repeated_key(constraint, manager.text(request).answer) is None
 
 
 def _drawn_outputs(
@@ -88,17 +90,30 @@ def _drawn_outputs(
                 draw = random_token if len(request.output_token_ids) < patience else _onward_token
                 request.append_output_token_ids(draw(manager, request, rng))
                 manager.advance(request)
-        if request.error is None:
+        error = request.error or _repeated_key(constraint, manager.text(request).answer)
+        if error is None:
             finished += 1
             yield manager.text(request).answer
             continue
         failures += 1
-        reason = str(request.error)
+        reason = str(error)
         if not request.steered and len(request.output_token_ids) >= max_tokens:
             overruns += 1
             reason = f"it found no end within max_tokens={max_tokens}"
         if failures >= _TRIES_PER_OUTPUT * (finished + 1):
             raise StructuredOutputError(f"{failures} random outputs failed; the last: {reason}")
+
+
+def _repeated_key(constraint: Constraint, text: str) -> RepeatedKeyError | None:
+    """Masks cannot stop a free key from coming twice, and `parse` refuses such an output."""
+    if constraint.kind in ("json", "tools"):
+        try:
+            constraint.parse(text, partial=True)
+        except RepeatedKeyError as error:
+            return error
+        except StructuredOutputError:
+            pass  # Any other fault is for the caller's test to find.
+    return None
 
 
 def random_token(manager: StructuredOutputManager, request: Request, rng: random.Random) -> int:

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from structured_output import Constraint, Status, StructuredOutputError
-from structured_output.constraints.schema import validator
+from structured_output.constraints.schema import deep_check
 from tests.constraints.tools.samples import function
 from tests.constraints.tools.spelling import spelled
 from tests.harness import EOS, accepts, feed, start
@@ -98,7 +98,8 @@ def test_json_of_any_depth_parses(auto, depth):
 
 
 def test_json_past_the_validators_bound_parses(monkeypatch):
-    monkeypatch.setattr(validator, "_MAX_VISITS", 100)
+    monkeypatch.setattr(deep_check, "_MAX_VISITS", 100)
+    monkeypatch.setattr(deep_check, "_VISITS_FOR_A_VALUE", 0)
     constraint = Constraint(json={"items": {"type": "integer"}})
     assert constraint.parse(str([1] * 200)) == [1] * 200
     with pytest.raises(StructuredOutputError):

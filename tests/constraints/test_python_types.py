@@ -17,7 +17,7 @@ from hypothesis import strategies as st
 from pydantic import Field, StringConstraints
 
 from structured_output import Constraint
-from structured_output.constraints.pydantic_patterns import dates, whole_numbers
+from structured_output.constraints.python_types.patterns import dates, whole_numbers
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 
 

@@ -1,3 +1,5 @@
+from typing import Annotated
+
 import pytest
 from pydantic import BaseModel, Field
 
@@ -32,9 +34,7 @@ class Review(BaseModel):
         ({"type": "object", "name": STRING}, 'unless it is under "properties"'),
         ({"allOf": [PERSON, {"properties": {"city": STRING}}]}, 'no value fits the key "city"'),
         ({"pattern": "^[a-zA-z]+$"}, "/pattern: the range A-z"),
-        ({"name": "person", "strict": True, "schema": PERSON}, "pass what is at /schema"),
-        ({"type": "json_schema", "json_schema": {"schema": PERSON}}, "at /json_schema/schema"),
-        ({"type": "function", "function": {"parameters": PERSON}}, "at /function/parameters"),
+        (Annotated[str, Field(pattern="^[A-z]$")], "/pattern: the range A-z"),
         ({"$ref": "#/nowhere"}, "/nowhere"),
         ({"name": "Ada", "age": 36}, 'constrains nothing: JSON Schema has no keyword "name" or "age"'),
         ({"buyer": "Ada", "total": 3, "items": [{"sku": 1}]}, "a sample of the output?"),

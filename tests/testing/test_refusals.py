@@ -1,10 +1,14 @@
 import json
 import random
 import re
+from datetime import datetime
+from decimal import Decimal
+from typing import Annotated
 
 import jsonschema
 import pytest
 import regex
+from pydantic import Field
 
 from structured_output import Constraint
 from structured_output.testing import assert_accepts, assert_rejects, find_refusal
@@ -49,8 +53,7 @@ def test_a_lone_surrogate_is_refused(auto):
     ("marked", "reason"),
     [
         ("{▸}", 'the required key "id" is missing (/required)'),
-        ('{"▸size": "small", "id": 11}', '"size" is out of order: the required key "id" must come before'),
-        ('{"▸size": "small"}', 'the required key "id" is missing'),
+        ('{"size": "small"▸}', 'the required key "id" is missing'),
         ('{"id": 11, "siz▸": 1}', '"siz" is not allowed (/additionalProperties); did you mean "size"?'),
         ('{"id": 11, "▸id": 12}', 'the key "id" is there already'),
         ('{"id": 36▸0}', "at most 120 (/properties/id/maximum), not 360"),
@@ -68,6 +71,31 @@ def test_a_lone_surrogate_is_refused(auto):
 )
 def test_a_refusal_of_json_names_the_keyword(manager, marked, reason):
     assert reason in reason_at_mark(manager, Constraint(json=ORDER), marked)
+
+
+@pytest.mark.parametrize(
+    ("marked", "reason"),
+    [
+        ('{"▸size": "small", "id": 11}', '"size" is out of order: the required key "id" must come before'),
+        ('{"▸size": "small"}', 'the required key "id" is missing'),
+    ],
+)
+def test_a_refusal_names_the_key_that_must_come_first(auto, marked, reason):
+    assert reason in reason_at_mark(auto, Constraint(json=ORDER, key_order="declared"), marked)
+    both_required = Constraint(json=ORDER | {"required": ["id", "size"]})
+    assert reason in reason_at_mark(auto, both_required, marked)
+
+
+@pytest.mark.parametrize(
+    ("kind", "marked", "reason"),
+    [
+        (Annotated[str, Field(pattern="^a+$")], '"a▸b"', "matches ^a+$ (/pattern)"),
+        (Annotated[Decimal, Field(max_digits=2)], '"1.2▸3"', "no more than 2 digits"),
+        (datetime, '"2025-1▸3-01"', 'in the format "date-time"'),
+    ],
+)
+def test_a_refusal_names_a_python_types_limit(auto, kind, marked, reason):
+    assert reason in reason_at_mark(auto, Constraint(json=kind), marked)
 
 
 @pytest.mark.parametrize(

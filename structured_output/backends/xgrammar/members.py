@@ -20,6 +20,11 @@ _MAX_COUNTED_STATES = 2_000
 
 def fit_members(layout: Layout) -> Fitted:
     """The first that is small enough: the orders asked for, required keys in order, each key in its place."""
+    if _count_movable(layout) > _MAX_MOVABLE and any(key.may_repeat for key in layout.keys):
+        keys = [key._replace(repeats=key.repeats or key.may_repeat, may_repeat=False) for key in layout.keys]
+        fitted = fit_members(replace(layout, keys=keys))
+        # A repeat would count towards the minimum.
+        return Fitted(fitted.symbol, fitted.is_counted and layout.least_extras <= 1)
     ordered = replace(layout, is_ordered=True)
     for candidate, in_place in ((layout, False), (ordered, False), (ordered, True)):
         if in_place or _count_movable(candidate) <= _MAX_MOVABLE:

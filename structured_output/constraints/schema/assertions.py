@@ -28,6 +28,8 @@ from structured_output.constraints.schema.cases import (
 from structured_output.constraints.schema.document import FALSE, TRUE, Node, escape, shorten
 from structured_output.constraints.schema.formats import FORMATS, MAX_LENGTHS, format_term
 from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords_of
+from structured_output.constraints.schema.pydantic_cases import as_pydantic_reads
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 from structured_output.errors import StructuredOutputError
 from structured_output.language.terms import ANYTHING, Term, alt, both, literal
 from structured_output.limits import Limits
@@ -69,6 +71,8 @@ def own_cases(node: Node, limits: Limits, *, whole_patterns: bool = False) -> li
             cases += _number(node, keywords, name == "integer")
         else:
             cases += [NULL] if name == "null" else BOOLEANS
+    if PYDANTIC in keywords:
+        cases = as_pydantic_reads(cases, node, limits)
     if "enum" in keywords:
         limits.check("max_choices", len(keywords["enum"]), f"the enum at {shorten(node.pointer)}/enum")
         cases = meet(cases, _constants(node, keywords["enum"]))
@@ -145,16 +149,20 @@ def _pointers(node: Node, *names: str) -> tuple[str, ...]:
     return tuple([f"{node.pointer}/{name}" for name in names if name in keywords])
 
 
-def _bounds(node: Node, keywords: dict[str, Any], noun: str, limits: Limits) -> tuple[int, float]:
+def _bounds(
+    node: Node, keywords: dict[str, Any], noun: str, limits: Limits
+) -> tuple[int, float, tuple[str, ...]]:
+    """The least and most count. A most that masks cannot count up to is given as a loose pointer."""
     if low := keywords.get(f"min{noun}", 0):
         limits.check("max_repeat", low, f"the count at {shorten(node.pointer)}/min{noun}")
-    # Past the limit a bound is lowered: that is safe, and no output gets so long.
     high = keywords.get(f"max{noun}", inf)
-    return low, high if high == inf else min(high, limits.max_repeat)
+    if limits.max_repeat < high < inf:
+        return low, inf, (f"{node.pointer}/max{noun}",)
+    return low, high, ()
 
 
 def _string(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns: bool) -> list[Case]:
-    low, high = _bounds(node, keywords, "Length", limits)
+    low, high, uncounted = _bounds(node, keywords, "Length", limits)
     shapes, loose = [], []
     lengths = _pointers(node, "minLength", "maxLength")
     if "pattern" in keywords:
@@ -170,6 +178,8 @@ def _string(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns
             high, lengths = MAX_LENGTHS[name], (*lengths, f"{node.pointer}/format")
     elif name == "regex":
         loose.append(f"{node.pointer}/format")
+    if min([high, *(term.longest for term, _ in shapes)]) > limits.max_repeat:
+        loose += uncounted
     return [String(low, high, tuple(shapes), None, tuple(loose), lengths)] if low <= high else []
 
 
@@ -184,7 +194,7 @@ def _unevaluated(node: Node, keyword: str, direct: str, *rivals: str) -> tuple[N
 
 
 def _array(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
-    low, high = _bounds(node, keywords, "Items", limits)
+    low, high, uncounted = _bounds(node, keywords, "Items", limits)
     rest, loose = _unevaluated(node, "unevaluatedItems", "items", "contains")
     prefix = tuple(map(slot_of, keywords.get("prefixItems", ())))
     unique = (f"{node.pointer}/uniqueItems",) if keywords.get("uniqueItems") else ()
@@ -192,11 +202,13 @@ def _array(node: Node, keywords: dict[str, Any], limits: Limits) -> list[Case]:
     least, most = keywords.get("minContains", 1), keywords.get("maxContains", inf)
     if "contains" in keywords and (least or most < inf):
         contains = (Contains(slot_of(keywords["contains"]), least, most, f"{node.pointer}/contains"),)
-    return [Array(prefix, slot_of(rest), low, high, unique, contains, loose)] if low <= high else []
+    return (
+        [Array(prefix, slot_of(rest), low, high, unique, contains, loose + uncounted)] if low <= high else []
+    )
 
 
 def _object(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns: bool) -> list[Case]:
-    low, high = _bounds(node, keywords, "Properties", limits)
+    low, high, uncounted = _bounds(node, keywords, "Properties", limits)
     additional, loose = _unevaluated(node, "unevaluatedProperties", "additionalProperties")
     patterns = []
     for source, child in keywords.get("patternProperties", {}).items():
@@ -223,7 +235,7 @@ def _object(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns
         low=low,
         high=high,
         counts=counts,
-        loose=loose,
+        loose=loose + uncounted,
         has_list="properties" in keywords,
         declared=tuple([name for name, slot in properties.items() if FALSE not in slot]),
     )

@@ -9,6 +9,7 @@ from fractions import Fraction
 from math import inf
 from typing import Any, NamedTuple, TypeVar
 
+from structured_output.constraints.schema.decimals import DecimalLimits
 from structured_output.constraints.schema.document import FALSE, Node
 from structured_output.language.terms import ANYTHING, Term, both
 from structured_output.pacing import checkpoint
@@ -48,6 +49,8 @@ class Number(NamedTuple):
     """Each `multipleOf` with its pointer."""
     among: tuple[float, ...] | None = None
     loose: tuple[str, ...] = ()
+    decimals: tuple[tuple[DecimalLimits, str], ...] = ()
+    """For a Python `Decimal`: its limits, with their pointer."""
 
     def meet(self, other: Number) -> Number | None:
         low, high = max(self.low, other.low), min(self.high, other.high)
@@ -55,7 +58,8 @@ class Number(NamedTuple):
             return None
         whole = other.whole if self.whole is None else self.whole
         excluded, steps = join(self.excluded, other.excluded), join(self.steps, other.steps)
-        met = Number(low, high, excluded, whole, steps, None, join(self.loose, other.loose))
+        loose, decimals = join(self.loose, other.loose), join(self.decimals, other.decimals)
+        met = Number(low, high, excluded, whole, steps, None, loose, decimals)
         return _listed(met, self.among, other.among)
 
     def holds(self, value: float) -> bool:
@@ -65,6 +69,7 @@ class Number(NamedTuple):
             and value not in self.excluded
             and self.whole in (None, value % 1 == 0)
             and all(as_written(value) % step == 0 for step, _ in self.steps)
+            and all(limits.hold(repr(value)) for limits, _ in self.decimals)
         )
 
 
@@ -77,11 +82,14 @@ class String(NamedTuple):
     loose: tuple[str, ...] = ()
     lengths: tuple[str, ...] = ()
     """The pointers of the keywords behind `low` and `high`."""
+    is_numeral: bool = False
+    """Whether Pydantic reads it as a `Decimal`."""
 
     def meet(self, other: String) -> String | None:
         low, high = max(self.low, other.low), min(self.high, other.high)
         shapes, loose = join(self.shapes, other.shapes), join(self.loose, other.loose)
-        met = String(low, high, shapes, None, loose, join(self.lengths, other.lengths))
+        lengths = join(self.lengths, other.lengths)
+        met = String(low, high, shapes, None, loose, lengths, self.is_numeral or other.is_numeral)
         return _listed(met, self.among, other.among) if low <= high else None
 
     def holds(self, value: str) -> bool:
@@ -151,6 +159,8 @@ class Object(NamedTuple):
     """Whether the author wrote `properties`."""
     declared: tuple[str, ...] = ()
     """The keys that the author listed there."""
+    listed: frozenset[str] = frozenset()
+    """The keys that a writer has named, so that they do not repeat. The schema gives them no order."""
 
     def slot(self, name: str) -> Slot:
         if self.names is not ANYTHING and not self.names.matches(name):

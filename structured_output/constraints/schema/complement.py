@@ -40,7 +40,7 @@ def _number(case: Number, within: Number) -> list[Case] | None:
     if within.among is not None:
         others = tuple(value for value in within.among if not case.holds(value))
         return [Number(among=others)] if others else []
-    if case.steps:
+    if case.steps or case.decimals:
         return None
     found: list[Case] = [Number(among=case.excluded)] if case.excluded else []
     if case.low > -inf:

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
+from fractions import Fraction
+from itertools import count
 from math import inf
 
-from structured_output.constraints.schema.cases import as_written
 from structured_output.language.terms import (
     BLANK,
     NOTHING,
@@ -18,7 +19,8 @@ from structured_output.language.terms import (
     without_blank,
 )
 
-_BOUND_PLACES = 24
+BOUND_PLACES = 24
+"""A bound with more digits is rounded inwards."""
 _MAX_ENDINGS = 250
 _MAX_MODULUS = 9
 
@@ -52,6 +54,17 @@ def whole(low: float, high: float, max_digits: int) -> Term:
     return alt([seq(span(1, 9), repeat(DIGIT, least - 1, most - 1)), *options])
 
 
+def padded(low: int, high: int, width: int) -> Term:
+    """The integers from `low` to `high` that fit `width` digits, with leading zeros up to that width."""
+    high = min(high, 10**width - 1)
+    return _between(f"{low:0{width}}", f"{high:0{width}}") if low <= high else NOTHING
+
+
+def places_of(value: Fraction) -> int:
+    """How many digits a decimal has after its point."""
+    return next(places for places in count() if 10**places % value.denominator == 0)
+
+
 def _between(first: str, last: str) -> Term:
     """The digit strings from `first` to `last`, which have one length."""
     if first == last:
@@ -69,21 +82,21 @@ def _between(first: str, last: str) -> Term:
     return alt([seq(span(low, high), repeat(DIGIT, size, size)), *options])
 
 
-def decimal(low: float, high: float, max_digits: int, places: int) -> Term:
+def decimal(low: Fraction, high: Fraction, max_digits: int, places: int) -> Term:
     """The numerals from `low` to `high` that have a point and up to `places` digits after it."""
-    kept = min(places, _BOUND_PLACES)
+    kept = min(places, BOUND_PLACES)
     scale = 10**kept
 
     def part(first: float, last: float, least: int, most: int | None) -> Term:
         upper = None if most is None else f"{most:0{kept}}".rstrip("0")
-        tail = _fraction(f"{least:0{kept}}".rstrip("0"), upper, places)
+        tail = fraction(f"{least:0{kept}}".rstrip("0"), upper, places)
         return seq(whole(first, last, max_digits), literal("."), without_blank(tail))
 
-    first, least = divmod(math.ceil(as_written(low) * scale), scale)
+    first, least = divmod(math.ceil(low * scale), scale)
     lowest = part(first, first, least, None) if least else NOTHING
     if high >= 10**max_digits:
         return alt([lowest, part(first + bool(least), inf, 0, None)])
-    last, most = divmod(math.floor(as_written(high) * scale), scale)
+    last, most = divmod(math.floor(high * scale), scale)
     if (first, least) > (last, most):
         return NOTHING
     if first == last:
@@ -91,7 +104,7 @@ def decimal(low: float, high: float, max_digits: int, places: int) -> Term:
     return alt([lowest, part(first + bool(least), last - 1, 0, None), part(last, last, 0, most)])
 
 
-def _fraction(low: str, high: str | None, room: int) -> Term:
+def fraction(low: str, high: str | None, room: int) -> Term:
     """The digits after the point, from 0.`low` to 0.`high`."""
     if not low and not high:
         return repeat(DIGIT if high is None else literal("0"), 0, room)
@@ -99,9 +112,9 @@ def _fraction(low: str, high: str | None, room: int) -> Term:
     last = 10 if high is None else int(high[:1] or 0)
     options = [NOTHING if low else BLANK, seq(span(first + 1, last - 1), repeat(DIGIT, 0, room - 1))]
     upper = None if high is None else high[1:]
-    options.append(seq(span(first, first), _fraction(low[1:], upper if first == last else None, room - 1)))
+    options.append(seq(span(first, first), fraction(low[1:], upper if first == last else None, room - 1)))
     if first < last < 10:
-        options.append(seq(span(last, last), _fraction("", upper, room - 1)))
+        options.append(seq(span(last, last), fraction("", upper, room - 1)))
     return alt(options)
 
 

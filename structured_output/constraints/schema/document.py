@@ -13,7 +13,7 @@ from referencing.exceptions import Unresolvable
 from structured_output.errors import StructuredOutputError
 from structured_output.pacing import checkpoint
 
-_LATEST = 2020
+LATEST_DRAFT = 2020
 _MAX_POINTER_CHARS = 50_000_000
 _DRAFT = re.compile(r"json-schema\.org/draft(?:-0([3467])|/(2019))")
 _INDEX = re.compile(r"[0-9]{1,9}")
@@ -47,9 +47,7 @@ class Node:
 class Document:
     def __init__(self, raw: Any, pointer: str = "") -> None:
         """`pointer` is where the schema stands in its constraint."""
-        declared = raw.get("$schema") if isinstance(raw, dict) else None
-        found = _DRAFT.search(declared) if isinstance(declared, str) else None
-        self.draft = int(found[1] or found[2]) if found else _LATEST
+        self.draft = draft_of(raw)
         if self.draft not in _SPECIFICATIONS:
             raise StructuredOutputError(
                 f"unsupported schema at {shorten(pointer)}/$schema: use draft 4 or later"
@@ -140,6 +138,12 @@ class Document:
             members = raw.items() if isinstance(raw, dict) else enumerate(raw)
             todo += [(item, [*path, str(key)]) for key, item in members if isinstance(item, dict | list)]
         return found
+
+
+def draft_of(raw: Any) -> int:
+    declared = raw.get("$schema") if isinstance(raw, dict) else None
+    found = _DRAFT.search(declared) if isinstance(declared, str) else None
+    return int(found[1] or found[2]) if found else LATEST_DRAFT
 
 
 def escape(name: str) -> str:

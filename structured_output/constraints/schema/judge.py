@@ -70,7 +70,9 @@ class Judge:
 
     def fits_json(self, slot: Slot, kinds: Kinds, text: str) -> bool:
         rules = self._rules_of(slot, kinds)
-        return self._takes(rules, text) and (rules.is_exact or self._validates(slot, text))
+        return self._takes(rules, text) and (
+            rules.is_exact or self.fits_value(slot, json_value(text, numerals=True))
+        )
 
     def fits_string(self, slot: Slot, value: str) -> bool:
         strings = [case for case in self.cases(slot) if isinstance(case, String)]
@@ -79,15 +81,15 @@ class Judge:
     def _takes(self, rules: _Rules, text: str) -> bool:
         return is_text_of(rules.grammar, text.strip(" \n\r\t"), self._limits)
 
-    def _validates(self, slot: Slot, text: str) -> bool:
+    def fits_value(self, slot: Slot, value: Any) -> bool:
         for part in slot:
             if isinstance(part, Negated):
-                if self._validates(part.slot, text):
+                if self.fits_value(part.slot, value):
                     return False
                 continue
             if part not in self._validators:
                 self._validators[part] = Validator(part, self._limits)
-            if self._validators[part].text_problem(text) is not None:
+            if self._validators[part].problem(value) is not None:
                 return False
         return True
 

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 from structured_output.constraints.schema.document import Node, escape, shorten
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC, reader_for
 from structured_output.constraints.schema.repairs import repaired
 from structured_output.errors import StructuredOutputError
 
@@ -54,6 +55,10 @@ def _respell(keywords: dict[str, Any]) -> None:
     for exclusive, inclusive in (("exclusiveMinimum", "minimum"), ("exclusiveMaximum", "maximum")):
         if isinstance(keywords.get(exclusive), bool) and keywords.pop(exclusive) and inclusive in keywords:
             keywords[exclusive] = keywords.pop(inclusive)
+    # These stand in a Python type's schema for readers who know only the standard, such as a model.
+    for standard, own in (("pattern", "pattern"), ("format", "spelling")):
+        if own in keywords.get(PYDANTIC, ()):
+            keywords.pop(standard, None)
     additional = keywords.pop("additionalItems", None)
     if isinstance(keywords.get("items"), list):
         keywords["prefixItems"] = keywords.pop("items")
@@ -129,6 +134,14 @@ def _dependencies(node: Node, keyword: str, value: Any) -> dict[str, Node]:
     return _named_schemas(node, keyword, schemas)
 
 
+def _pydantic(node: Node, keyword: str, value: Any) -> Any:
+    try:
+        reader_for(_map(node, keyword, value))
+    except ValueError as error:
+        node.fail(keyword, shorten(str(error)))
+    return value
+
+
 def _reference(node: Node, keyword: str, value: Any) -> Node:
     return node.document.resolve(node, keyword)
 
@@ -141,6 +154,7 @@ _RESPELLED = {
     "additionalItems",
     "$dynamicRef",
     "$recursiveRef",
+    PYDANTIC,
 }
 _READERS: dict[str, Callable[[Node, str, Any], Any]] = {
     "type": _types,
@@ -148,6 +162,7 @@ _READERS: dict[str, Callable[[Node, str, Any], Any]] = {
     "const": lambda node, keyword, value: value,
     "required": _names,
     "items": _items,
+    PYDANTIC: _pydantic,
     "multipleOf": _positive,
     "uniqueItems": _of_type("a boolean", bool),
     **dict.fromkeys(["pattern", "format"], _of_type("a string", str)),

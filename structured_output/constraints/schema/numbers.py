@@ -7,19 +7,38 @@ from __future__ import annotations
 
 import math
 import sys
+from collections.abc import Callable
 from fractions import Fraction
 from functools import lru_cache
 from itertools import pairwise
 from math import inf
 
 from structured_output.constraints.schema import digits
-from structured_output.constraints.schema.cases import NUMBER, Number, as_written
-from structured_output.language.terms import NOTHING, Term, alt, both, literal, one_of, optional, repeat, seq
+from structured_output.constraints.schema.cases import NUMBER, Number, as_written, join
+from structured_output.constraints.schema.decimals import DecimalLimits, decimal_term
+from structured_output.constraints.schema.scientific import (
+    MAX_EXPONENT,
+    exponent,
+    scientific,
+    scientific_to_places,
+)
+from structured_output.language.terms import (
+    ANYTHING,
+    BLANK,
+    NOTHING,
+    Term,
+    alt,
+    both,
+    literal,
+    optional,
+    repeat,
+    seq,
+)
 
 _MAX_LISTED = 500
 _MINUS, _POINT = literal("-"), literal(".")
 _ZEROS = repeat(literal("0"))
-_MAX_EXPONENT = 307
+_FLOAT_POWER = 308
 _FLOAT_DIGITS = 15
 _SHORT_DIGITS = 9
 
@@ -36,7 +55,25 @@ def number_term(case: Number, max_digits: int) -> tuple[Term, tuple[str, ...]]:
     """The JSON texts of `case`, and the pointers of any `multipleOf` that they may break."""
     if case.among is not None:
         return alt(listed_number(value, case.whole) for value in case.among), ()
-    return _unlisted(case, max_digits, repr((case.low, case.high, case.excluded)))
+    if not case.decimals:
+        return _unlisted(case, max_digits, repr((case.low, case.high, case.excluded)))
+    parts = [decimal_numerals(limits, pointer, max_digits) for limits, pointer in case.decimals]
+    others = case._replace(decimals=(), loose=())
+    if others != NUMBER:
+        parts.append(number_term(others, max_digits))
+    return both(term for term, _ in parts), join(*(loose for _, loose in parts))
+
+
+def decimal_numerals(limits: DecimalLimits, pointer: str, max_digits: int) -> tuple[Term, tuple[str, ...]]:
+    """The texts of a Python `Decimal`, and `pointer` if they may break its step."""
+    term = decimal_term(limits, max_digits)
+    if limits.step is None:
+        return term, ()
+    multiples, loose = number_term(Number(steps=((limits.step, pointer),)), max_digits)
+    if loose:
+        return term, loose
+    with_point = both([multiples, seq(ANYTHING, _POINT, ANYTHING)])
+    return both([term, alt([multiples, seq(with_point, _ZEROS)])]), ()
 
 
 def listed_number(value: float, whole: bool | None) -> Term:
@@ -54,15 +91,23 @@ def _unlisted(case: Number, max_digits: int, bounds_as_written: str) -> tuple[Te
         return _any_number(max_digits), ()
     steps = [step for step, _ in case.steps] + [Fraction(1)] * bool(case.whole)
     if not case.steps:
-        return _in_range(case, max_digits, 0 if case.whole else max_digits, scientific=not case.whole), ()
+        plain = _in_range(case, max_digits, 0 if case.whole else max_digits)
+        return alt([plain, _with_exponent(case, lambda low, high: scientific(low, high, max_digits))]), ()
     step = Fraction(math.lcm(*(s.numerator for s in steps)), math.gcd(*(s.denominator for s in steps)))
-    places = next(count for count in range(400) if (step * 10**count).denominator == 1)
+    places = digits.places_of(step)
     if not case.whole:
         # With more digits than a float keeps, a multiple could round to something that is not one.
         max_digits = min(max_digits, max(_FLOAT_DIGITS - places, places))
-    term = _in_range(case, max_digits, min(places, max_digits), scientific=False)
+    term = _in_range(case, max_digits, min(places, max_digits))
     if step == Fraction(1, 10**places):
-        return _padded(term, case), ()
+        largest = Fraction(10**max_digits) - step
+
+        def to_places(low: Fraction, high: Fraction) -> Term:
+            return scientific_to_places(
+                low, min(high, largest), places, min(max_digits + 1, _FLOAT_DIGITS), BLANK
+            )
+
+        return alt([_padded(term, case), _with_exponent(case, to_places)]), ()
     if (
         -inf < case.low
         and case.high < inf
@@ -82,21 +127,19 @@ def _unlisted(case: Number, max_digits: int, bounds_as_written: str) -> tuple[Te
     return term, tuple(pointer for _, pointer in case.steps)
 
 
+@lru_cache(maxsize=16)
 def _any_number(max_digits: int) -> Term:
-    fraction = seq(_POINT, repeat(digits.DIGIT, 1, max_digits))
-    # No number may overflow a float, so a long one has a smaller exponent.
-    short = seq(digits.whole(0, inf, min(max_digits, _SHORT_DIGITS)), optional(fraction), _exponent(299))
-    long = digits.whole(10**_SHORT_DIGITS, inf, max_digits)
-    long = seq(long, optional(fraction), _exponent(_MAX_EXPONENT + 1 - max_digits))
-    return seq(optional(_MINUS), alt([short, long]))
+    """No number may overflow a float, so one with more whole digits has a smaller exponent."""
+    fraction = optional(seq(_POINT, repeat(digits.DIGIT, 1, max_digits)))
 
+    def up_to(whole: Term, whole_digits: int) -> Term:
+        return seq(whole, fraction, optional(exponent(-MAX_EXPONENT, _FLOAT_POWER - whole_digits)))
 
-def _exponent(most: int) -> Term:
-    """Or none. `most` is at least 100, and holds for a positive one."""
-    small = alt([repeat(digits.DIGIT, 1, 2), seq(literal("0"), repeat(digits.DIGIT, 2, 2))])
-    positive = seq(optional(literal("+")), alt([small, digits.whole(100, most, 3)]))
-    negative = seq(_MINUS, alt([small, digits.whole(100, 299, 3)]))
-    return optional(seq(one_of("eE"), alt([positive, negative])))
+    short = up_to(digits.whole(0, inf, min(max_digits, _SHORT_DIGITS)), _SHORT_DIGITS)
+    long = up_to(digits.whole(10**_SHORT_DIGITS, inf, max_digits), max_digits)
+    lowest_left = Fraction(10 ** (_FLOAT_POWER - _SHORT_DIGITS + 1))
+    largest = scientific_to_places(lowest_left, as_written(sys.float_info.max), 0, max_digits + 1, BLANK)
+    return seq(optional(_MINUS), alt([short, long, largest]))
 
 
 def _padded(term: Term, case: Number) -> Term:
@@ -114,7 +157,7 @@ def _multiple(value: float, whole: bool | None, max_digits: int) -> Term:
     return alt([listed_number(value, whole), seq(literal(text), repeat(literal("0"), 0, room))])
 
 
-def _in_range(case: Number, max_digits: int, places: int, *, scientific: bool) -> Term:
+def _in_range(case: Number, max_digits: int, places: int) -> Term:
     options = []
     if case.whole is False:
         # With more digits than a float keeps, a fraction could round to a whole number.
@@ -122,14 +165,28 @@ def _in_range(case: Number, max_digits: int, places: int, *, scientific: bool) -
     else:
         for low, high in _whole_spans(case):
             options += [seq(sign, digits.whole(*span, max_digits)) for sign, span in _by_sign(low, high)]
-    for low, high in _float_spans(case) if places else ():
-        for sign, span in _by_sign(low, high):
-            options.append(seq(sign, digits.decimal(*span, max_digits, places)))
-            if scientific and case.whole is None:
-                options.append(seq(sign, _scientific(*span, max_digits)))
+    if places:
+        options += [seq(sign, digits.decimal(*span, max_digits, places)) for sign, span in _magnitudes(case)]
     if case.whole is False:
         return both([alt(options)], seq(optional(_MINUS), repeat(digits.DIGIT), _POINT, _ZEROS))
     return alt(options)
+
+
+def _with_exponent(case: Number, unsigned: Callable[[Fraction, Fraction], Term]) -> Term:
+    """A parser reads a numeral with an exponent as a float, so an integer has none."""
+    if case.whole is not None:
+        return NOTHING
+    return alt(seq(sign, unsigned(*span)) for sign, span in _magnitudes(case))
+
+
+def _magnitudes(case: Number) -> list[tuple[Term, tuple[Fraction, Fraction]]]:
+    """The spans of `case` that a float can hold, each with its sign."""
+    return [
+        (sign, (as_written(least), as_written(min(most, sys.float_info.max))))
+        for low, high in _float_spans(case)
+        for sign, (least, most) in _by_sign(low, high)
+        if least < inf
+    ]
 
 
 def _by_sign(low: float, high: float) -> list[tuple[Term, tuple[float, float]]]:
@@ -164,21 +221,3 @@ def _float_spans(case: Number) -> list[tuple[float, float]]:
 
     spans = [(inward(low, inf), inward(high, -inf)) for low, high in _gaps(case)]
     return [(low, high) for low, high in spans if low <= high]
-
-
-def _scientific(low: float, high: float, max_digits: int) -> Term:
-    """`1.5e-7` and the like, for each power of ten that lies wholly in the range."""
-    if high == 0 or low == inf:
-        return NOTHING
-    least = math.floor(math.log10(low)) if low else -inf
-    least = max(least + (least > -inf and 10.0**least < low), -_MAX_EXPONENT)
-    most = _MAX_EXPONENT if high == inf else math.floor(math.log10(high)) - 1
-    most -= high < inf and 10.0 ** (most + 1) > high
-    exponents = [
-        seq(
-            sign if sign is _MINUS else optional(literal("+")), optional(literal("0")), digits.whole(*span, 3)
-        )
-        for sign, span in (_by_sign(least, most) if least <= most else ())
-    ]
-    mantissa = seq(digits.span(1, 9), optional(seq(_POINT, repeat(digits.DIGIT, 1, max_digits))))
-    return seq(mantissa, one_of("eE"), alt(exponents))

@@ -59,7 +59,9 @@ def member_options(
     def key(name: str) -> Key:
         if name in required:
             return Key(named[name], is_required=True)
-        return Key(named[name], meets=meets(name), may_come_early=extras_are_free)
+        return Key(
+            named[name], meets=meets(name), may_come_early=extras_are_free, may_repeat=name in case.listed
+        )
 
     options: list[Symbols] = []
     for order in _orders(case, list(named), context):

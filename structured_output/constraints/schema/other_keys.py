@@ -4,15 +4,16 @@ from __future__ import annotations
 
 from math import inf
 
-from structured_output.constraints.schema.cases import STRING, Object, Slot, join
+from structured_output.constraints.schema.cases import STRING, Object, OtherKeys, Slot, join
 from structured_output.constraints.schema.context import Context
 from structured_output.constraints.schema.document import FALSE
 from structured_output.constraints.schema.strings import quote, quoted, string_term
 from structured_output.language.rules import Symbol
-from structured_output.language.search import is_empty
+from structured_output.language.search import all_texts, is_empty
 from structured_output.language.terms import ANYTHING, NOTHING, Term, alt, both
 
 _MAX_KEY_CLASSES = 24
+_MAX_LISTED_KEYS = 1_000
 
 
 def other_member(case: Object, names: list[str], context: Context) -> Symbol | None:
@@ -35,6 +36,29 @@ def other_member(case: Object, names: list[str], context: Context) -> Symbol | N
         (key, context.marks.colon, value) for key, value in values if value is not NOTHING
     ]
     return context.rule(options) if options else None
+
+
+def with_few_keys_named(case: Object, context: Context) -> Object:
+    """Masks can stop a key from repeating only if it has a name. So a small class of keys is listed."""
+    terms = [case.names, *(term for keys in case.others for term, _ in keys.patterns)]
+    if all(term.longest == inf for term in terms) or is_closed(case, context):
+        return case
+    classes = key_classes(case, context)
+    if classes is None:
+        return case
+    properties = dict(case.properties) | {name: case.slot(name) for name in case.required}
+    room = int(min(_MAX_LISTED_KEYS, context.limits.max_properties - len(properties)))
+    listed: list[str] = []
+    is_complete = True
+    for term, _ in classes:
+        names = all_texts(term, room - len(listed))
+        listed += [name for name in names or () if name not in properties]
+        is_complete &= names is not None
+    if not listed:
+        return case
+    properties |= {name: case.slot(name) for name in listed}
+    closing = (OtherKeys((), (FALSE,), ""),) if is_complete else ()
+    return case._replace(properties=properties, others=case.others + closing, listed=frozenset(listed))
 
 
 def is_closed(case: Object, context: Context) -> bool:

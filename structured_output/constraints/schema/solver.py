@@ -26,7 +26,9 @@ from structured_output.constraints.schema.complement import violations
 from structured_output.constraints.schema.document import FALSE, TRUE, Node, shorten
 from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords_of
 from structured_output.constraints.schema.numbers import has_no_number
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 from structured_output.constraints.schema.strings import value_term
+from structured_output.constraints.schema.style import Style
 from structured_output.errors import StructuredOutputError
 from structured_output.language.search import is_empty
 from structured_output.language.terms import alt
@@ -44,23 +46,15 @@ class LoopError(StructuredOutputError):
 
 
 class Solver:
-    """With `infer_types` or `whole_patterns`, it keeps only some of the valid values.
+    """A solver that is `choosing` by a style keeps only some of the valid values, as `infer_types` asks.
 
     What is subtracted or compared must have them all, so the `exact` solver does that.
     """
 
-    def __init__(
-        self,
-        limits: Limits,
-        exact: Solver | None = None,
-        *,
-        infer_types: bool = False,
-        whole_patterns: bool = False,
-    ) -> None:
+    def __init__(self, limits: Limits, *, choosing: Style | None = None, exact: Solver | None = None) -> None:
         self._limits = limits
+        self._choosing = choosing
         self._exact = exact
-        self._infer_types = infer_types
-        self._whole_patterns = whole_patterns
         self._solved: dict[Slot, list[Case]] = {(): EVERYTHING, (FALSE,): []}
         self._open: set[Node] = set()
         self._comparisons = 0
@@ -90,9 +84,7 @@ class Solver:
 
     def _solve(self, node: Node) -> list[Case]:
         keywords = keywords_of(node)
-        own = own_cases(node, self._limits, whole_patterns=self._whole_patterns)
-        if self._infer_types and (inferred := inferred_type(node)) is not None:
-            own = [case for case in own if isinstance(case, inferred)]
+        own = self._own_cases(node)
         if APPLICATORS.isdisjoint(keywords) and "propertyNames" not in keywords:
             return own
         where = shorten(node.pointer) or "the root"
@@ -105,6 +97,17 @@ class Solver:
         finally:
             self._open.remove(node)
         self._limits.check("max_choices", len(cases), f"the number of alternatives at {where}")
+        return cases
+
+    def _own_cases(self, node: Node) -> list[Case]:
+        style = self._choosing
+        if style is None:
+            return own_cases(node, self._limits)
+        if style.strict and keywords_of(node).get(PYDANTIC, {}).get("is_spare"):
+            return []
+        cases = own_cases(node, self._limits, whole_patterns=style.whole_patterns)
+        if style.infer_types and (inferred := inferred_type(node)) is not None:
+            return [case for case in cases if isinstance(case, inferred)]
         return cases
 
     def _combine(self, node: Node, own: list[Case]) -> list[Case]:

@@ -17,6 +17,7 @@ class Style(NamedTuple):
     infer_types: bool = False
     whole_patterns: bool = False
     separators: tuple[str, str] | None = None
+    strict: bool = False
 
 
 class Punctuation(NamedTuple):

@@ -12,7 +12,7 @@ from structured_output.constraints.schema.context import Context
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.numbers import number_term
 from structured_output.constraints.schema.objects import Marks, member_options, names_of, with_all_keys
-from structured_output.constraints.schema.other_keys import other_member
+from structured_output.constraints.schema.other_keys import other_member, with_few_keys_named
 from structured_output.constraints.schema.solver import Solver
 from structured_output.constraints.schema.strings import quote, string_term
 from structured_output.constraints.schema.style import Style
@@ -29,12 +29,10 @@ class Writer(Context):
         super().__init__(style, limits, engine)
         self._root = root
         self._choosing = self.solver
-        if style.infer_types or style.whole_patterns:
-            self._choosing = Solver(
-                limits, self.solver, infer_types=style.infer_types, whole_patterns=style.whole_patterns
-            )
+        if style.infer_types or style.whole_patterns or style.strict:
+            self._choosing = Solver(limits, choosing=style, exact=self.solver)
         self._symbols: dict[Slot | int, Term | Rule] = {}
-        self._with_all_keys: dict[int, list[Case]] = {}
+        self._as_written: dict[int, list[Case]] = {}
         self._queue: deque[tuple[Rule, list[Case], int]] = deque()
         self._depth = 0
 
@@ -66,11 +64,14 @@ class Writer(Context):
         cases = self._choosing.cases(slot)
         if not cases or (self.style.whole_patterns and self._has_lost_strings(cases)):
             cases = self.solver.cases(slot)  # The style gives way where it leaves no value.
-        if not self.style.require_all:
-            return cases
-        if id(cases) not in self._with_all_keys:
-            self._with_all_keys[id(cases)] = with_all_keys(cases)
-        return self._with_all_keys[id(cases)]
+        if id(cases) not in self._as_written:
+            self._as_written[id(cases)] = self._with_keys_settled(cases)
+        return self._as_written[id(cases)]
+
+    def _with_keys_settled(self, cases: list[Case]) -> list[Case]:
+        if self.style.require_all:
+            cases = with_all_keys(cases)
+        return [with_few_keys_named(case, self) if isinstance(case, Object) else case for case in cases]
 
     def _has_lost_strings(self, cases: list[Case]) -> bool:
         """As for `{"pattern": "[A-Z]", "minLength": 8}`, whose pattern cannot be the whole string."""
@@ -107,8 +108,8 @@ class Writer(Context):
         elif isinstance(case, Number):
             term, loose = number_term(case, self.style.max_digits)
             if not self.engine.can_match(term):
-                loose = tuple(pointer for _, pointer in case.steps)
-                term, _ = number_term(case._replace(steps=()), self.style.max_digits)
+                loose = tuple(pointer for _, pointer in case.steps + case.decimals)
+                term, _ = number_term(case._replace(steps=(), decimals=()), self.style.max_digits)
         else:
             term = self.string(case)
             while not self.engine.can_match(term):

@@ -9,6 +9,7 @@ from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.schema.cases import Object
 from structured_output.constraints.schema.document import FALSE, Document, Node, escape, shorten
 from structured_output.constraints.schema.keywords import TYPES, keywords_of
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts, why_forbidden, why_no_value
 from structured_output.constraints.schema.wording import likely, listed, shown
@@ -75,7 +76,7 @@ def _subschemas(root: Node) -> dict[Node, None]:
 
 def _in_patterns(node: Node) -> Iterator[Finding]:
     keywords = keywords_of(node)
-    for warning in in_regex(keywords.get("pattern", "")):
+    for warning in in_regex(keywords.get(PYDANTIC, keywords).get("pattern", "")):
         yield "pattern", warning
     for pattern in keywords.get("patternProperties", ()):
         for warning in in_regex(pattern):

@@ -184,7 +184,7 @@ class _Refused:
             if value % 1 == 0 and token != str(int(value)):
                 return f"here a whole number is written plainly: {shown(int(value))}, not {token}"
             if "e" in token.lower():
-                return "this number is valid, but under bounds it must be written without that exponent"
+                return "this number is valid, but here it must be written without that exponent"
         return None
 
     def _syntax(self) -> str | None:

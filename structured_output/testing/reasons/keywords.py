@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from structured_output.constraints.schema.cases import Negated, Slot
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.keywords import keywords_of
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC, reader_for
 from structured_output.constraints.schema.unsatisfiable import with_keywords
 from structured_output.constraints.schema.validator import Validator
 from structured_output.constraints.schema.wording import listed, shown
@@ -111,6 +112,8 @@ class Judge:
                 return [Breach(listed([shown(item) for item in argument], "or"), pointer)]
             case "pattern":
                 return [Breach(f"a string that matches {shorten(argument)}", pointer)]
+            case "x-pydantic":
+                return [_as_pydantic_reads(node, value)]
             case "required":
                 missing = next(name for name in argument if name not in value)
                 return [Breach(f"the required key {shown(missing)}", pointer)]
@@ -118,6 +121,15 @@ class Judge:
                 return [Breach(_EXPECTED["maxItems"].format(len(keywords.get("prefixItems", ()))), pointer)]
         template = _EXPECTED.get(keyword, "a value that fits the schema")
         return [Breach(template.format(shown(argument)) if "{}" in template else template, pointer)]
+
+
+def _as_pydantic_reads(node: Node, value: Any) -> Breach:
+    keyword = keywords_of(node)[PYDANTIC]
+    if "pattern" in keyword:
+        return Breach(f"a string that matches {shorten(keyword['pattern'])}", f"{node.pointer}/pattern")
+    if problem := reader_for(keyword)(value):
+        return Breach(f"a value that Pydantic reads ({shorten(problem)})", node.pointer)
+    return Breach(_EXPECTED["format"].format(shown(node.raw.get("format"))), f"{node.pointer}/format")
 
 
 def _nearest(breaches: list[Breach]) -> list[Breach]:

@@ -10,7 +10,7 @@ import pytest
 from pydantic import TypeAdapter
 
 from structured_output import Constraint, Limits, pacing
-from structured_output.constraints.schema import numbers, validator
+from structured_output.constraints.schema import deep_check, numbers, validator
 from structured_output.constraints.schema.cases import Number
 from structured_output.constraints.schema.document import Document
 from tests.harness import accepts
@@ -58,20 +58,15 @@ def test_true_does_not_hide_a_repeated_one(auto):
     assert not accepts(auto, constraint, "[[1],[true],[1]]")
 
 
-def test_unique_items_reads_each_value_once():
-    uses = []
-
-    class Watched(dict):
-        def items(self):
-            uses.append("read")
-            return super().items()
-
-        def __eq__(self, other):
-            uses.append("compared")
-            return super().__eq__(other)
-
-    assert checker({"uniqueItems": True}).problem([Watched(id=number) for number in range(2000)]) is None
-    assert uses == ["read"] * 2000
+@pytest.mark.parametrize("depth", [1, 50])
+def test_unique_items_reads_each_value_once(monkeypatch, depth):
+    uses, identity = [], deep_check._identity
+    monkeypatch.setattr(deep_check, "_identity", lambda value: uses.append(value) or identity(value))
+    value = [{"id": number} for number in range(2000)]
+    for _ in range(depth - 1):
+        value = [value]
+    assert checker({"uniqueItems": True, "items": {"$ref": "#"}}).problem(value) is None
+    assert sum(type(use) is int for use in uses) == 2000
 
 
 @pytest.mark.parametrize(
@@ -130,7 +125,9 @@ def test_the_final_check_has_no_clock_where_masks_have_none(slow_rank):
 
 
 def test_without_a_clock_the_final_check_counts_its_work(monkeypatch):
-    monkeypatch.setattr(validator, "_MAX_VISITS", 100)
+    monkeypatch.setattr(deep_check, "_MAX_VISITS", 100)
+    assert checker({"items": {"type": "integer"}}, mask_seconds=inf).problem([0] * 1000) is None
+    monkeypatch.setattr(deep_check, "_VISITS_FOR_A_VALUE", 0)
     integers = checker({"items": {"type": "integer"}}, mask_seconds=inf)
     assert "could not be checked" in integers.problem([0] * 100)
     assert integers.problem([0] * 99) is None

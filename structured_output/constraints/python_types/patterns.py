@@ -11,18 +11,19 @@ from structured_output.constraints.schema.formats import FORMATS
 _IPV4, _IPV6 = FORMATS["ipv4"], FORMATS["ipv6"]
 _UNSIGNED = r"\d+(?:\.\d+)?"
 _NOT_SPACE = r"[^\s\x85]"
-_URL_TAIL = r"(?:[/?#].*)?"
+_URL_CHAR = r"[^\x00-\x20\x7f]"
+_URL_TAIL = rf"(?:[/?#]{_URL_CHAR}*)?"
+_USER = r"(?:[A-Za-z0-9._~!$&'()*+;=:%-]+@)?"
 _SPECIAL_SCHEMES = "(?i:https?|wss?|ftp|file)"  # A URL parser demands a host of these.
 _SCHEME = "[A-Za-z][A-Za-z0-9+.-]*"
 # A parser reads a last label that starts with a digit as an address, and one with xn-- as Punycode.
 _LABEL = "(?![Xx][Nn]--)[A-Za-z0-9_-]+"
 _HOST = rf"(?:(?:{_LABEL}\.)*(?=[A-Za-z]){_LABEL}|{_IPV4}|\[{_IPV6}\])"
+_ANY_LABEL = r"[A-Za-z0-9_\u00a1-\U0010ffff-]+"
+_ANY_HOST = rf"(?:{_ANY_LABEL}\.)*(?![0-9]){_ANY_LABEL}\.?"
 
-DECIMAL = f"-?{_UNSIGNED}"
-FRACTION = r"-?\d+(?:\.\d+|/[1-9]\d*)?"
-COMPLEX = f"{DECIMAL}(?:j|[+-]{_UNSIGNED}j)?"
-NAIVE_DATETIME = rf"{FORMATS['date']}T(?:[01]\d|2[0-3]):[0-5]\d:[0-5]\d(?:\.\d{{1,6}})?"
-SHORT_DURATION = r"(?:[A-Z]+\d{1,6})+(?:\d{0,3}S|[A-Z])"
+RATIO = r"-?\d+/[1-9]\d*"
+COMPLEX = f"-?{_UNSIGNED}(?:j|[+-]{_UNSIGNED}j)?"
 ASCII = r"[\x00-\x7f]*"
 STRIPPED = rf"(?:{_NOT_SPACE}(?:[\s\S]*{_NOT_SPACE})?)?"
 HEX = "(?:[0-9A-Fa-f]{2})*"
@@ -35,23 +36,29 @@ def whole_numbers(low: int | None, high: int | None) -> str:
         nearest = 1 if high is None else max(-high, 1)
         options += [f"-{pattern}" for pattern in _naturals(nearest, None if low is None else -low)]
     options += _naturals(max(low or 0, 0), high)
-    return _any_of(options)
+    return any_of(options)
 
 
 def dates(first: date, last: date) -> str:
     """Holds the bounds only, so it goes beside the format `date`."""
-    return _any_of(_between(first.isoformat(), last.isoformat()) if first <= last else [])
+    return any_of(_between(first.isoformat(), last.isoformat()) if first <= last else [])
 
 
-def url(schemes: Sequence[str] | None, *, needs_host: bool) -> str:
-    """Holds the scheme, host and port, so it goes beside the format `uri`."""
-    authority = f"//(?:[^/?#@,]+@)?{_HOST}(?::{whole_numbers(0, 65535)})?{_URL_TAIL}"
-    local_file = "file:///.*"
+def url(schemes: Sequence[str] | None, *, needs_host: bool, has_many_hosts: bool, any_host: bool) -> str:
+    """Pydantic reads every such URL. With `any_host`, it may refuse an international host name."""
+    host = f"{_USER}{_ANY_HOST if any_host else _HOST}(?::{whole_numbers(0, 65535)})?"
+    authority = f"//{host}(?:,{host})*{_URL_TAIL}" if has_many_hosts else f"//{host}{_URL_TAIL}"
+    no_host = f"///{_URL_CHAR}*"
     if schemes is None:
         options = [f"(?!(?i:file):){_SCHEME}:{authority}"]
-        without_host = [local_file, f"(?!{_SPECIAL_SCHEMES}:){_SCHEME}:(?:///.*|/?[^/].*)"]
-        return _any_of(options if needs_host else options + without_host)
-    return _any_of([local_file if name == "file" else f"{re.escape(name)}:{authority}" for name in schemes])
+        without_host = [
+            f"file:{no_host}",
+            f"(?!{_SPECIAL_SCHEMES}:){_SCHEME}:(?:{no_host}|(?!//){_URL_CHAR}+)",
+        ]
+        return any_of(options if needs_host else options + without_host)
+    named = [name for name in schemes if name != "file"]
+    options = [any_of(list(map(re.escape, named))) + f":{authority}"] if named else []
+    return any_of([*options, f"file:{no_host}"] if "file" in schemes else options)
 
 
 def base64(symbols: str) -> str:
@@ -65,9 +72,9 @@ def _ipv4_networks() -> str:
     octet, options = whole_numbers(0, 255), []
     for length in range(32):
         whole, bits = divmod(length, 8)
-        partial = _any_of([str(value) for value in range(0, 256, 256 >> bits)])
+        partial = any_of([str(value) for value in range(0, 256, 256 >> bits)])
         options.append(r"\.".join([octet] * whole + [partial] + ["0"] * (3 - whole)) + f"/{length}")
-    return _any_of([*options, f"{_IPV4}(?:/32)?"])
+    return any_of([*options, f"{_IPV4}(?:/32)?"])
 
 
 def _naturals(low: int, high: int | None) -> list[str]:
@@ -98,7 +105,7 @@ def _between(low: str, high: str) -> list[str]:
     return [*options, f"[{first}-{last}]{free}"] if first <= last else options
 
 
-def _any_of(options: Sequence[str]) -> str:
+def any_of(options: Sequence[str]) -> str:
     return f"(?:{'|'.join(options)})" if options else r"[^\s\S]"
 
 
@@ -107,12 +114,12 @@ _IPV6_INTERFACE = f"{_IPV6}(?:/{whole_numbers(0, 128)})?"
 OF_FORMAT = {
     "base64": base64("+/"),
     "base64url": base64("_-"),
-    "ipvanyaddress": _any_of([_IPV4, _IPV6]),
+    "ipvanyaddress": any_of([_IPV4, _IPV6]),
     "ipv4interface": _IPV4_INTERFACE,
     "ipv6interface": _IPV6_INTERFACE,
-    "ipvanyinterface": _any_of([_IPV4_INTERFACE, _IPV6_INTERFACE]),
+    "ipvanyinterface": any_of([_IPV4_INTERFACE, _IPV6_INTERFACE]),
     "ipv4network": _ipv4_networks(),
     "ipv6network": _IPV6_INTERFACE,
-    "ipvanynetwork": _any_of([_ipv4_networks(), _IPV6_INTERFACE]),
+    "ipvanynetwork": any_of([_ipv4_networks(), _IPV6_INTERFACE]),
 }
 """For the formats that Pydantic has added to JSON Schema's."""

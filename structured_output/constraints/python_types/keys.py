@@ -7,9 +7,18 @@ import math
 from collections.abc import Callable
 from typing import Any
 
-from structured_output.constraints.pydantic_patterns import DECIMAL, whole_numbers
+from structured_output.constraints.python_types.patterns import whole_numbers
+from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 
 Schema = dict[str, Any]
+
+_LIMITS = {
+    "minimum": "ge",
+    "exclusiveMinimum": "gt",
+    "maximum": "le",
+    "exclusiveMaximum": "lt",
+    "multipleOf": "multiple_of",
+}
 
 
 def key_schema(
@@ -23,7 +32,9 @@ def key_schema(
     kind = value.get("type")
     if "anyOf" in value:
         members = [key_schema(member, resolve, is_read) for member in value["anyOf"]]
-        found = [member for member in members if member is not None]
+        found = [
+            member for at, member in enumerate(members) if member is not None and member not in members[:at]
+        ]
         return {"anyOf": found} if found else None
     if "enum" in value or "const" in value or kind == "boolean":
         listed = [value["const"]] if "const" in value else value.get("enum", [True, False])
@@ -31,12 +42,18 @@ def key_schema(
         keys = [key for key in keys if is_read(key)]
         return {"enum": keys} if keys else None
     if kind == "integer":
-        return {"pattern": f"^{whole_numbers(*_whole_bounds(value))}$"}
-    if kind == "number" or (kind is None and "allOf" in value):  # A Decimal with a limit on its digits.
-        return {"pattern": f"^{DECIMAL}$"}
+        whole = {"pattern": f"^{whole_numbers(*_whole_bounds(value))}$"}
+        return whole | _as_numeral(value) if "multipleOf" in value else whole
+    if kind == "number":
+        return {PYDANTIC: value[PYDANTIC]} if PYDANTIC in value else _as_numeral(value)
     if kind in ("array", "object", "null"):
         return None
     return {keyword: each for keyword, each in value.items() if keyword not in ("type", "title")}
+
+
+def _as_numeral(number: Schema) -> Schema:
+    limits = {name: repr(number[keyword]) for keyword, name in _LIMITS.items() if keyword in number}
+    return {PYDANTIC: {"type": "decimal", **limits}}
 
 
 def _whole_bounds(value: Schema) -> tuple[int | None, int | None]:

@@ -30,17 +30,19 @@ def schema_of(value: Any, *, closed: bool) -> Any:
         return dict(value)
     if not is_type(value):
         raise TypeError(f"a {type(value).__name__} is neither JSON nor a type")
-    from structured_output.constraints.pydantic_schema import pydantic_schema
+    from structured_output.constraints.python_types.generator import pydantic_schema
 
     return pydantic_schema(value, closed=closed)
 
 
 def instance_of(kind: Any, text: str) -> Any:
     """The instance that a JSON text stands for. The type's own validators run, and may refuse it."""
-    from pydantic import TypeAdapter, ValidationError
+    from pydantic import ValidationError
+
+    from structured_output.constraints.python_types.instances import builder_of
 
     try:
-        return TypeAdapter(kind).validate_json(text)
+        return builder_of(kind).build(text)
     except ValidationError as error:
         first = error.errors(include_input=False)[0]
         place = "".join(f"/{part}" for part in first["loc"]) or "the root"
