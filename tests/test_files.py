@@ -3,7 +3,9 @@ import json
 import pytest
 
 from structured_output import Constraint, StructuredOutputError
-from structured_output.files import load_constraint
+from structured_output.files import load_constraint, load_structural_tag, load_tools
+from structured_output.testing import assert_accepts, assert_rejects
+from tests.harness import start
 
 SCHEMA = {"properties": {"année": {"enum": ["no", "2024-01-01", "1:30", "010"]}, "n": {"maximum": 1000.0}}}
 TEXT = json.dumps(SCHEMA, indent=2, ensure_ascii=False)
@@ -59,6 +61,10 @@ def test_a_file_as_people_save_it_gives_the_same_constraint(tmp_path, name, data
         ("s.yaml", b"const: !!binary aGk=", "s.yaml: json cannot be written as JSON"),
         ("s.yaml", b"%YAML 1.7\n---\ntype: string", "s.yaml.*version"),
         ("s.yaml", b"&a [*a, *a]", "aliases expand to"),
+        ("s.json", b'{"properties": {"a": {}, "b": {}, "\\u0061": {}}}', 'the key "a" is repeated'),
+        ("s.yaml", b"properties:\n  a: {}\n  'a': {}", 'line 3, column 3: the key "a" is repeated'),
+        ("s.yaml", b"const: {<<: {a: 1}, <<: {a: 2}}", 'the key "<<" is repeated'),
+        ("s.yaml", b"const: {[1]: 2}", "a key must be a string"),
         ("s.json", b"[]", "expected a schema"),
         ("s.json", b'{"type": "json_schema"}', "s.json: response_format must"),
         ("s.json", b'{"type": "text"}', "constrains nothing"),
@@ -104,9 +110,13 @@ def test_a_missing_file_or_a_bad_option_is_the_callers_fault(tmp_path):
         ("[on, 0x1F, 0o7, 1_000, 01.5, .inf, =]", ["on", "0x1F", "0o7", "1_000", "01.5", ".inf", "="]),
         ("[!!str 1, !!float 1, '1']", ["1", 1.0, "1"]),
         ("{a:, b: [c:], d: http://e/f}", {"a": None, "b": [{"c": None}], "d": "http://e/f"}),
-        ("{a: 1, b: 2, a: 3}", {"a": 3, "b": 2}),
+        (
+            "{3.10: a, 3.1: b, 1e3: c, True: d, ~: e}",
+            {"3.10": "a", "3.1": "b", "1e3": "c", "True": "d", "~": "e"},
+        ),
+        ("[&n 1.50, {*n : *n}]", [1.5, {"1.50": 1.5}]),
+        ("[&x {a: 1}, &y {<<: *x, a: 2}, {<<: *y}, *y]", [{"a": 1}, {"a": 2}, {"a": 2}, {"a": 2}]),
         ("[&x {a: 1, b: 2}, {c: 3, <<: *x, b: 4}]", [{"a": 1, "b": 2}, {"a": 1, "b": 4, "c": 3}]),
-        ("{<<: {a: 1}, <<: {a: 2}}", {"a": 2}),
         ("|\n  ```\n  // code\n  ```", "```\n// code\n```"),
     ],
 )
@@ -119,3 +129,83 @@ def test_yaml_values_mean_what_they_would_in_json(tmp_path, header, text, value)
 def test_a_schema_is_not_taken_for_a_wrapper(tmp_path):
     (path := tmp_path / "s.yaml").write_text("type: [string, null]\nparameters: {a: 1}")
     assert load_constraint(path) == Constraint(json={"type": ["string", "null"], "parameters": {"a": 1}})
+
+
+def test_a_null_branch_in_yaml_is_the_type(tmp_path):
+    (path := tmp_path / "s.yaml").write_text("anyOf: [{type: string}, {type: null}]")
+    assert load_constraint(path) == Constraint(json={"anyOf": [{"type": "string"}, {"type": "null"}]})
+
+
+PERSON = {
+    "$id": "https://example.com/person.json",
+    "type": "object",
+    "properties": {
+        "home": {"$ref": "parts/my%20address.yaml"},
+        "age": {"$ref": "./common.json#/$defs/count"},
+        "code": {"$ref": "common.json#code"},
+        "note": {"const": {"$ref": "data, not a file"}},
+        "default": {"$ref": "#/$defs/common.json:$defs:count"},
+    },
+    "$defs": {"common.json:$defs:count": {"type": "boolean"}},
+}
+GOOD = '{"home": {"floor": 2, "owner": {"age": 3}}, "age": 0, "code": "A", "default": true}'
+BAD = ['{"home": {"floor": -1}}', '{"home": {"owner": {"age": "x"}}}', '{"code": "B"}', '{"default": 1}']
+
+
+@pytest.fixture
+def folder(tmp_path):
+    common = {"count": {"$ref": "#/$defs/natural"}, "natural": {"type": "integer", "minimum": 0}}
+    common |= {"other": {"$anchor": "code", "const": "A"}, "unused": {"$ref": "absent.json"}}
+    (tmp_path / "common.json").write_text(json.dumps({"$defs": common}), encoding="utf-16")
+    (tmp_path / "person.json").write_text(json.dumps(PERSON))
+    (tmp_path / "parts").mkdir()
+    (tmp_path / "parts" / "my address.yaml").write_text(
+        "properties:\n  floor: {$ref: '../common.json#/$defs/count'}\n  owner: {$ref: ../person.json}"
+    )
+    return tmp_path
+
+
+def test_a_reference_to_a_file_is_followed_by_each_loader(auto, folder):
+    reference = {"$ref": "person.json"}
+    (folder / "wrapped.json").write_text(
+        json.dumps({"type": "json_schema", "json_schema": {"schema": reference}})
+    )
+    (folder / "tag.json").write_text(
+        json.dumps({"format": {"type": "json_schema", "json_schema": reference}})
+    )
+    (folder / "tools.json").write_text(json.dumps([{"name": "f", "parameters": reference}]))
+    call = '<tool_call>\n{"name": "f", "arguments": %s}\n</tool_call>'
+    for constraint, frame in [
+        (load_constraint(folder / "person.json"), "%s"),
+        (load_constraint(folder / "wrapped.json"), "%s"),
+        (load_structural_tag(folder / "tag.json"), "%s"),
+        (load_tools(folder / "tools.json", model_family="qwen_3"), call),
+    ]:
+        assert str(folder) not in constraint.source
+        assert_accepts(auto, constraint, frame % GOOD)
+        for text in BAD:
+            assert_rejects(auto, constraint, frame % text)
+
+
+@pytest.mark.parametrize(
+    ("schema", "cause"),
+    [
+        ({"$ref": "absent.json"}, "s.json: cannot read .*absent.json"),
+        ({"$ref": "common.json#/$defs/absent"}, "common.json: .* #/.defs/absent"),
+        ({"$ref": "common.json#absent"}, "common.json: .* #absent"),
+        ({"$schema": "http://json-schema.org/draft-04/schema#", "$ref": "new.json"}, "another draft"),
+    ],
+)
+def test_a_broken_reference_names_its_file(folder, schema, cause):
+    (folder / "new.json").write_text(
+        '{"$schema": "https://json-schema.org/draft/2020-12/schema", "const": 1}'
+    )
+    (folder / "s.json").write_text(json.dumps(schema))
+    with pytest.raises(StructuredOutputError, match=cause):
+        load_constraint(folder / "s.json")
+
+
+def test_a_requests_schema_never_leads_to_a_file(auto, folder, monkeypatch):
+    monkeypatch.chdir(folder)
+    for reference in ("person.json", str(folder / "person.json"), (folder / "person.json").as_uri()):
+        assert "is not in this schema" in str(start(auto, {"$ref": reference}).error)
