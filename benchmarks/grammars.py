@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 import time
 from statistics import mean
+from string import ascii_lowercase
 from typing import Any
 
 from llguidance.gbnf_to_lark import gbnf_to_lark
@@ -132,6 +133,8 @@ e: e ("+" | "-" | "*" | "/" | "**" | "mod") e | "-" e | "(" e ")" | NAME "(" e (
 %import common.CNAME -> NAME
 %ignore " "
 """
+# Each letter goes on the stack, so no two tokens lead to the same state.
+PALINDROME = "root ::= " + "".join(f'"{letter}" root "{letter}" | ' for letter in ascii_lowercase) + "[a-z]?"
 
 SPACED, UNSPACED = "gap ::= [ \\n]+", "gap ::= ws"
 """What stands beside a keyword. With no space needed, one may begin inside any name."""
@@ -176,6 +179,7 @@ CASES = {
     "SQL": (SQL + SPACED, QUERY),
     "SQL, no space needed": (SQL + UNSPACED, QUERY),
     "C subset": (C_SUBSET, PROGRAM),
+    "palindrome": (PALINDROME, "amanaplanacanalpanama"),
     "SQL, Lark": (LARK_SQL, f"-- Who spends the most?\n{QUERY}"),
     "JSON, Lark": (
         LARK_JSON,

@@ -52,14 +52,28 @@ void Budgets::find_costs(Node* state, Outlook& outlook) {
   std::vector<Cost> costs;
   const Node* last = nullptr;
   std::uint32_t last_need = 0;
+  const auto add_cost = [&](Token token, Node* reached) {
+    if (reached != last) last_need = need(reached);
+    last = reached;
+    costs.push_back({.token = token, .need = last_need});
+  };
+  // Where a token may also be taken as a whole, its bytes tell only a part of where it leads.
+  const bool has_token_threads = !states_.expand(state).token_threads.empty();
+  std::vector<Node*> by_bytes(has_token_threads ? 32 * vocabulary_.words() : 0, store_.nothing);
   const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
   sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, [&](Branch branch, Node* reached) {
     for (const Token token : vocabulary_.tokens_at(branch)) {
-      if (reached != last) last_need = need(reached);
-      last = reached;
-      costs.push_back({.token = token, .need = last_need});
+      if (has_token_threads) {
+        by_bytes[token] = reached;
+      } else {
+        add_cost(token, reached);
+      }
     }
   });
+  for (Token token = 0; token < by_bytes.size(); ++token) {
+    Node* reached = states_.with_whole_token(state, token, by_bytes[token]);
+    if (reached != store_.nothing) add_cost(token, reached);
+  }
   // Inside a string most tokens have one cost, which Boyer and Moore's vote finds.
   std::size_t votes = 0;
   for (const Cost& cost : costs) {

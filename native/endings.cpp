@@ -93,6 +93,8 @@ Endings::Text Endings::find(Node* node) {
       return shortest_option(node->parts);
     case Kind::Both:
       return search(node);
+    case Kind::Tokens:
+      return "\xFF";  // No text holds this byte, so it counts as one token and joins no other.
     case Kind::Keys:
       return shortest_option(Object(store_, node).likely_keys(1));
     case Kind::Members:

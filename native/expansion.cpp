@@ -7,6 +7,7 @@ namespace core {
 
 const Expansion& Expander::expand_anew(Node* state) {
   threads_.clear();
+  token_threads_.clear();
   if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
     threads_.push_back({.term = top, .rest = rest_of(store_, state)});
   } else {
@@ -14,6 +15,7 @@ const Expansion& Expander::expand_anew(Node* state) {
   }
   auto* expansion = store_.arena.make<Expansion>();
   expansion->threads = store_.arena.copy(threads_);
+  expansion->token_threads = store_.arena.copy(token_threads_);
   for (const Thread& thread : threads_) expansion->first |= thread.term->term->first;
   state->expansion = expansion;
   return *expansion;
@@ -29,8 +31,11 @@ void Expander::find_threads(Node* state) {
   for (std::uint32_t call = 0; call < call_count_; ++call) {
     solve(call);
     const Call& solved = calls_[call];
-    if (solved.symbol->term != nullptr && !solved.returns.empty())
-      threads_.push_back({.term = solved.symbol, .rest = solved.returns[0].rest});
+    if (solved.returns.empty()) continue;
+    Node* rest = solved.returns[0].rest;
+    if (solved.symbol->term != nullptr) threads_.push_back({.term = solved.symbol, .rest = rest});
+    if (solved.symbol->kind == Kind::Tokens)
+      token_threads_.push_back({.symbol = solved.symbol, .rest = rest});
   }
 }
 

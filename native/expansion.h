@@ -21,8 +21,14 @@ struct Thread {
   Node* rest;
 };
 
+struct TokenThread {
+  Node* symbol;  // Of the kind Tokens. The next token is one that it matches.
+  Node* rest;
+};
+
 struct Expansion {
   std::span<const Thread> threads;
+  std::span<const TokenThread> token_threads;
   ByteSet first;
 };
 
@@ -60,6 +66,7 @@ class Expander {
   std::uint32_t call_count_ = 0;
   std::vector<Node*> pending_;
   std::vector<Thread> threads_;
+  std::vector<TokenThread> token_threads_;
   std::uint64_t call_stamp_ = 0;
   std::uint64_t visit_stamp_ = 0;
 };

@@ -139,6 +139,8 @@ void Grammar::check(std::uint32_t index) const {
                      "no such part");
     case Kind::Mark:
       return require(numbers.size() == 1, "a mark needs one label");
+    case Kind::Tokens:
+      return require(!numbers.empty() && std::ranges::is_sorted(numbers.subspan(1)), "bad ids of tokens");
     default:
       return;
   }

@@ -8,7 +8,7 @@
 //   Seq, Alt parts                       Rule          its least length, and any entry as its body
 //   Repeat   low, high; the item         Members       see `Layout`
 //   Both     excluded, included...       Part          the index of another grammar
-//                                        Mark          a label
+//   Tokens   1 if negated, sorted ids    Mark          a label
 #pragma once
 
 #include <memory>

@@ -28,6 +28,7 @@ enum class Kind : std::uint8_t {
   Rule,     // numbers: the entry of its body; parts: source
   Members,  // What is left of an object (see objects.h).
   Mark,     // numbers: a label. It matches the empty text, and shows where a rule begins or ends.
+  Tokens,   // numbers: 1 if it is negated, then sorted ids. It matches one whole token, whatever its bytes.
   // The rest never stand in a stack and in a grammar both.
   Part,    // In a grammar: another grammar, used as a rule.
   Keys,    // In a stack: some keys of an object, of which the first bytes are read.

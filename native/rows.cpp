@@ -1,6 +1,20 @@
 #include "rows.h"
 
+#include "symbols.h"
+
 namespace core {
+namespace {
+
+// A step of a walk costs about as much as this many branches of a sweep.
+constexpr std::size_t kBranchesPerStep = 16;
+// The sieve costs this many times less when it needs no sweep.
+constexpr std::size_t kGainOfKnownFront = 16;
+
+std::size_t steps_in_a_sweep(const Vocabulary& vocabulary) {
+  return vocabulary.branches_below(kRoot) / kBranchesPerStep;
+}
+
+}  // namespace
 
 Row& Rows::of(Node* state, const TokenFilter& filter, std::uint64_t& built) {
   if (Row* row = known(state, filter)) return *row;
@@ -19,7 +33,7 @@ bool Rows::may_stop(Node* state, Token stop, const TokenFilter& filter) {
   };
   if (state == store_.nothing) return holds(filter.stops);
   if (state->is_nullable()) return holds(filter.final_stops);
-  return holds(filter.named_stops) && states_.follow(state, vocabulary_.spelling(stop))->is_nullable();
+  return holds(filter.named_stops) && states_.follow(state, vocabulary_, stop)->is_nullable();
 }
 
 Row& Rows::build(Node* state, const TokenFilter& filter) {
@@ -48,8 +62,29 @@ const Gathered& Rows::gather(Node* state) {
   gathered_.sets.clear();
   gathered_.tokens.clear();
   gathered_.leads.clear();
+  state_ = state;
+  steps_walked_ = 0;
+  steps_allowed_ = steps_in_a_sweep(vocabulary_) / kGainOfKnownFront;
+  sifted_.reset();
+  gather_whole_tokens(state);
   gather_below(kRoot, state);
   return gathered_;
+}
+
+void Rows::gather_whole_tokens(Node* state) {
+  Arena& arena = store_.arena;
+  for (const auto& [symbol, rest] : states_.expand(state).token_threads) {
+    const Numbers listed = symbol->numbers.subspan(1);
+    std::vector<Token> tokens(listed.begin(), std::ranges::lower_bound(listed, 32 * vocabulary_.words()));
+    store_.work.spend(8 + tokens.size());
+    gathered_.leads.push_back({.characters = 0, .state = rest});
+    if (!is_negated(symbol)) {
+      gathered_.tokens.insert(gathered_.tokens.end(), tokens.begin(), tokens.end());
+      continue;
+    }
+    if (every_token_.empty()) every_token_ = arena.copy(std::vector(vocabulary_.words(), UINT32_MAX));
+    gathered_.sets.push_back(arena.make(TokenSet{.bits = every_token_, .removed = arena.copy(tokens)}));
+  }
 }
 
 void Rows::gather_below(Branch top, Node* state) {
@@ -62,16 +97,20 @@ void Rows::gather_below(Branch top, Node* state) {
       gathered_.sets.push_back(scan.many);
     if (scan.many != nullptr || !scan.few.empty())
       gathered_.leads.push_back({.characters = term->shortest + scan.growth, .state = rest});
-    for (const Branch end : scan.wide_ends) gather_below(end, rest);
+    for (const Branch end : scan.wide_ends) {
+      if (is_open(end)) gather_below(end, rest);
+    }
     if (!scan.exits.empty()) follow_exits(scan, rest);
   }
 }
 
 void Rows::follow_exits(const Scan& scan, Node* rest) {
   (scan.exit_bytes & states_.expand(rest).first).for_each([&](Byte byte) {
-    Node* next = states_.step(rest, byte);
+    Node* next = nullptr;
     for (const Exit& exit : std::ranges::equal_range(scan.exits, byte, {}, &Exit::byte)) {
-      if (!std::ranges::binary_search(scan.closed, exit.branch)) walk(exit.branch, next);
+      if (!is_open(exit.branch) || std::ranges::binary_search(scan.closed, exit.branch)) continue;
+      if (next == nullptr) next = states_.step(rest, byte);
+      walk(exit.branch, next);
     }
   });
 }
@@ -86,8 +125,25 @@ void Rows::walk(Branch branch, Node* state) {
     gathered_.leads.push_back({.characters = 0, .state = state});
   }
   if (vocabulary_.branches_below(branch) == 0) return;
-  vocabulary_.for_each_child(branch, states_.expand(state).first,
-                             [&](Byte byte, Branch child) { walk(child, states_.step(state, byte)); });
+  const bool is_new = state->expansion == nullptr;
+  const Expansion& expansion = states_.expand(state);
+  count_steps(1 + (is_new ? 2 * expansion.threads.size() : 0));
+  vocabulary_.for_each_child(branch, expansion.first, [&](Byte byte, Branch child) {
+    if (is_open(child)) walk(child, states_.step(state, byte));
+  });
+}
+
+// Turns to the sieve once the walks have cost about as much as it will.
+void Rows::count_steps(std::size_t steps) {
+  steps_walked_ += steps;
+  if (sifted_ || steps_walked_ <= steps_allowed_) return;
+  steps_allowed_ = steps_in_a_sweep(vocabulary_);
+  if (steps_walked_ <= steps_allowed_ && !sieve_.knows_front_of(state_)) return;
+  sifted_ = sieve_.sift(state_);
+  if (sifted_->allowed == nullptr) return;
+  gathered_.sets.push_back(sifted_->allowed);
+  for (Node* stack : stacks_of(state_))
+    gathered_.leads.push_back({.characters = sifted_->growth, .state = stack});
 }
 
 bool write_row(const Row& row, const TokenFilter& filter, Bits bits) {

@@ -1,8 +1,9 @@
 // The tokens that a state allows: the scans of its terms, and a walk from their exits through the stacks.
 #pragma once
 
-#include "scans.h"
-#include "states.h"
+#include <optional>
+
+#include "sieve.h"
 #include "token_filter.h"
 
 namespace core {
@@ -36,6 +37,7 @@ class Rows {
         vocabulary_(vocabulary),
         states_(states),
         scans_(store, vocabulary),
+        sieve_(store, vocabulary, states),
         by_state_(store.arena),
         by_content_(store.arena) {}
 
@@ -54,18 +56,31 @@ class Rows {
 
  private:
   Row& build(Node* state, const TokenFilter& filter);
+  void gather_whole_tokens(Node* state);
   void gather_below(Branch top, Node* state);
   void follow_exits(const Scan& scan, Node* rest);
   void walk(Branch branch, Node* state);
+  void count_steps(std::size_t steps);
+  [[nodiscard]] bool is_open(Branch branch) const {
+    return !sifted_ || sifted_->leaves_open(branch, vocabulary_);
+  }
 
   Store& store_;
   const Vocabulary& vocabulary_;
   States& states_;
   Scans scans_;
+  Sieve sieve_;
   Table<Row> by_state_;
   Table<Row> by_content_;
   std::uint32_t row_count_ = 0;
+  Numbers every_token_;
+
+  // About the state that is being gathered.
+  Node* state_{};
   Gathered gathered_;
+  std::size_t steps_walked_ = 0;
+  std::size_t steps_allowed_ = 0;  // Before the sieve is tried.
+  std::optional<Sifted> sifted_;
 };
 
 // Says whether it allows any token.

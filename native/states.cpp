@@ -32,6 +32,17 @@ Node* States::follow(Node* state, std::string_view bytes) {
   return state;
 }
 
+Node* States::with_whole_token(Node* state, Token token, Node* by_bytes) {
+  // This spares most states an expansion.
+  if (top_of(state)->term != nullptr && !top_of(state)->is_nullable()) return by_bytes;
+  Node* next = by_bytes;
+  for (const auto& [symbol, rest] : expand(state).token_threads) {
+    store_.work.spend(4);
+    if (matches(symbol, token)) next = next == store_.nothing ? rest : either(store_, std::array{next, rest});
+  }
+  return next;
+}
+
 // Takes bytes off the front for as long as every stack stays inside its top term. The states in between
 // are not made, since most would never be used again.
 Node* States::follow_inside(Node* state, std::string_view& bytes) {

@@ -19,13 +19,16 @@ class States {
   // `nothing` if no text of `state` starts that way.
   Node* step(Node* state, Byte byte);
   Node* follow(Node* state, std::string_view bytes);
-  // The same for the bytes of a token, and remembered.
+  // The same for a token, read as its bytes or as a whole. The result is remembered.
   Node* follow(Node* state, const Vocabulary& vocabulary, Token token) {
     const std::uint64_t key = pair_key(state->serial, token);
     if (Node* known = token_edges_.find(key)) return known;
     const std::string_view bytes = vocabulary.spelling(token);
-    return token_edges_.add(key, bytes.empty() ? store_.nothing : follow(state, bytes));
+    return token_edges_.add(
+        key, with_whole_token(state, token, bytes.empty() ? store_.nothing : follow(state, bytes)));
   }
+  // Adds to `by_bytes`, where the bytes of `token` lead from `state`, the stacks that take it as a whole.
+  Node* with_whole_token(Node* state, Token token, Node* by_bytes);
 
   // A state with the same row and the same short endings, which more states have in common.
   Node* representative(Node* state);

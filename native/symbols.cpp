@@ -50,6 +50,8 @@ Node* load_anew(Store& store, Node* source, const Grammar& grammar, std::uint32_
       return store.intern_symbol(Kind::Rule, std::array{numbers[1]}, std::array{source}, numbers[0]);
     case Kind::Mark:
       return store.intern_symbol(Kind::Mark, numbers, {}, 0);
+    case Kind::Tokens:
+      return store.intern_symbol(Kind::Tokens, numbers, {}, 1);
     default:
       return root_of(store, grammar.parts()[numbers[0]]);
   }

@@ -15,6 +15,12 @@ Node* root_of(Store& store, const std::shared_ptr<const Grammar>& grammar);
 
 inline Node* body_of(Store& store, const Node* rule) { return load(store, rule->parts[0], rule->numbers[0]); }
 
+// For a symbol of the kind Tokens.
+inline bool is_negated(const Node* tokens) { return tokens->numbers[0] != 0; }
+inline bool matches(const Node* tokens, std::uint32_t id) {
+  return std::ranges::binary_search(tokens->numbers.subspan(1), id) != is_negated(tokens);
+}
+
 // The stacks of a set, or else the node itself. The result refers to the caller's variable.
 inline Parts stacks_of(Node* const& state) {
   return state->kind == Kind::Either ? state->parts : Parts(&state, 1);

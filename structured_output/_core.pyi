@@ -32,7 +32,8 @@ class Kind(IntEnum):
     RULE = 9
     MEMBERS = 10
     MARK = 11
-    PART = 12
+    TOKENS = 12
+    PART = 13
 
 @final
 class Grammar:

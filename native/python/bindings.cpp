@@ -53,6 +53,7 @@ void bind_inputs(nb::module_& module) {
       .value("RULE", Kind::Rule)
       .value("MEMBERS", Kind::Members)
       .value("MARK", Kind::Mark)
+      .value("TOKENS", Kind::Tokens)
       .value("PART", Kind::Part);
   module.attr("ENDLESS") = kEndless;
   module.attr("LONGEST") = kLongest;

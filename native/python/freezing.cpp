@@ -114,6 +114,10 @@ class Freezer {
         return add(kind, numbers, {entry(symbol.attr(kind == Kind::Loop ? "body" : "item"))});
       case Kind::Mark:
         return add(kind, {nb::cast<std::uint32_t>(symbol.attr("label"))}, {});
+      case Kind::Tokens:
+        numbers.push_back(nb::cast<bool>(symbol.attr("is_negated")) ? 1 : 0);
+        for (const nb::handle id : symbol.attr("ids")) numbers.push_back(nb::cast<std::uint32_t>(id));
+        return add(kind, numbers, {});
       case Kind::Part:
         parts_.push_back(nb::cast<SharedGrammar>(symbol.attr("grammar")).grammar);
         return add(kind, {static_cast<std::uint32_t>(parts_.size() - 1)}, {});

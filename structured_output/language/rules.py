@@ -59,6 +59,19 @@ class Mark(Rule):
         self.label, self.shortest = label, 0
 
 
+class Tokens(Rule):
+    """One whole token, whatever its bytes: one of `ids` or, if it is negated, any other."""
+
+    __slots__ = ("ids", "is_negated")
+    kind = Kind.TOKENS
+
+    def __init__(self, ids: Iterable[int], *, is_negated: bool) -> None:
+        super().__init__()
+        self.ids = sorted(set(ids))
+        self.is_negated = is_negated
+        self.shortest = 1
+
+
 class Frozen(Rule):
     """A rule that is frozen already. Only the core can read it, and `settle` leaves it alone."""
 

@@ -4,10 +4,24 @@ from array import array
 
 from structured_output import _core
 from structured_output.language.freezing import freeze
-from tests.core.random_rules import random_distinct_object, random_root, settled
+from tests.core.random_rules import (
+    random_distinct_object,
+    random_mirror,
+    random_root,
+    random_root_with_tokens,
+    settled,
+)
 from tests.core.random_terms import random_term
 from tests.core.reference import Reference
-from tests.core.vocabularies import BYTES, MAX_WORK, Vocabulary, ids_in, large_vocabulary, small_vocabulary
+from tests.core.vocabularies import (
+    BYTES,
+    LETTERS,
+    MAX_WORK,
+    Vocabulary,
+    ids_in,
+    large_vocabulary,
+    small_vocabulary,
+)
 
 
 def walk(rng, vocabulary, matcher, steps):
@@ -49,6 +63,29 @@ def large_rows_equal_accept(rng):
         for allowed in walk(rng, vocabulary, matcher, rng.choice([4, 25])):
             if matcher.depth < 2 or rng.random() < 0.15:
                 assert allowed == accepted(vocabulary, matcher)
+
+
+def mirror_rows_equal_accept(rng):
+    """These rows come from the sieve."""
+    vocabulary = rng.choice([large_vocabulary, small_vocabulary, small_vocabulary])(rng)
+    matcher = vocabulary.matcher(freeze(random_mirror(rng)), vocabulary.core(max_work=10 * MAX_WORK))
+    for allowed in walk(rng, vocabulary, matcher, 4):
+        assert allowed == accepted(vocabulary, matcher)
+        if len(allowed) < 200:
+            check_budget_rows(rng, matcher, allowed)
+
+
+def whole_tokens_equal_the_reference(rng):
+    texts = ["".join(rng.choices(LETTERS, k=rng.randint(1, 3))) for _ in range(12)] + sorted(set(LETTERS))
+    vocabulary, root = Vocabulary(map(str.encode, texts)), random_root_with_tokens(rng, len(texts))
+    matcher = vocabulary.matcher(freeze(root))
+    for allowed in walk(rng, vocabulary, matcher, 8):
+        column = Reference(root).start
+        for token in matcher.tokens(0):
+            column = column.after_token(token, texts[token])
+        wanted = [token for token, text in enumerate(texts) if column.after_token(token, text)]
+        assert allowed == accepted(vocabulary, matcher) == wanted + [vocabulary.stop] * column.is_complete
+        check_budget_rows(rng, matcher, allowed)
 
 
 def eviction_changes_nothing(rng):
@@ -93,14 +130,18 @@ def budget_rows_equal_a_brute_force(rng):
     vocabulary = large_vocabulary(rng) if rng.random() < 0.02 else small_vocabulary(rng)
     matcher = vocabulary.matcher(freeze(random_root(rng)))
     for allowed in walk(rng, vocabulary, matcher, 8):
-        assert (matcher.tokens_to_end() == 1) == matcher.is_complete()
-        needs = needs_after(matcher, allowed)
-        assert _core.ENDLESS not in needs.values()
-        most = max(needs.values(), default=0)
-        for left in {1, rng.randint(1, most + 1), max(most, 1), most + 1}:
-            row = matcher.row_within(left)
-            wanted = [token for token in allowed if needs[token] < left]
-            assert (allowed if row is None else ids_in(row)) == wanted
+        check_budget_rows(rng, matcher, allowed)
+
+
+def check_budget_rows(rng, matcher, allowed):
+    assert (matcher.tokens_to_end() == 1) == matcher.is_complete()
+    needs = needs_after(matcher, allowed)
+    assert _core.ENDLESS not in needs.values()
+    most = max(needs.values(), default=0)
+    for left in {1, rng.randint(1, most + 1), max(most, 1), most + 1}:
+        row = matcher.row_within(left)
+        wanted = [token for token in allowed if needs[token] < left]
+        assert (allowed if row is None else ids_in(row)) == wanted
 
 
 def a_budget_that_fits_keeps_fitting(rng):
@@ -170,6 +211,8 @@ def damaged_words_are_refused_or_harmless(rng):
 PROPERTIES = [
     rows_equal_the_reference,
     large_rows_equal_accept,
+    mirror_rows_equal_accept,
+    whole_tokens_equal_the_reference,
     eviction_changes_nothing,
     budget_rows_equal_a_brute_force,
     a_budget_that_fits_keeps_fitting,

@@ -5,8 +5,9 @@ from math import inf
 from structured_output.language import terms
 from structured_output.language.freezing import freeze
 from structured_output.language.members import Key, Layout, Members
-from structured_output.language.rules import Frozen, Loop, Mark, Rule, settle
+from structured_output.language.rules import Frozen, Loop, Mark, Rule, Tokens, reachable, settle
 from tests.core.random_terms import random_term, random_word
+from tests.core.vocabularies import WIDE_LETTERS
 
 
 def settled(*symbols):
@@ -21,6 +22,35 @@ def random_root(rng):
     while (root := settled(make(rng))).shortest == inf:
         pass
     return root
+
+
+def random_root_with_tokens(rng, count):
+    """Whole tokens, with ids below `count`, stand here and there in recursive rules."""
+    while (root := settled(_recursive(rng, may_nest=False))).shortest == inf:
+        pass
+    for rule in reachable(root):
+        for index, option in enumerate(rule.options):
+            if rng.random() < 0.4:
+                at = rng.randint(0, len(option))
+                tokens = Tokens(rng.sample(range(count), rng.randint(1, 3)), is_negated=rng.random() < 0.4)
+                rule.options[index] = (*option[:at], rng.choice([tokens, Loop(tokens, 0, 2)]), *option[at:])
+    settle(root)
+    return root
+
+
+def random_mirror(rng):
+    """As in a palindrome, what a token has read stays on the stack. Anything may stand in and around it."""
+    mirror = Rule([(rng.choice([terms.BLANK, random_term(rng, 1), random_word(rng, 1)]),)])
+    for letter in rng.sample(sorted(set(WIDE_LETTERS)), rng.choice([4, 12, 30])):
+        opening, closing = (
+            terms.literal(letter),
+            rng.choice([terms.literal(letter)] * 5 + [random_word(rng, 2)]),
+        )
+        inner = rng.choice([mirror] * 8 + [Loop(mirror, 0, 1), Rule([(random_word(rng, 1), mirror)])])
+        mirror.options.append((opening, inner, closing))
+    after = rng.choice([terms.BLANK, random_term(rng, 1), random_word(rng, 3), _object(rng), _recursive(rng)])
+    root = settled(rng.choice([terms.BLANK, random_word(rng, 1)]), mirror, after)
+    return root if root.shortest < inf else random_mirror(rng)
 
 
 def _terms_in_a_row(rng):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 
-from structured_output.language.rules import Loop
+from structured_output.language.rules import Loop, Tokens
 from structured_output.language.search import cuts_of, shortest_text
 from structured_output.language.terms import Term
 
@@ -15,6 +15,7 @@ class Column:
     def __init__(self, items):
         self.is_complete = False
         self._waiting, self._reading, self._next = defaultdict(list), [], {}
+        self._whole = []
         seen, empty = set(), set()
         while items:
             symbol, left, origin = item = items.pop()
@@ -27,6 +28,8 @@ class Column:
                 items += origin._waiting[symbol]
                 if origin is self:
                     empty.add(symbol)
+            elif isinstance(left[0], Tokens):
+                self._whole.append(item)
             elif isinstance(left[0], Term):
                 self._reading.append(item)
                 if left[0].nullable:
@@ -41,13 +44,27 @@ class Column:
     def after(self, char):
         """None if no text goes on that way."""
         if char not in self._next:
-            items = [
-                (symbol, (rest, *left[1:]), origin)
-                for symbol, left, origin in self._reading
-                if _has_text(rest := left[0].after(char))
-            ]
+            items = self._items_after(char)
             self._next[char] = Column(items) if items else None
         return self._next[char]
+
+    def after_token(self, token, text):
+        """The token is read as its `text`, or as a whole."""
+        column = self
+        for char in text[:-1]:
+            column = column and column.after(char)
+        items = column._items_after(text[-1]) if column else []
+        for symbol, (tokens, *left), origin in self._whole:
+            if (token in tokens.ids) != tokens.is_negated:
+                items.append((symbol, tuple(left), origin))
+        return Column(items) if items else None
+
+    def _items_after(self, char):
+        return [
+            (symbol, (rest, *left[1:]), origin)
+            for symbol, left, origin in self._reading
+            if _has_text(rest := left[0].after(char))
+        ]
 
     def may_read_any(self, low, high):
         cuts = [cut for cut in cuts_of(left[0] for _, left, _ in self._reading) if low < cut <= high]
@@ -56,7 +73,7 @@ class Column:
 
 class Reference:
     def __init__(self, root):
-        self._start = Column([(None, (root,), None)])
+        self.start = Column([(None, (root,), None)])
 
     def is_prefix(self, data):
         text, begun = split_at_character(data)
@@ -72,7 +89,7 @@ class Reference:
         return not begun and column is not None and column.is_complete
 
     def _column(self, text):
-        column = self._start
+        column = self.start
         for char in text:
             column = column and column.after(char)
         return column

@@ -47,6 +47,8 @@ MALFORMED = {
     "an intersection of nothing": A + entry(Kind.BOTH, (), [0]),
     "no such body": entry(Kind.RULE, [1, 1]),
     "no such grammar": entry(Kind.PART, [0]),
+    "tokens with no sign": entry(Kind.TOKENS),
+    "tokens out of order": entry(Kind.TOKENS, [0, 2, 1]),
     "a mark with no label": entry(Kind.MARK),
     "an object with no counts": entry(Kind.MEMBERS),
     "a key that waits for itself": members(waits_for=0),

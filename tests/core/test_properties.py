@@ -6,6 +6,8 @@ from tests.core.seeds import for_seeds
 CASES = {
     properties.rows_equal_the_reference: 40,
     properties.large_rows_equal_accept: 25,
+    properties.mirror_rows_equal_accept: 25,
+    properties.whole_tokens_equal_the_reference: 40,
     properties.eviction_changes_nothing: 30,
     properties.budget_rows_equal_a_brute_force: 100,
     properties.a_budget_that_fits_keeps_fitting: 100,

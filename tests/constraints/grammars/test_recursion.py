@@ -4,10 +4,11 @@ import random
 
 import pytest
 
-from structured_output import Constraint, Status, StructuredOutputError
+from benchmarks.grammars import CASES
+from structured_output import Constraint, Limits, Status, StructuredOutputError, StructuredOutputManager
 from structured_output.testing import assert_rejects, random_token
 from tests.constraints.grammars.oracle import Oracle
-from tests.harness import feed, start
+from tests.harness import accepts, feed, start
 
 TIGHT = 'start: e " is the whole sum."\ne: e "+" e | "(" e ")" | DIGIT\nDIGIT: /[0-9]/'
 SPACED = 'start: e "is the whole sum."\ne: e "+" e | "(" e ")" | DIGIT\nDIGIT: /\\w+/\n%ignore " "'
@@ -77,3 +78,11 @@ def test_ignored_space_begins_no_rule_in_a_reason(auto):
     constraint = Constraint(grammar='start: "[" item "]"\nitem: "(" ")"\n%ignore " "')
     reason = assert_rejects(auto, constraint, "[ x").reason
     assert reason == 'expected " " or "(", not "x", in the rule start, where item could start'
+
+
+def test_a_palindrome_takes_no_walk_over_the_vocabulary(gpt2):
+    """A new state for each token would take ten times this work."""
+    grammar, _ = CASES["palindrome"]
+    with StructuredOutputManager(gpt2, limits=Limits(max_work=1_000_000)) as manager:
+        for text in ("rotavator", "amanaplanacanalpanama", "rotator s"):
+            assert accepts(manager, Constraint(grammar=grammar), text) == (text != "rotator s")
