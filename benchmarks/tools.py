@@ -2,16 +2,18 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import time
 from collections.abc import Iterator
 from itertools import count, cycle, islice
+from pathlib import Path
 from typing import Any
 
 import jsonschema
 
 from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_tool_lists, started
-from structured_output import Constraint, StructuredOutputManager
+from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, PYTHON, Markup
 from structured_output.constraints.tools.families import FAMILIES
 
@@ -87,18 +89,37 @@ def tokens_of(manager: StructuredOutputManager, text: str) -> list[int]:
     return [*manager.tokenizer.encode(text), manager.tokenizer.eos_token_id]
 
 
+def reads_back(manager: StructuredOutputManager, request: Request, family: str, call: Any) -> bool:
+    """Whether masks allow the call, and it parses to itself."""
+    text = call_text(family, *call)
+    tokens = tokens_of(manager, text)
+    if request.error or manager.validate_tokens(request, tokens) != tokens:
+        return False
+    return [(each.name, each.arguments) for each in request.constraint.parse(text).calls] == [call]
+
+
 def uncallable(manager: StructuredOutputManager, family: str, tools: list[Any]) -> Iterator[str]:
     """The tools whose call the whole list's constraint refuses, or reads back as another."""
     constraint = Constraint.from_tools(tools, "auto", model_family=family)
     request = started(manager, constraint)
     for tool in tools:
-        name, arguments = tool["name"], valid_arguments(tool["inputSchema"])
-        text = call_text(family, name, arguments)
-        tokens = tokens_of(manager, text)
-        is_allowed = not request.error and manager.validate_tokens(request, tokens) == tokens
-        calls = constraint.parse(text).calls if is_allowed else []
-        if [(call.name, call.arguments) for call in calls] != [(name, arguments)]:
-            yield name
+        if not reads_back(manager, request, family, (tool["name"], valid_arguments(tool["inputSchema"]))):
+            yield tool["name"]
+
+
+def read_labelled(data: Path) -> list[Any]:
+    """The questions of the Berkeley Function Calling Leaderboard, each with its tools and right calls."""
+    with gzip.open(data / "tool-calls.jsonl.gz", "rt", encoding="utf-8") as lines:
+        return list(map(json.loads, lines))
+
+
+def missed_questions(manager: StructuredOutputManager, family: str, questions: list[Any]) -> Iterator[str]:
+    """Those with a right call that is refused, or read back as another."""
+    for question in questions:
+        request = started(manager, Constraint.from_tools(question["tools"], model_family=family))
+        calls = [(call["name"], call["arguments"]) for call in question["calls"]]
+        if not all(reads_back(manager, request, family, call) for call in calls):
+            yield question["id"]
 
 
 def unseen(tools: list[Any], size: int) -> list[Any]:
@@ -149,7 +170,7 @@ def main() -> None:
     options.add_argument("--only", choices=["speed", "calls"])
     args = options.parse_args()
     if args.data is None:
-        options.error("--data is needed, for its folder mcp-tools")
+        options.error("--data is needed, for mcp-tools and tool-calls.jsonl.gz")
     lists = read_tool_lists(args.data)
     github = lists["github"]
     with StructuredOutputManager(gpt2()) as manager:
@@ -173,6 +194,12 @@ def main() -> None:
                     [f, *(", ".join(uncallable(manager, f, tools)) or "none" for tools in lists.values())]
                     for f in FAMILIES
                 ),
+            )
+            questions = read_labelled(args.data)
+            print_table(
+                f"Of {len(questions)} questions, those whose right calls are refused or misread",
+                ["Family", "Questions"],
+                ([f, ", ".join(missed_questions(manager, f, questions)) or "none"] for f in FAMILIES),
             )
 
 

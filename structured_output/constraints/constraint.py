@@ -6,17 +6,19 @@ import json as jsonlib
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from secrets import token_hex
 from typing import Any, Literal, get_args
 
 from structured_output.constraints.parsing import parser_for
 from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
 from structured_output.constraints.schema.style import Style
+from structured_output.constraints.tools.call_ids import CallIds
+from structured_output.constraints.tools.choice import choice_beside, read_choice
 from structured_output.constraints.tools.family_names import family_name
-from structured_output.constraints.tools.listing import listing
 from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.reply_reader import ReplyReader
-from structured_output.constraints.tools.tool_set import ToolSet, callable_tools, read_choice
+from structured_output.constraints.tools.runners import Runners
+from structured_output.constraints.tools.tool_list import ToolList
+from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.constraints.wrappers import unwrapped, unwrapped_text
 from structured_output.errors import StructuredOutputError, whole_number
 
@@ -49,8 +51,8 @@ class Constraint:
     """The Python type that `parse` builds, if any. Types with one schema share a compile."""
     _listing: str = field(default="[]", compare=False)
     """The tools with their descriptions, which `source` leaves out."""
-    _salt: str = field(default="", compare=False)
-    """For the ids of calls. With it, the requests of a server do not repeat each other's."""
+    _runners: Runners | None = field(default=None, compare=False)
+    """What the calls of a reply run."""
 
     def __init__(
         self,
@@ -137,23 +139,31 @@ class Constraint:
     def from_tools(
         cls,
         tools: Any,
-        tool_choice: Any = "auto",
+        tool_choice: Any = None,
         *,
         model_family: Any,
         parallel_tool_calls: bool | None = True,
         response_format: Any = None,
         **options: Any,
     ) -> Constraint:
-        """A reply that may call `tools`: in OpenAI's, Anthropic's or MCP's form, or functions or classes.
+        """A reply that may call `tools`: Python callables, or a list in the form of an API or of MCP.
 
         `model_family` is a name or a tokenizer. A reply with no call must fit `response_format`, if given.
         """
         constraint = cls(json=True, **{"key_order": "any", **options})
-        family, choice = family_name(model_family), read_choice(tool_choice)
+        family = family_name(model_family)
+        choice = read_choice(choice_beside(tools) if tool_choice is None else tool_choice)
         answer = cls._for_answer(response_format, options)
+        listed = ToolList(
+            tools,
+            choice,
+            family,
+            closed_objects=constraint.closed_objects,
+            key_order=options.get("key_order"),
+        )
         tool_set = ToolSet(
             family,
-            callable_tools(tools, choice, family, closes_types=constraint.closed_objects is None),
+            listed.tools,
             needs_call=choice.mode == "required",
             is_parallel=choice.is_parallel and (parallel_tool_calls is None or bool(parallel_tool_calls)),
             closes_arguments=constraint.closed_objects is not False,
@@ -161,7 +171,7 @@ class Constraint:
             answer_key_order=answer.key_order if answer else "required",
         )
         vars(constraint).update(kind="tools", source=jsonlib.dumps(tool_set), _type=answer and answer._type)
-        vars(constraint).update(_listing=listing(tools, tool_set), _salt=token_hex(8))
+        vars(constraint).update(_listing=listed.listing, _runners=listed.runners)
         return constraint
 
     @classmethod
@@ -182,12 +192,15 @@ class Constraint:
         With `partial`, the answer may be cut short. JSON then comes as far as it goes, unchecked and never
         as an instance, and a `Reply` has the calls that are complete.
         """
+        return self._parse(answer, CallIds(), partial=partial)
+
+    def _parse(self, answer: str, ids: CallIds, *, partial: bool) -> Any:
         if not isinstance(answer, str):
             raise StructuredOutputError(f"parse takes the answer's text, not a {type(answer).__name__}")
         parser = parser_for(self.kind, self.source, style_of(self))
         value: Any
         if isinstance(parser, ReplyParser):
-            value = parser.parse(answer, partial=partial, salt=self._salt)
+            value = parser.parse(answer, partial=partial, ids=ids, runners=self._runners)
         else:
             value = parser.parse(answer, partial=partial)
         if self._type is None or partial:
@@ -207,15 +220,16 @@ def style_of(constraint: Constraint) -> Style:
         constraint.infer_types,
         constraint.whole_patterns,
         constraint.separators,
+        constraint.strict,
     )
 
 
-def reply_reader_for(constraint: Constraint) -> ReplyReader | None:
-    """None unless the constraint is for tools. Its calls get the ids that `parse` gives them."""
+def reply_reader_for(constraint: Constraint, ids: CallIds) -> ReplyReader | None:
+    """None unless the constraint is for tools."""
     if constraint.kind != "tools":
         return None
     parser = parser_for(constraint.kind, constraint.source, style_of(constraint))
-    return parser.reader(constraint._salt) if isinstance(parser, ReplyParser) else None
+    return parser.reader(ids) if isinstance(parser, ReplyParser) else None
 
 
 def _separators(given: Sequence[str] | None) -> tuple[str, str] | None:

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
 from structured_output.constraints.constraint import reply_reader_for
+from structured_output.constraints.tools.call_ids import CallIds
 from structured_output.constraints.tools.reply_reader import ReplyReader, WrittenCall
 from structured_output.errors import StructuredOutputError
 from structured_output.step.handle import Handle
-from structured_output.step.output import Splitter
+from structured_output.step.output import Splitter, split_output
 from structured_output.step.state import RequestState
 
 
@@ -43,6 +45,7 @@ class Stream:
         self._handle = handle
         self._splitter: Splitter | None = None
         self._reader: ReplyReader | None = None
+        self._ids = CallIds()
         self._seen: list[int] = []
         """The tokens that have been read, without the prompt."""
         self._cuts_seen = self._calls_seen = 0
@@ -63,6 +66,16 @@ class Stream:
                 self._reader.read(answer, is_final=is_final)
         return self._delta(reasoning, self._reader)
 
+    def parse(self, *, partial: bool = False) -> Any:
+        """What `Constraint.parse` makes of the request's answer. Calls have this stream's ids."""
+        state = self._handle.state or self._handle.poll()
+        if state is None:
+            raise StructuredOutputError("the request is still compiling, so it has no answer to parse")
+        with state.services.lock:
+            answer = split_output(state).answer
+        constraint = state.options.constraint
+        return answer if constraint is None else constraint._parse(answer, self._ids, partial=partial)
+
     def _new_text(self, state: RequestState) -> tuple[str, str]:
         tokens, options = state.tokens, state.options
         if len(tokens.cuts) > self._cuts_seen:
@@ -74,7 +87,7 @@ class Stream:
                 return "", ""
             self._splitter = Splitter(state)
             if options.constraint is not None and state.program is not None:
-                self._reader = reply_reader_for(options.constraint)
+                self._reader = reply_reader_for(options.constraint, self._ids)
         if self._splitter.is_past_matcher:
             raise _taken_back()
         self._seen += tokens[options.start + len(self._seen) : end]

@@ -6,6 +6,9 @@ A string with no limit but its length may use any escape. Any other is written i
 
 from __future__ import annotations
 
+import re
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from json.encoder import encode_basestring
 
@@ -14,16 +17,51 @@ from structured_output.language import terms
 from structured_output.language.terms import ANY_CHAR, Term, alt, both, chars, literal, one_of, repeat, seq
 
 QUOTE = literal('"')
-_ESCAPED = {mark: [(point, point) for point in (*range(0x20), ord(mark), ord("\\"))] for mark in "\"'"}
-"""The characters that need an escape between two of a quotation mark."""
+_NEEDING_ESCAPE = [*map(chr, range(0x20)), '"', "\\"]
 _HEX = one_of("0123456789abcdefABCDEF")
 _HEX2 = repeat(_HEX, 2, 2)
 _D = one_of("dD")
 _ONE_CODE = alt([seq(one_of("0123456789abcefABCEF"), _HEX, _HEX2), seq(_D, one_of("01234567"), _HEX2)])
 _CODE = alt([_ONE_CODE, seq(_D, one_of("89abAB"), _HEX2, literal("\\u"), _D, one_of("cdefCDEF"), _HEX2)])
-_PYTHON_ESCAPE = seq(literal("\\"), alt([one_of("'\"\\bfnrt"), seq(literal("u"), _ONE_CODE)]))
 _ESCAPE = seq(literal("\\"), alt([one_of('"\\/bfnrt'), seq(literal("u"), _CODE)]))
-_CHARACTER = alt([chars(terms.complement(_ESCAPED['"'])), _ESCAPE])
+_CHARACTER = alt([chars(terms.complement((ord(char), ord(char)) for char in _NEEDING_ESCAPE)), _ESCAPE])
+
+
+class Spelling:
+    """How characters are written inside quotation marks. Any that `ways` lacks stands for itself."""
+
+    def __init__(self, ways: Mapping[str, Sequence[str]]) -> None:
+        self._ways = ways
+        self._special = re.compile(f"([{re.escape(''.join(ways))}])")
+
+    def of(self, term: Term) -> Term:
+        """Every way to write the texts of `term`. A difference stays exact, since both sides get them all."""
+        return _spelled(term, self)
+
+    def of_text(self, text: str) -> Term:
+        parts: list[Term] = []
+        fixed = ""
+        for piece in self._special.split(text):
+            ways = self._ways.get(piece, (piece,))
+            if len(ways) == 1:
+                fixed += ways[0]
+            else:
+                parts += [_writable(fixed), alt(map(literal, ways))]
+                fixed = ""
+        return seq(*parts, _writable(fixed))
+
+    def of_chars(self, term: terms.Chars) -> Term:
+        endings: defaultdict[str, str] = defaultdict(str)
+        for char, ways in self._ways.items():
+            for text in ways if term.matches(char) else ():
+                endings[text[:-1]] += text[-1]
+        special = [(ord(char), ord(char)) for char in self._ways]
+        others = terms.complement([*terms.complement(term.ranges), *special])
+        raw = chars([*others, *((ord(char), ord(char)) for char in endings.pop("", ""))])
+        return alt([raw, *(seq(literal(start), one_of(last)) for start, last in endings.items())])
+
+
+IN_JSON = Spelling({char: [encode_basestring(char)[1:-1]] for char in _NEEDING_ESCAPE})
 
 
 def value_term(case: String) -> Term:
@@ -47,18 +85,8 @@ def string_term(case: String) -> Term:
     return quoted(value_term(case))
 
 
-def python_string_term(case: String, mark: str) -> Term:
-    """The Python literals of `case` between two of `mark`. They have JSON's escapes, where Python agrees."""
-    if case.among is not None or case.shapes:
-        inside = escaped(value_term(case), mark)
-    else:
-        inside = repeat(alt([chars(terms.complement(_ESCAPED[mark])), _PYTHON_ESCAPE]), case.low, case.high)
-    return seq(literal(mark), inside, literal(mark))
-
-
 def quote(value: str) -> Term:
-    # A lone surrogate has no UTF-8 form, so it stays an escape.
-    return literal(encode_basestring(value).encode(errors="backslashreplace").decode())
+    return _writable(encode_basestring(value))
 
 
 def quoted(values: Term) -> Term:
@@ -66,34 +94,27 @@ def quoted(values: Term) -> Term:
     if isinstance(values, terms.Both):
         # llguidance skips whole slices of the vocabulary only when an intersection is outermost.
         return both(map(quoted, values.include), quoted(values.exclude))
-    return seq(QUOTE, escaped(values, '"'), QUOTE)
+    return seq(QUOTE, IN_JSON.of(values), QUOTE)
 
 
 @lru_cache(maxsize=1024)
-def escaped(term: Term, mark: str) -> Term:
-    """The texts of `term`, as they stand between two of the quotation mark `mark`."""
+def _spelled(term: Term, spelling: Spelling) -> Term:
     match term:
         case terms.Text(text=text):
-            return literal(_inside_quotes(text, mark))
-        case terms.Chars(ranges=ranges):
-            endings: dict[str, str] = {}
-            for point, _ in _ESCAPED[mark]:
-                if term.matches(chr(point)):
-                    text = _inside_quotes(chr(point), mark)
-                    endings[text[:-1]] = endings.get(text[:-1], "") + text[-1]
-            raw = chars(terms.complement([*terms.complement(ranges), *_ESCAPED[mark]]))
-            return alt([raw, *(seq(literal(start), one_of(last)) for start, last in endings.items())])
+            return spelling.of_text(text)
+        case terms.Chars():
+            return spelling.of_chars(term)
         case terms.Seq(parts=parts):
-            return seq(*(escaped(part, mark) for part in parts))
+            return seq(*(_spelled(part, spelling) for part in parts))
         case terms.Alt(options=options):
-            return alt(escaped(option, mark) for option in options)
+            return alt(_spelled(option, spelling) for option in options)
         case terms.Repeat(item=item, low=low, high=high):
-            return repeat(escaped(item, mark), low, high)
+            return repeat(_spelled(item, spelling), low, high)
         case terms.Both(include=include, exclude=exclude):
-            return both((escaped(part, mark) for part in include), escaped(exclude, mark))
+            return both((_spelled(part, spelling) for part in include), _spelled(exclude, spelling))
     return term
 
 
-def _inside_quotes(text: str, mark: str) -> str:
-    inside = encode_basestring(text)[1:-1].encode(errors="backslashreplace").decode()
-    return inside if mark == '"' else inside.replace('\\"', '"').replace("'", "\\'")
+def _writable(text: str) -> Term:
+    """A lone surrogate has no UTF-8 form, so it becomes an escape."""
+    return literal(text.encode(errors="backslashreplace").decode())

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from math import inf
 from typing import NamedTuple
 
@@ -72,7 +72,10 @@ class ArgumentWriter(Writer):
     allows_none = True
     """Whether `None` may stand for null, in a style that has that spelling."""
     separator: Term
-    takes_other_keys = True
+    after_members: Symbols = ()
+    """What follows the last member of an object that has any."""
+    repeats_keys = False
+    """Whether a member ends with its key. Rules can only hold it to that for a key that they know."""
     given_text: GivenText | None = None
     """For a schema with one string, which has these rules."""
     left_out: list[str] | None = None
@@ -95,8 +98,7 @@ class ArgumentWriter(Writer):
         if not engine.can_match(both([ANYTHING], self.banned)):
             raise UnsupportedError(f"there are too many excludes beside {shorten(root.pointer)}")
 
-    def arguments(self, *, closed: bool = False) -> Arguments:
-        """With `closed`, they have only the keys that the schema names or asks for."""
+    def arguments(self) -> Arguments:
         raise NotImplementedError
 
     @property
@@ -114,9 +116,11 @@ class ArgumentWriter(Writer):
     def item(self, slot: Slot) -> Symbol:
         raise NotImplementedError
 
-    def objects(self, closed: bool) -> list[Object]:
-        objects = [case for case in self.cases((self.schema,)) if isinstance(case, Object)]
-        return list(map(with_named_keys_only, objects)) if closed else objects
+    def array(self, case: Array) -> Rule:
+        return self.items(case, [BLANK])
+
+    def objects(self) -> list[Object]:
+        return [case for case in self.cases((self.schema,)) if isinstance(case, Object)]
 
     def bare_scalars(self, cases: list[Case], spellings: Mapping[str, str]) -> Term:
         """The numbers and constants of `cases`, outside JSON. A constant may have a second spelling."""
@@ -136,7 +140,7 @@ class ArgumentWriter(Writer):
             rule, case, self._level = self._unwritten.popleft()
             self.limits.check("max_depth", self._level, "the depth of the schema through its references")
             self.relax(case.loose)
-            rule.options = self._members(case) if isinstance(case, Object) else [(self._items(case),)]
+            rule.options = self._members(case) if isinstance(case, Object) else [(self.array(case),)]
         self.write()
         settle(body)
         if body.shortest == inf:
@@ -176,13 +180,13 @@ class ArgumentWriter(Writer):
             )
         others = self._other_members(case)
         unnamed = (self.rule([(other,) for other in others]),) if others else None
-        return member_options(case, named, unnamed, Marks(self.separator, (), ()), self)
+        return member_options(case, named, unnamed, Marks(self.separator, self.after_members, ()), self)
 
     def _other_members(self, case: Object) -> list[Symbol]:
         """A member for each class of unnamed keys."""
         if is_closed(case, self):
             return []
-        if not self.takes_other_keys:
+        if self.repeats_keys and self.left_out is None:  # A tag's output cannot always be checked.
             for keys in case.others:
                 if keys.patterns or keys.unmatched:
                     self._leave_out(keys.pointer, "a key that the schema does not name", False)
@@ -194,7 +198,10 @@ class ArgumentWriter(Writer):
         if classes is None or not all(self.engine.can_match(key) for key, _ in found):
             self.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
             found = [(unnamed, ())]
-        return [self.member(key, slot) for key, slot in found if not is_empty(key)]
+        found = [(key, slot) for key, slot in found if not is_empty(key)]
+        if self.repeats_keys and found:
+            self.relax(tuple(keys.pointer for keys in case.others) or (self.schema.pointer,))
+        return [self.member(key, slot) for key, slot in found]
 
     def _leave_out(self, pointer: str, what: str, is_required: bool) -> None:
         if is_required or self.left_out is None:
@@ -203,20 +210,24 @@ class ArgumentWriter(Writer):
             )
         self.left_out.append(pointer)
 
-    def _items(self, case: Array) -> Rule:
-        """`uniqueItems` and `contains` are left to the final check."""
+    def items(self, case: Array, ends: Sequence[Term]) -> Rule:
+        """`ends[n]` follows n items, and the last of them any more.
+
+        `uniqueItems` and `contains` are left to the final check.
+        """
         if case.high > 1:
             self.relax(case.unique)
         self.relax(tuple(wanted.pointer for wanted in case.contains))
         lead = () if self.separator is BLANK else (self.separator,)
-        fixed = int(min(max(len(case.prefix), 1), case.high))
-        rest = self.rule([(BLANK,)])
+        last = len(ends) - 1
+        fixed = int(min(max(len(case.prefix), last, 1), case.high))
+        rest = self.rule([(ends[min(fixed, last)],)])
         if case.high > fixed:
             more = self.rule([(*lead, self.item(case.rest))])
-            rest.options = [(Loop(more, max(case.low - fixed, 0), case.high - fixed),)]
+            rest.options = [(Loop(more, max(case.low - fixed, 0), case.high - fixed), ends[last])]
         for index in reversed(range(fixed)):
             item = (*(lead if index else ()), self.item(case.item(index)), rest)
-            rest = self.rule([item] if index < case.low else [item, (BLANK,)])
+            rest = self.rule([item] if index < case.low else [item, (ends[min(index, last)],)])
         return rest
 
     def without_banned(self, case: Case) -> Case:

@@ -38,8 +38,8 @@ class GemmaWriter(ArgumentWriter):
         self.separator = self._spaced(",")
         self._values: dict[Slot, Symbol] = {}
 
-    def arguments(self, *, closed: bool = False) -> Arguments:
-        options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects(closed)]
+    def arguments(self) -> Arguments:
+        options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects()]
         return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING, self.engine)
 
     @property

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
+from functools import cache
 from typing import NamedTuple
 
 from structured_output.constraints.schema.context import Context
-from structured_output.constraints.schema.strings import escaped
+from structured_output.language.members import Layout, Members
 from structured_output.language.rules import Loop, Rule, Symbol, reachable
 from structured_output.language.search import is_empty
 from structured_output.language.terms import NOTHING, Term, both
@@ -16,20 +18,20 @@ class GivenText(NamedTuple):
     root: Rule
     pointer: str
 
-    def escaped(self, quote: str, banned: Term, context: Context) -> Rule:
-        """As it stands between two of `quote`."""
-        return self._written(lambda term: escaped(term, quote), banned, context)
+    @property
+    def only_term(self) -> Term | None:
+        match self.root.options:
+            case [(Term() as only,)]:
+                return only
+        return None
 
     def raw(self, banned: Term, context: Context) -> Rule:
-        return self._written(lambda term: term, banned, context)
+        return self.written(lambda term: term, banned, context)
 
-    def _written(self, spell: Callable[[Term], Term], banned: Term, context: Context) -> Rule:
+    def written(self, spell: Callable[[Term], Term], banned: Term, context: Context) -> Rule:
         """No term holds a text in `banned`. One that is spelt across two terms is left to the final check."""
-        match self.root.options:
-            case [(Term() as only,)] if context.engine.can_match(both([spell(only)], banned)):
-                pass
-            case _:
-                context.relax((self.pointer,))
+        if self.only_term is None or not context.engine.can_match(both([spell(self.only_term)], banned)):
+            context.relax((self.pointer,))
         copies = {rule: context.rule([]) for rule in reachable(self.root)}
 
         def copy(symbol: Symbol) -> Symbol:
@@ -37,8 +39,19 @@ class GivenText(NamedTuple):
                 return Loop(copy(symbol.body), symbol.low, symbol.high)
             if isinstance(symbol, Rule):
                 return copies[symbol]
-            assert isinstance(symbol, Term), "a grammar has no members"
+            if isinstance(symbol, Members):
+                return symbol._replace(layout=copy_layout(symbol.layout))
             return _without(spell(symbol), banned, context)
+
+        @cache
+        def copy_layout(layout: Layout) -> Layout:
+            return replace(
+                layout,
+                keys=[key._replace(symbols=tuple(map(copy, key.symbols))) for key in layout.keys],
+                separator=copy(layout.separator),
+                close=tuple(map(copy, layout.close)),
+                close_empty=tuple(map(copy, layout.close_empty)),
+            )
 
         for rule, twin in copies.items():
             twin.options = [tuple(map(copy, option)) for option in rule.options]

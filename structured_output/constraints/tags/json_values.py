@@ -7,15 +7,11 @@ from math import inf
 from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Case, Object, String
 from structured_output.constraints.schema.document import FALSE, Node
-from structured_output.constraints.schema.strings import QUOTE
+from structured_output.constraints.schema.other_keys import is_closed
+from structured_output.constraints.schema.strings import IN_JSON, QUOTE
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.writer import Writer
-from structured_output.constraints.tags.arguments import (
-    Arguments,
-    avoiding,
-    why_unsatisfiable,
-    with_named_keys_only,
-)
+from structured_output.constraints.tags.arguments import Arguments, avoiding, why_unsatisfiable
 from structured_output.constraints.tags.free_text import free_of, without_marks
 from structured_output.constraints.tags.given_text import GivenText
 from structured_output.language.rules import Rule, settle
@@ -34,9 +30,8 @@ class JsonWriter(Writer):
         self._schema = root
         self._banned = seq(ANYTHING, marks, ANYTHING)
 
-    def arguments(self, *, closed: bool) -> Arguments:
-        objects = [case for case in self.cases((self._schema,)) if isinstance(case, Object)]
-        body = self._rule_for([with_named_keys_only(case) if closed else case for case in objects])
+    def arguments(self) -> Arguments:
+        body = self._rule_for([case for case in self.cases((self._schema,)) if isinstance(case, Object)])
         return Arguments(body, BLANK, NOTHING, self.engine)
 
     def answer(self, reserved_keys: tuple[str, ...]) -> Rule:
@@ -50,7 +45,7 @@ class JsonWriter(Writer):
 
     def symbol(self, cases: list[Case]) -> Term | Rule:
         if self.given_text is not None and cases and isinstance(cases[0], String):
-            return self.rule([(QUOTE, self.given_text.escaped('"', self._banned, self), QUOTE)])
+            return self.rule([(QUOTE, self.given_text.written(IN_JSON.of, self._banned, self), QUOTE)])
         return super().symbol([self._with_harmless_keys(case) for case in cases])
 
     def string(self, case: String) -> Term:
@@ -67,7 +62,7 @@ class JsonWriter(Writer):
         return rule
 
     def _with_harmless_keys(self, case: Case) -> Case:
-        if not isinstance(case, Object) or case.is_closed:
+        if not isinstance(case, Object) or is_closed(case, self):
             return case
         names = free_of(self._banned, is_limited=case.names is not ANYTHING)
         return case._replace(names=both([case.names, names]))

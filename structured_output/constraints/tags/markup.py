@@ -18,10 +18,24 @@ UNICODE_BLANKS = "".join(filter(str.isspace, map(chr, range(0x3001))))
 GEMMA_CONSTANTS = {"None": "null"}
 PYTHON_CONSTANTS = {"True": "true", "False": "false", "None": "null"}
 
+PYTHON_ESCAPES = dict(zip("'\"\\bfnrt", "'\"\\\b\f\n\r\t", strict=True))
+"""What each letter stands for after a backslash."""
+PYTHON_BLANKS = " \t\n"
+AFTER_PYTHON_STRING = ",:)]}"
+
 _TYPES = ("string", "number", "boolean", "null", "object", "array")
 _IS_STRING = dict.fromkeys(_TYPES, "false") | {"string": "true"}
 _M3 = "]<]minimax[>["
 _ESCAPED_IN_XML = '"<>&\n'
+
+
+class PythonDialect(NamedTuple):
+    """Where a family's parser departs from Python's own."""
+
+    has_newlines: bool = True
+    """False if it takes every newline for the end of a call."""
+    is_lenient: bool = False
+    """Whether it reads a newline in any string, a bare apostrophe as in `'it's'`, and space after `f(`."""
 
 
 class Markup(NamedTuple):

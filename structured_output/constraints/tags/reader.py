@@ -8,6 +8,7 @@ from math import inf
 from typing import Any, NamedTuple, NoReturn
 
 from structured_output.constraints.grammars.comments import without_comments
+from structured_output.constraints.grammars.dispatch import containing, in_free_text
 from structured_output.constraints.grammars.gbnf import read_gbnf
 from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
 from structured_output.constraints.grammars.lark_limits import check_lark
@@ -16,7 +17,7 @@ from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.schema.document import Document, Node, shorten
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments
-from structured_output.constraints.tags.free_text import containing, free_of, in_free_text
+from structured_output.constraints.tags.free_text import free_of
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, spelled_out
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, Symbol, choice, loop, sequence

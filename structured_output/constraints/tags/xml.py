@@ -53,15 +53,14 @@ class XmlWriter(ArgumentWriter):
     ) -> None:
         super().__init__(root, style, limits, engine, alt([literal(markup.terminator), excludes]))
         self._markup = markup
-        # No grammar can make a closer repeat a key that it does not know.
-        self.takes_other_keys = not markup.repeats_key
+        self.repeats_keys = markup.repeats_key
         # The chat templates put elements on lines of their own, even where JSON is compact.
         cap = style.max_whitespace
         self._space = repeat(one_of(" \n\r\t"), 0, cap) if cap else optional(_NEWLINE)
         self._contents: dict[tuple[Slot, Term], dict[str, Symbol]] = {}
 
-    def arguments(self, *, closed: bool = False) -> Arguments:
-        objects = self.objects(closed)
+    def arguments(self) -> Arguments:
+        objects = self.objects()
         body = self.finish(self.rule([(self.members(case),) for case in objects]))
         suits_lexer = not (self._mixes_text_and_json and self._differ_in_kind(objects))
         labels = alt(map(literal, (self._markup.labels or {}).values()))

@@ -1,22 +1,46 @@
-"""The ids of one reply's calls."""
+"""The ids that calls get when the model writes none."""
 
 from __future__ import annotations
 
-from base64 import b32encode
-from hashlib import blake2b
+import os
+from itertools import count
+from secrets import randbelow
+from string import ascii_letters, digits
+
+_SYMBOLS = digits + ascii_letters
+_LENGTH = 9  # Mistral takes nine letters and digits, and no other form.
+_ID_COUNT = len(_SYMBOLS) ** _LENGTH
+# It shares no factor with the count, so steps of this size visit every id before they repeat one.
+_STEP = 8_366_379_594_239_801
+
+_numbers = count()
+
+
+def _start_anywhere() -> None:
+    global _numbers
+    _numbers = count(randbelow(_ID_COUNT), _STEP)
+
+
+_start_anywhere()
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_start_anywhere)
 
 
 class CallIds:
-    """The same `salt` and calls give the same ids, so a stream and `parse` agree on them."""
+    """Those of one reply. Whoever reads that reply with this object gets the same ones."""
 
-    def __init__(self, salt: str) -> None:
-        self._salt = salt
-        self._given: set[str] = set()
+    def __init__(self) -> None:
+        self._made: dict[int, str] = {}
 
-    def next(self, name: str, written: str | None) -> str:
-        """The id that the model wrote, unless it has used that one before."""
-        if written is None or written in self._given:
-            digest = blake2b(ascii((self._salt, len(self._given), name)).encode(), digest_size=10).digest()
-            written = b32encode(digest).decode()[:9].lower()  # Mistral takes no other form.
-        self._given.add(written)
-        return written
+    def at(self, index: int) -> str:
+        if index not in self._made:
+            self._made[index] = _new_id()
+        return self._made[index]
+
+
+def _new_id() -> str:
+    number, symbols = next(_numbers), []
+    for _ in range(_LENGTH):
+        number, last = divmod(number, len(_SYMBOLS))
+        symbols.append(_SYMBOLS[last])
+    return "".join(symbols)

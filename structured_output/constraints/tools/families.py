@@ -12,6 +12,7 @@ from __future__ import annotations
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from structured_output.constraints.tags.markup import PythonDialect
 from structured_output.constraints.tools.marks import Marks, joined
 
 
@@ -25,7 +26,8 @@ class Head(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Family:
     style: str = "json"
-    """Of the arguments: "json", or one of a structural tag's styles."""
+    """Of the arguments: "json", "python", or one of a structural tag's styles."""
+    python: PythonDialect = PythonDialect()  # noqa: RUF009  It cannot be changed.
     heads: tuple[Head, ...]
     call_end: str = ""
     section_start: Marks = ("",)
@@ -41,8 +43,8 @@ class Family:
     not_in_names: str = '<>"'
     quotes_names: bool = False
     """Whether a name stands in a JSON string, where any character can be escaped."""
-    has_plain_names: bool = False
-    """Whether a name stands bare, and so keeps to letters, digits and `_.-`."""
+    name_char: str | None = None
+    """Where a name stands bare, a regex for each of its characters."""
     reserved_names: Marks = ()
     call_id: str | None = None
     """A template for the id that the model has written, from the fields of its head."""
@@ -64,6 +66,11 @@ class Family:
     """After the last call. A stop token here is optional, since a scheduler may end the request at it."""
 
     @property
+    def marks_calls(self) -> bool:
+        """False if only the name of a listed tool tells the beginning of a call from that of a text."""
+        return not any("{name}" in mark for mark in self.not_at_start)
+
+    @property
     def blank_lines(self) -> Marks:
         """What may stand before a call, and so must not rule out another kind of reply."""
         return tuple(mark for mark in self.without_text if not mark.strip()) or ("",)
@@ -80,6 +87,7 @@ def _head(template: str) -> tuple[Head]:
     return (Head((before,), (after,)),)
 
 
+_PLAIN_NAME_CHAR = "[A-Za-z0-9_.-]"
 _THINK = ("<think>", "</think>")
 _TOOL_CALL = ("<tool_call>", "</tool_call>")
 
@@ -130,25 +138,37 @@ def _dsml(style: str, section: str, invoke: str) -> Family:
 
 _LLAMA_MARKS = ("<|python_tag|>", "<|eom_id|>")
 _LLAMA_NAME = '"name":{space}"'
+_LLAMA_ARGUMENTS = joined(('{any}"parameters"', '{any}"arguments"'), ("{blank}:",))
+# With no mark, a call is an object at the start of the reply.
+_LLAMA_CALL_SIGNS = (
+    # A server looks for a name and arguments, in either order and however their keys are escaped.
+    *joined(('{any}"name"{blank}:',), _LLAMA_ARGUMENTS),
+    *joined(_LLAMA_ARGUMENTS, ('{any}"name"{blank}:',)),
+    "{any}\\u006",
+    "{any}\\u007",
+    # Once it has named a listed tool, it must go on as a call.
+    *joined(
+        ("", '{blank}"type"{blank}:{blank}"function"{blank},'), ('{blank}"name"{blank}:{blank}"{name}"',)
+    ),
+)
 _LLAMA = Family(
-    section_start=("", "<|python_tag|>"),
     heads=(
         Head(
-            before=("{" + _LLAMA_NAME, '{"type":{space}"function",{space}' + _LLAMA_NAME),
-            after=('",{space}"parameters":{space}',),
+            before=joined(("{", "{{gap}", '{{gap}"type":{space}"function",{gap}'), (_LLAMA_NAME,)),
+            after=joined(('",{space}', '",{gap}'), ('"parameters":{space}',)),
         ),
     ),
     call_end="}",
-    separator=(";{space}",),
-    not_in_text=(*_LLAMA_MARKS, '{{blank}"name"', '{{blank}"type"{blank}:{blank}"function"', *_THINK),
-    # A reply that is an object with a name is a call, wherever that key stands and however it is escaped.
-    not_at_start=('{blank}{{any}"name"', "{blank}{{any}\\u006"),
+    separator=(";{space}", ";{gap}"),
+    not_in_text=(*_LLAMA_MARKS, *_THINK),
+    not_at_start=joined(("{blank}{",), _LLAMA_CALL_SIGNS),
     not_in_arguments=_LLAMA_MARKS,
     not_in_names="<",
     quotes_names=True,
-    without_text=("",),
+    before_calls=("<|python_tag|>",),
+    without_text=("", "<|python_tag|>"),
     has_text_after_calls=False,
-    reply_end=("", "<|eom_id|>"),
+    reply_end=joined(("", "\n"), ("", "<|eom_id|>")),
 )
 
 _CONTENT_TYPES = ("", " json", " code", "{space}<|constrain|>json")
@@ -188,7 +208,7 @@ _INKLING = Family(
     separator=(_INKLING_NEXT,),
     not_in_text=_INKLING_MARKS,
     not_in_arguments=_INKLING_MARKS,
-    has_plain_names=True,
+    name_char=_PLAIN_NAME_CHAR,
     # After reasoning, the reply begins with the mark that starts its message.
     text_start=joined(("", "<|message_model|>"), ("", "<|content_text|>")),
     text_end=_INKLING_ENDS,
@@ -212,7 +232,7 @@ _MUSE = Family(
     not_in_text=_MUSE_MARKS,
     not_at_start=(" to=",),
     not_in_arguments=_MUSE_MARKS,
-    has_plain_names=True,
+    name_char=_PLAIN_NAME_CHAR,
     reserved_names=("self", "user", "commentary", "developer"),
     text_start=("", " to=user<|message|>", " to=commentary<|message|>"),
     text_end=("", "<|eot|>"),
@@ -225,14 +245,15 @@ _MUSE = Family(
 _LFM_MARKS = ("<|tool_call_start|>", "<|tool_call_end|>")
 _LFM = Family(
     style="python",
-    section_start=("<|tool_call_start|>[",),
+    python=PythonDialect(is_lenient=True),
+    section_start=("<|tool_call_start|>[", "<|tool_call_start|>[{gap}"),
     heads=_head("{name}("),
     call_end=")",
-    separator=(",{space}",),
-    section_end=("]<|tool_call_end|>",),
+    separator=(",{space}", ",{gap}"),
+    section_end=joined(("", "{gap}", ",{gap}"), ("]<|tool_call_end|>",)),
     not_in_text=(*_LFM_MARKS, *_THINK),
     not_in_arguments=_LFM_MARKS,
-    has_plain_names=True,
+    name_char=r"[\p{XID_Continue}.-]",
     has_one_section=True,
 )
 _OLMO_MARKS = ("<function_calls>", "</function_calls>")
@@ -341,10 +362,11 @@ FAMILIES = {
     "llama": _LLAMA,
     "llama4_pythonic": replace(
         _LFM,
+        python=PythonDialect(),
         section_start=("[", "<|python_start|>["),
-        section_end=("]", "]<|python_end|>"),
+        section_end=joined(("]", "{gap}]"), ("", "<|python_end|>")),
         not_in_text=(*_LLAMA_4_MARKS, *_THINK),
-        not_at_start=("{blank}[{word}(",),
+        not_at_start=("{blank}[{word}()", "{blank}[{word}({word}=", "{blank}[{name}("),
         not_in_arguments=_LLAMA_4_MARKS,
         before_calls=(),
         without_text=("",),
@@ -391,6 +413,7 @@ FAMILIES = {
     "muse": _MUSE,
     "olmo3": replace(
         _LFM,
+        python=PythonDialect(has_newlines=False),
         section_start=("<function_calls>",),
         separator=("\n",),
         section_end=("</function_calls>",),

@@ -3,22 +3,21 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from structured_output.constraints.json_text import parse_json
-from structured_output.constraints.schema.cases import Object
-from structured_output.constraints.schema.document import FALSE, Document, shorten
+from structured_output.constraints.schema.cases import Array, Object, Slot
+from structured_output.constraints.schema.document import FALSE, Document, escape, shorten
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import with_named_keys_only
-from structured_output.constraints.tools.arguments import input_rules
 from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.formats.reading import input_check
 from structured_output.constraints.tools.marks import pattern_of
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, Tool, ToolSet
 from structured_output.errors import StructuredOutputError
-from structured_output.language.freezing import freeze, is_text_of
 from structured_output.limits import Limits
 
 _USUAL_NAME = 128
@@ -31,9 +30,10 @@ class Judges:
         self.tools = {tool.written: tool for tool in tool_set.tools}
         self.longest_name = max([_USUAL_NAME, *map(len, self.tools)])
         self._judges: dict[str, Judge] = {}
+        self._input_checks: dict[str, Callable[[str], bool]] = {}
 
     def of(self, tool: Tool) -> Judge:
-        return self._judge(tool.schema, tool.pointer, self._style)
+        return self._judge(tool.schema, tool.pointer, self.tool_set.style_of(tool, self._style))
 
     def valid_answer(self, schema: str, text: str) -> Any:
         style = self._style._replace(key_order=self.tool_set.answer_key_order)
@@ -44,23 +44,13 @@ class Judges:
         judge = self.of(tool)
         try:
             arguments: dict[str, Any] = judge.valid_value(text)
-            problem = self._invented(arguments, judge) or self._wrong_input(tool, text, arguments)
+            problem = _invented(arguments, judge) if self.tool_set.closes_arguments else None
+            problem = problem or self._wrong_input(tool, text, arguments)
         except StructuredOutputError as error:
             raise StructuredOutputError(f"tool {shorten(tool.name)!r}: {error}", kind=error.kind) from None
         if problem is not None:
             raise StructuredOutputError(f"tool {shorten(tool.name)!r}: {problem}", kind="invalid_output")
         return arguments
-
-    def _invented(self, arguments: dict[str, Any], judge: Judge) -> str | None:
-        if not self.tool_set.closes_arguments:
-            return None
-        objects = [
-            with_named_keys_only(case) for case in judge.cases((judge.root,)) if isinstance(case, Object)
-        ]
-        for name in arguments:
-            if all(FALSE in case.slot(name) for case in objects):
-                return f"it has no argument {shorten(name)!r}"
-        return None
 
     def _wrong_input(self, tool: Tool, text: str, arguments: dict[str, Any]) -> str | None:
         if not tool.syntax:
@@ -69,11 +59,11 @@ class Judges:
         # With the mark that ends it, an input may also have begun a second one.
         if marks.search(text) or not _ONE_INPUT.fullmatch(text):
             return "its input holds a mark that would end it"
-        with _blaming_the_constraint():
-            grammar = freeze(input_rules(tool, self._limits))
-        return (
-            None if is_text_of(grammar, arguments["input"], self._limits) else "its input breaks its format"
-        )
+        if tool.name not in self._input_checks:
+            with _blaming_the_constraint():
+                style = self.tool_set.style_of(tool, self._style)
+                self._input_checks[tool.name] = input_check(tool, style, self._limits)
+        return None if self._input_checks[tool.name](arguments["input"]) else "its input breaks its format"
 
     def _judge(self, source: str, pointer: str, style: Style) -> Judge:
         if pointer not in self._judges:
@@ -81,6 +71,29 @@ class Judges:
                 root = Document(parse_json(source, "schema", self._limits), pointer).root
                 self._judges[pointer] = Judge(root, style, self._limits)
         return self._judges[pointer]
+
+
+def _invented(arguments: dict[str, Any], judge: Judge) -> str | None:
+    """Names a key, at any depth, that no alternative for its place takes once objects are closed."""
+    todo: list[tuple[Any, set[Slot], str]] = [(arguments, {(judge.root,)}, "")]
+    while todo:
+        value, slots, pointer = todo.pop()
+        if () in slots or not isinstance(value, dict | list):
+            continue
+        cases = [case for slot in slots for case in judge.cases(slot)]
+        if isinstance(value, list):
+            arrays = [case for case in cases if isinstance(case, Array)]
+            for index, item in enumerate(value):
+                todo.append((item, {case.item(index) for case in arrays}, f"{pointer}/{index}"))
+            continue
+        objects = [with_named_keys_only(case) for case in cases if isinstance(case, Object)]
+        for key, member in value.items():
+            inner = {slot for case in objects if FALSE not in (slot := case.slot(key))}
+            if not inner:
+                place = f"{shorten(pointer)} has no key" if pointer else "it has no argument"
+                return f"{place} {shorten(key)!r}"
+            todo.append((member, inner, f"{pointer}/{escape(key)}"))
+    return None
 
 
 @contextmanager

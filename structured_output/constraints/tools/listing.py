@@ -7,34 +7,33 @@ from collections.abc import Mapping
 from typing import Any
 
 from structured_output.constraints.python_types import schema_of
-from structured_output.constraints.tools.forms import fail, listed_functions
-from structured_output.constraints.tools.tool_set import SCHEMA_FIELDS, ToolSet
+from structured_output.constraints.tools.forms import SCHEMA_FIELDS, Entry, fail
+from structured_output.constraints.tools.tool_set import Tool
 
 
-def listing(tools: Any, tool_set: ToolSet) -> str:
-    """The callable tools as JSON text. Each has its `function`, and the names of its `unread` objects."""
-    callable_names = {tool.name for tool in tool_set.tools}
-    entries = [
-        _entry(fields)
-        for fields in listed_functions(tools, has_built_ins=False)
-        if fields["type"] in ("function", "custom") and fields["name"] in callable_names
-    ]
-    try:
-        return json.dumps(entries, default=_written, skipkeys=True)
-    except (RecursionError, ValueError):
-        fail("a description or another annotation is nested too deeply")
-
-
-def _entry(fields: dict[str, Any]) -> dict[str, Any]:
+def shown_entry(entry: Entry, tool: Tool) -> dict[str, Any]:
+    """The `function` for a chat template, and the names of the `unread` objects of a tool with no schema."""
+    fields = entry.fields
     schema = next((fields[name] for name in SCHEMA_FIELDS if name in fields), None)
+    description = fields.get("description", "")
+    if tool.syntax:
+        form = "regular expression" if tool.syntax == "regex" else "grammar"
+        description = f"{description}\n\nThe input must match this {form}:\n{tool.definition}".lstrip()
     function = {
-        "name": fields["name"],
-        "description": fields.get("description", ""),
+        "name": entry.name,
+        "description": description,
         "parameters": schema or {"type": "object", "properties": {}},
     }
     read = ("function", *SCHEMA_FIELDS)
     unread = [str(name) for name, value in fields.items() if name not in read and isinstance(value, Mapping)]
     return {"function": function, "unread": unread if schema is None else []}
+
+
+def listing_text(entries: list[dict[str, Any]]) -> str:
+    try:
+        return json.dumps(entries, default=_written, skipkeys=True)
+    except (RecursionError, ValueError):
+        fail("a description or another annotation is nested too deeply")
 
 
 def _written(value: Any) -> Any:

@@ -22,6 +22,7 @@ from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import (
     ANYTHING,
     BLANK,
+    NOTHING,
     Term,
     alt,
     both,
@@ -58,12 +59,14 @@ class _ReplyWriter:
         self._first_space = optional(literal(" ")) if adds_space else BLANK
         self._family = family = FAMILIES[tool_set.family]
         self._arguments = {
-            tool.written: arguments_rule(tool, family, schemas, kept, closed=tool_set.closes_arguments)
-            for tool in tool_set.tools
+            tool.written: arguments_rule(tool, tool_set, schemas, kept) for tool in tool_set.tools
         }
         self._named_calls = [self._any_tool(head.after) for head in family.heads]
         not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
-        self._text = both([ANYTHING], alt([not_in_text, seq(term_of(family.not_at_start), ANYTHING)]))
+        names = NOTHING if family.marks_calls else alt(map(literal, self._arguments))
+        # After a blank line, a call with no mark would be text. The content never has that line anyway.
+        not_at_start = family.not_at_start if family.marks_calls else (*family.not_at_start, "\n")
+        self._text = both([ANYTHING], alt([not_in_text, seq(term_of(not_at_start, names), ANYTHING)]))
 
     def write(self) -> Rule:
         return settled(self._reply(), "list of tools", self._schemas.limits)
@@ -108,7 +111,9 @@ class _ReplyWriter:
         tools, repeats_name = self._arguments.items(), any("{name}" in mark for mark in after_name)
         return Rule(
             [
-                _without_blanks(literal(name), term_of(after_name, name if repeats_name else ""), rule)
+                _without_blanks(
+                    literal(name), term_of(after_name, literal(name) if repeats_name else NOTHING), rule
+                )
                 for name, rule in tools
             ],
             has_distinct_terms=self._are_distinct(),
@@ -127,7 +132,7 @@ class _ReplyWriter:
         )
         more = Rule([(term_of(family.separator), *head, rest)])
         others = (Loop(more),) if self._tool_set.is_parallel else ()
-        return (term_of(family.section_start), *head, rest, *others, term_of(family.reply_end))
+        return (term_of(family.without_text), *head, rest, *others, term_of(family.reply_end))
 
     def _are_distinct(self) -> bool:
         """One name may begin another, but none holds the character that follows a name."""

@@ -27,11 +27,12 @@ from structured_output.constraints.tags.readers.cursor import (
     exactly,
     run_of,
 )
+from structured_output.constraints.tags.readers.python_call import read_python
 from structured_output.constraints.tags.readers.styles import read_arguments
 from structured_output.constraints.tools.call_ids import CallIds
 from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.judges import Judges
-from structured_output.constraints.tools.marks import WORD_CHAR, pattern_of
+from structured_output.constraints.tools.marks import pattern_of
 from structured_output.constraints.tools.tool_set import Tool
 from structured_output.errors import StructuredOutputError
 
@@ -99,7 +100,7 @@ def _name_pattern(family: Family, longest: int) -> Pattern:
         name = run_of(r'(?:[^"\\\n]|\\.)', 1, longest)
         return Pattern(name.whole, name.begun + r"\\?")
     others = regex.escape(family.not_in_names)
-    return run_of(WORD_CHAR if family.has_plain_names else f"[^\n\r\t{others}]", 1, longest)
+    return run_of(family.name_char or f"[^\n\r\t{others}]", 1, longest)
 
 
 @dataclass
@@ -142,6 +143,7 @@ class ReplyReader:
         self.pieces: list[Piece] = []
         """A caller may empty it."""
         self.calls: list[WrittenCall] = []
+        self._written_ids: set[str] = set()
         # Templates put blank lines after the reasoning.
         self._content = _Content(partial(self._add, None), None if self._has_answer else "\n")
         self._cursor = Cursor()
@@ -164,8 +166,9 @@ class ReplyReader:
     def _read_reply(self) -> Waiting[None]:
         cursor, patterns, content = self._cursor, self._patterns, self._content
         found = yield from cursor.peek(patterns.first_head)
-        # An answer to Llama may look like a call of something that is no tool.
-        if found is not None and (not self._has_answer or found["name"] in self._judges.tools):
+        # Where a call needs no mark, a text or an answer may begin like a call of something that is no tool.
+        may_be_text = self._has_answer or not self._family.marks_calls
+        if found is not None and (found["name"] in self._judges.tools or not may_be_text):
             found = yield from cursor.expect(patterns.first_head)
         else:
             yield from cursor.take(patterns.text_start)
@@ -188,9 +191,7 @@ class ReplyReader:
             raise MalformedError(
                 f"the output calls {shorten(head['name'])!r}, which is not among the allowed tools"
             )
-        call = WrittenCall(
-            len(self.calls), self._ids.next(tool.name, self._written_id(head.groupdict())), tool
-        )
+        call = WrittenCall(len(self.calls), self._next_id(head.groupdict()), tool)
         self.calls.append(call)
         send = partial(self._add, call)
         send("")
@@ -207,9 +208,20 @@ class ReplyReader:
             yield from read_string(cursor, patterns.bare_text_end, send)
             send("}")
             return
-        judge, closed = self._judges.of(tool), self._tool_set.closes_arguments
-        yield from read_arguments(self._family.style, judge, cursor, send, closed=closed)
+        if self._family.style == PYTHON:
+            yield from read_python(self._family.python, cursor, send)
+        else:
+            judge, closed = self._judges.of(tool), self._tool_set.closes_arguments
+            yield from read_arguments(self._family.style, judge, cursor, send, closed=closed)
         yield from cursor.expect(patterns.call_end)
+
+    def _next_id(self, fields: Mapping[str, str | None]) -> str:
+        """The id that the model wrote, unless it has used that one before."""
+        written = self._written_id(fields)
+        if written is None or written in self._written_ids:
+            return self._ids.at(len(self.calls))
+        self._written_ids.add(written)
+        return written
 
     def _written_id(self, fields: Mapping[str, str | None]) -> str | None:
         if self._family.call_id is None or None in (fields.get("id", ""), fields.get("number", "")):

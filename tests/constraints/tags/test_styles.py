@@ -13,9 +13,10 @@ import xgrammar
 
 from structured_output import Constraint
 from structured_output.backends import NAMES
-from structured_output.constraints.tags.free_text import containing
+from structured_output.constraints.grammars.dispatch import containing
 from structured_output.language.flattening import flattened
 from structured_output.language.terms import ANYTHING, both
+from structured_output.limits import Limits
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.harness import accepts, start
 
@@ -154,7 +155,7 @@ def test_a_value_obeys_its_schema(manager, style, schema, good, bad):
 @pytest.mark.parametrize("style", STYLES)
 def test_keys_come_once_and_in_order(manager, style):
     schema = {"properties": {key: {"type": "integer"} for key in "abc"}, "required": ["b"]}
-    constraint = styled(schema | {"additionalProperties": True}, style)
+    constraint = styled(schema | {"additionalProperties": True}, style, key_order="declared")
     for keys, is_valid in [("abc", 1), ("bca", 1), ("b", 1), ("cb", 0), ("a", 0), ("bx", "m3" not in style)]:
         assert accepts(manager, constraint, spell(dict.fromkeys(keys, 1), style)) == is_valid, keys
     assert_rejects(manager, constraint, re.sub(r"\bx\b", "b", spell({"b": 1, "x": 1}, style)))
@@ -212,7 +213,7 @@ def test_random_calls_parse_to_valid_arguments(manager):
 def test_a_long_bounded_string_stays_within_the_limits(auto, style, most):
     text = {"type": "string", "minLength": 1, "maxLength": most}
     constraint = styled(closed(a=text, b=text | {"pattern": "^h"}, c={"items": text, "type": "array"}), style)
-    assert start(auto, constraint).unenforced == []
+    assert len(start(auto, constraint).unenforced) == (3 if most > Limits().max_repeat else 0)
     assert_accepts(auto, constraint, spell({"a": "<a> </", "b": "h]<", "c": ["x y"]}, style))
 
 

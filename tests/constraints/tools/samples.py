@@ -72,6 +72,7 @@ def random_replies(manager, constraint, family, count, length=60):
         *closers,
         GEMMA_QUOTE,
         *"}]\"':=>",
+        *(["')", "',", "']", "'}", "'''", '"""'] if marks.style == "python" else []),
     ]
     exits = [[EOS], *(manager.tokenizer.encode(text) for text in dict.fromkeys(texts) if text.strip())]
     for _ in range(count):

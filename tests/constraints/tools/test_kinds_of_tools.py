@@ -1,22 +1,21 @@
-"""Custom and namespace tools, Python's functions and classes, and the keys that people have."""
+"""Custom and namespace tools, and the keys that people have."""
 
-import ast
-import json
 import random
-from typing import Annotated, Literal
 
 import lark
-import pydantic
 import pytest
+from llguidance import LLMatcher, LLTokenizer
 
-from structured_output import Constraint, StructuredOutputError
+from structured_output import Constraint
+from structured_output.constraints.grammars.lark_stops import without_stops
 from structured_output.constraints.tools.families import FAMILIES
+from structured_output.decoding.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects, lint, random_outputs
-from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
+from tests.constraints.tools.samples import NAMES, function
 from tests.constraints.tools.spelling import spelled
 from tests.constraints.tools.test_replies import assert_invalid, calls_in
 from tests.constraints.tools.test_streams import assert_stream_equals_parse
-from tests.harness import start
+from tests.harness import EOS, start
 
 each_family = pytest.mark.parametrize("family", NAMES)
 PATCH = r"""
@@ -84,8 +83,71 @@ def test_an_input_cannot_hold_a_mark_that_ends_it(auto, family, mark):
         assert_rejects(auto, constraint, spelled(family, "", [("f", {"input": f"a{mark}b!"})]))
 
 
+# Each with whether masks hold it, and texts to try. llguidance says which of them fit.
+DIALECT = [
+    ('start: "ext " D{2,4}\nD: /[0-9]/', True, ["ext 2", "ext 20", "ext 2045", "ext 20451"]),
+    ('start: ("a" | "b"){2,} "c"{,1} "D"i{2}', True, ["abdd", "adD", "abbacDd", "abccdd", "abd"]),
+    ('start: first-part{1,} "{2}"\nfirst-part: A-Z\nA-Z: "a".."c"{2,}', True, ["ab{2}", "a{2}", "ab"]),
+    ('%llguidance {}\nstart: word\nword[capture="a]b"]: /[a-z]+/ # a {1} note', True, ["ab", "a1"]),
+    ('start: head /[0-9]/\nhead[lazy]: /(.|\\n)*/ "::"', True, ['a "b"\n::1', "a::b::1", "a1"]),
+    ('start: head "!"\nhead[suffix=";"]: /.*/', True, ["a;!", "a;b;!", "a!"]),
+    ('start: head ";" "!"\nhead[stop=";"]: /.*/', True, ["a;!", "a;;!"]),
+    (
+        'start: "put " %json {\n"type": "object", "properties": {"a-b": {"type": "string"}},'
+        ' "required": ["a-b"]\n}',
+        True,
+        ['put {"a-b": "x\\n"}', "put {}", 'put {"a-b": 1}'],
+    ),
+    ('start: "at" N{2} %json {"type": "array"}\nN: /[0-9]/\n%ignore " "', True, ["at 1 2[1]", "at 1[1]"]),
+    ("start: WORD\nWORD: /[a-z]+/ & ~/if|else/", False, ["iffy", "if", "A"]),
+    ('start: S\nS: %regex {"substring_words": "one two three"}', False, ["two three", "one three"]),
+]
+
+
+def llguidance_takes(grammar, text):
+    matcher = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_lark(without_stops(grammar)), log_level=0)
+    assert not matcher.is_error()
+    return matcher.consume_tokens(list(text.encode())) and matcher.is_accepting()
+
+
+@pytest.mark.parametrize("family", ["qwen_3", "qwen_3_coder", "gemma_4", "lfm2"])
+@pytest.mark.parametrize(("grammar", "is_masked", "texts"), DIALECT, ids=range(len(DIALECT)))
+def test_a_format_in_llguidances_dialect(marked, family, grammar, is_masked, texts):
+    constraint = Constraint.from_tools([custom("lark", grammar)], model_family=family)
+    verdicts = [llguidance_takes(grammar, text) for text in texts]
+    assert set(verdicts) == {True, False}
+    for text, fits in zip(texts, verdicts, strict=True):
+        reply = spelled(family, "", [("f", {"input": text})])
+        if fits:
+            assert_accepts(marked, constraint, reply)
+            assert calls_in(constraint, reply) == [("f", {"input": text})]
+        else:
+            tokens = [*marked.tokenizer.encode(reply), EOS]
+            assert (marked.validate_tokens(start(marked, constraint), tokens) != tokens) == is_masked
+            assert_rejects(marked, constraint, reply)
+            assert_invalid(constraint, reply, "breaks its format")
+
+
+def test_a_special_token_in_a_format_is_its_text(auto):
+    constraint = Constraint.from_tools([custom("lark", 'start: <|go|> "a"')], model_family="qwen_3")
+    assert_accepts(auto, constraint, spelled("qwen_3", "", [("f", {"input": "<|go|>a"})]))
+    assert_rejects(auto, constraint, spelled("qwen_3", "", [("f", {"input": "a"})]))
+
+
+def test_the_model_is_shown_the_format():
+    [shown] = tools_of(Constraint.from_tools([custom("lark", PATCH)], model_family="qwen_3"))
+    assert PATCH in shown["function"]["description"]
+
+
 def test_a_faulty_format_names_its_tool(auto):
-    for tool in (custom("regex", "("), custom("lark", "start: missing"), custom("lark", "start: %json {}")):
+    grammars = [
+        "start: missing",
+        "start: missing{2}",
+        "start: <[7]>",
+        "start[max_tokens=2]: /a+/",
+        "start: (",
+    ]
+    for tool in [custom("regex", "("), *(custom("lark", each) for each in grammars)]:
         assert "tool 'f'" in str(start(auto, Constraint.from_tools([tool], model_family="qwen_3")).error)
 
 
@@ -129,54 +191,11 @@ def test_gpt_oss_browses_and_runs_python(marked):
     assert_rejects(marked, only, head + "browser.open code<|message|>{}<|call|>")
 
 
-def forecast(
-    city: str, days: Annotated[int, pydantic.Field(le=7)] = 1, *, unit: Literal["C", "F"] = "C", _x=None
-):
-    """The weather."""
-
-
-class Note(pydantic.BaseModel):
-    text: str
-
-
-def test_functions_and_classes_are_tools(auto):
-    constraint = Constraint.from_tools([forecast, Note], model_family="qwen_3")
-    for call in [
-        ("forecast", {"city": "a"}),
-        ("forecast", {"unit": "F", "city": "", "_x": [1]}),
-        ("Note", {"text": ""}),
-    ]:
-        assert_accepts(auto, constraint, spelled("qwen_3", "", [call]))
-        assert calls_in(constraint, spelled("qwen_3", "", [call])) == [call]
-    for arguments in [
-        {},
-        {"city": 1},
-        {"city": "", "days": 8},
-        {"city": "", "unit": "K"},
-        {"city": "", "y": 1},
-    ]:
-        assert_rejects(auto, constraint, spelled("qwen_3", "", [("forecast", arguments)]))
-    named = Constraint.from_tools([forecast, Note], Note, model_family="qwen_3")
-    assert_rejects(auto, named, spelled("qwen_3", "", [("forecast", {"city": "a"})]))
-
-
-def test_a_function_that_cannot_be_a_tool_says_why():
-    def by_position(a, /): ...
-    def unknown(a: "Missing"): ...  # noqa: F821
-
-    def in_words(a: "a temperature in C"): ...  # noqa: F722
-
-    for tool, message in [(by_position, "passed by name"), (unknown, "Missing"), (in_words, "in_words")]:
-        with pytest.raises(StructuredOutputError, match=message):
-            Constraint.from_tools([tool], model_family="qwen_3")
-
-
 @each_family
 def test_keys_as_people_have_them(marked, family):
     keys = dict.fromkeys(["src/main.py", "filter[name]", "Send Mail", "é@b"], 1)
     named = {"type": "object", "properties": dict.fromkeys(keys, {})}  # noqa: RUF024
-    # This style has named keys only.
-    for schema in [named] + [{"additionalProperties": {"type": "integer"}}] * (family != "minimax_m3"):
+    for schema in [named, {"additionalProperties": {"type": "integer"}}]:
         is_flat = FAMILIES[family].style != "python"
         for parameters, arguments in [({"properties": {"a": schema}}, {"a": keys})] + [
             (schema, keys)
@@ -199,30 +218,3 @@ def test_an_optional_key_that_cannot_be_written_is_left_out_and_reported(auto, f
     assert lint(constraint) == [f"{pointer}: {family} cannot write this key, so it is left out"]
     required = Constraint.from_tools([function("f", [key], **properties)], model_family=family)
     assert f"cannot write the key {key!r}" in str(start(auto, required).error)
-
-
-class AsPython(ast.NodeTransformer):
-    def visit_Name(self, node):
-        return ast.Constant(json.loads(node.id))
-
-
-def test_python_reads_random_calls_as_we_do(marked):
-    tools = [*TOOLS, function("any", "a", a={"type": "object"})]
-    constraint = Constraint.from_tools(tools, "required", model_family="llama4_pythonic", max_whitespace=2)
-    drawn = random_replies(marked, constraint, "llama4_pythonic", 12, length=30)
-    for text in (*drawn, *random_outputs(marked, constraint, 12, max_tokens=80, readable=False)):
-        source = text[text.index("[") : text.rindex("]") + 1]
-        assert calls_in(constraint, text) == [
-            (
-                call.func.id,
-                {each.arg: ast.literal_eval(AsPython().visit(each.value)) for each in call.keywords},
-            )
-            for call in ast.parse(source, mode="eval").body.elts
-        ]
-
-
-@pytest.mark.parametrize(
-    "inside", ["text='a' count=1", "text='a', count=1 2", r"text='\q'", "'a'", "text='a']"]
-)
-def test_malformed_python_is_an_error(inside):
-    assert_invalid(Constraint.from_tools(TOOLS, model_family="llama4_pythonic"), f"[get({inside})]")

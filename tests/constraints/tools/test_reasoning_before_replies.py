@@ -12,12 +12,11 @@ from tests.step.reasoning.families import BY_NAME
 
 TOOLS = [function("user_ping", host={"type": "string"})]
 ANSWER = '{"name": "Al", "age": 3}'
-# In the first three, the reasoning is a message, and a call is a message with a header of its own.
+# In these, the reasoning is a message, and a call is a message with a header of its own.
 BEFORE_CALL = {
     "harmony": "<|end|><|start|>assistant",
     "inkling": "<|end_message|><|message_model|>",
     "muse": "<|eom|><|start|>assistant",
-    "llama4_pythonic": "</think>",  # Its parser finds a call only at the very start.
 }
 
 

@@ -1,6 +1,13 @@
 """What each family may write, and how it is read back."""
 
+import copy
 import json
+import os
+import pickle
+import random
+import re
+import subprocess
+import sys
 
 import jsonschema
 import pydantic
@@ -13,7 +20,9 @@ from structured_output.backends import NAMES as BACKENDS
 from structured_output.constraints.tools.family_names import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
-from tests.harness import accepts, feed, rows, start
+from tests.constraints.tools.spelling import spelled
+from tests.constraints.tools.test_streams import assert_stream_equals_parse
+from tests.harness import EOS, ROOT, accepts, feed, rows, start
 
 each_family = pytest.mark.parametrize("family", NAMES)
 PING = [function("ping", ["host"], host={"type": "string"})]
@@ -133,6 +142,9 @@ PINGED = '{"host": "a"}'
     [
         ("llama", '<|python_tag|>{"name": "ping", "parameters": %s}<|eom_id|>', ""),
         ("llama", '{"type":"function","name":"ping","parameters":%s}', ""),
+        ("llama4_json", '{"name": "ping", "parameters": %s}\n', ""),
+        ("llama", '{\n  "type": "function",\n  "name": "ping",\n  "parameters": %s}', ""),
+        ("llama", 'Wait. <|python_tag|>{"name": "ping", "parameters": %s}', "Wait."),
         ("harmony", "<|channel|>commentary to=functions.ping <|constrain|>json<|message|>%s", ""),
         (
             "harmony",
@@ -189,7 +201,9 @@ def test_text_comes_without_its_marks(marked, family, before, after):
         ("qwen_3_coder", "So <function=wipe></function>"),
         ("qwen_3", '<tool_call>{"name":"wipe","arguments":{}}</tool_call>'),
         ("llama", '{"name":"wipe","parameters":{}}'),
-        ("llama", 'So: {\n "name" : "wipe", "parameters": {}}'),
+        ("llama", '{\n "name" : "wipe", "arguments" : {}}'),
+        ("llama", '{"name": "wipe", "pa\\u0072ameters": {}}'),
+        ("llama", 'So: <|python_tag|>{"name": "wipe", "parameters": {}}'),
         ("llama", '{"type":"function","name":"wipe","parameters":{}}'),
         ("llama", '{"parameters": {}, "name": "wipe"}'),
         ("llama", '{"n\\u0061me": "wipe", "parameters": {}}'),
@@ -201,6 +215,7 @@ def test_text_comes_without_its_marks(marked, family, before, after):
         ("gemma_4", "<|tool_call>:wipe{}<tool_call|>"),
         ("cohere", "<|START_ACTION|>[]"),
         ("llama4_pythonic", "[wipe()]"),
+        ("llama4_pythonic", "[wipe(größe=1)]"),
         ("olmo3", "<function_calls>wipe()</function_calls>"),
         ("muse", " to=wipe<|message|>"),
         ("inkling", '<|content_invoke_tool_json|>{"name":"wipe","args":{}}'),
@@ -210,6 +225,51 @@ def test_no_call_passes_as_text(marked, family, text, choice):
     constraint = Constraint.from_tools(PING, choice, model_family=family)
     assert_rejects(marked, constraint, text)
     assert_invalid(constraint, text)
+
+
+ORDINARY_TEXTS = [
+    ("llama", 'The record is {"name": "Ada", "age": 36}.'),
+    ("llama", 'Call it so: {"name": "ping", "parameters": {"host": "a"}}'),
+    ("llama", 'A tool is {"type": "function"}.'),
+    ("llama", '{"name": "Ada", "age": 36}'),
+    ("llama", '{"name": "pings", "size": 1} is the record.'),
+    ("llama", '{"type": "function", "parameters": 2}'),
+    ("llama4_pythonic", 'Call it so: [ping(host="a")]'),
+    ("llama4_pythonic", "[len(x) for x in xs] gives the lengths."),
+    ("llama4_pythonic", "[ping](https://example.com) is a link."),
+    ("llama4_pythonic", "[1, 2]"),
+]
+
+
+@pytest.mark.parametrize("choice", ["auto", "none"])
+@pytest.mark.parametrize(("family", "text"), ORDINARY_TEXTS)
+def test_text_stays_text_where_a_call_has_no_mark(marked, family, text, choice):
+    constraint = Constraint.from_tools(PING, choice, model_family=family)
+    reply = assert_stream_equals_parse(marked, constraint, text, random.Random(0))
+    assert (reply.content, reply.calls) == (text, [])
+
+
+@pytest.mark.parametrize(
+    ("family", "text"), [("llama", '{"name": "ping", "args": {}}'), ("llama4_pythonic", '[ping("a")]')]
+)
+def test_a_reply_that_begins_by_naming_a_tool_must_call_it(marked, family, text):
+    constraint = Constraint.from_tools(PING, model_family=family)
+    assert_rejects(marked, constraint, text)
+    assert_invalid(constraint, text)
+
+
+@each_family
+@pytest.mark.parametrize("is_nested", [False, True])
+def test_a_repeated_key_is_an_error_that_names_it(marked, family, is_nested):
+    free = {"type": "object", "additionalProperties": {"type": "integer"}}
+    schema = {"properties": {"a": {"type": "array", "items": free}}} if is_nested else free
+    constraint = Constraint.from_tools([{"name": "f", "parameters": schema}], model_family=family)
+    counts = {"pears": 1, "figs": 2, "plums": 3}
+    arguments = {"a": [counts]} if is_nested else counts
+    text = spelled(family, "", [("f", arguments)])
+    assert_accepts(marked, constraint, text)
+    assert calls_in(constraint, text) == [("f", arguments)]
+    assert_invalid(constraint, text.replace("plums", "pears"), 'repeats the key "pears"')
 
 
 @pytest.mark.parametrize(
@@ -328,13 +388,35 @@ def test_every_name_of_a_family_gives_the_same_reasoner(gpt2):
     )
 
 
-def test_calls_have_ids():
-    text = HERMES % ("ping", PINGED) * 2
-    first, second = (Constraint.from_tools(PING, model_family="hermes") for _ in range(2))
-    ids = [[call.id for call in constraint.parse(text).calls] for constraint in (first, first, second)]
-    assert ids[0] == ids[1]
-    assert len({*ids[0], *ids[2]}) == 4
-    assert all(len(each) == 9 and each.isalnum() for each in ids[0])
+def test_no_two_calls_share_an_id_however_often_a_constraint_is_used(auto):
+    constraint, text = Constraint.from_tools(PING, model_family="hermes"), HERMES % ("ping", PINGED) * 2
+    copies = [constraint, copy.deepcopy(constraint), pickle.loads(pickle.dumps(constraint))]
+    ids = [call.id for each in copies * 20 for call in each.parse(text).calls]
+    for _ in range(2):
+        request = start(auto, constraint)
+        stream = auto.stream(request)
+        assert feed(auto, request, text[:-30])
+        [first] = stream.parse(partial=True).calls  # Before the stream has given it.
+        assert feed(auto, request, [*auto.tokenizer.encode(text[-30:]), EOS])
+        streamed = [piece.id for piece in stream.read().calls]
+        assert streamed[0] == first.id
+        assert streamed == [each["id"] for each in stream.parse().message()["tool_calls"]]
+        ids += streamed
+    assert len(set(ids)) == len(ids) == 124
+    assert all(re.fullmatch("[A-Za-z0-9]{9}", each) for each in ids)
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
+def test_a_forked_worker_makes_other_ids():
+    code = """if True:
+        import os
+        from structured_output.constraints.tools.call_ids import CallIds
+        child = os.fork()
+        print(CallIds().at(0), flush=True)
+        os.waitpid(child, 0) if child else os._exit(0)
+    """
+    printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, cwd=ROOT).stdout
+    assert len(set(printed.split())) == 2
 
 
 @pytest.mark.parametrize(

@@ -46,11 +46,16 @@ def calls_in(deltas):
 
 def assert_stream_equals_parse(manager, constraint, text, rng):
     reply, request = constraint.parse(text), start(manager, constraint)
-    deltas = read_along(manager, request, [*randomly_split(manager.tokenizer, text, rng), EOS])
+    stream, deltas = manager.stream(request), []
+    for token in [*randomly_split(manager.tokenizer, text, rng), EOS]:
+        assert feed(manager, request, [token]), (text, request.error)
+        deltas.append(stream.read())
     assert manager.status(request) is Status.FINISHED
     assert joined(deltas) == ("", reply.content), text
     streamed = [(id, name, repr(json.loads(arguments))) for id, name, arguments in calls_in(deltas)]
-    assert streamed == [(call.id, call.name, repr(call.arguments)) for call in reply.calls], text
+    whole = stream.parse()
+    assert whole == reply
+    assert streamed == [(call.id, call.name, repr(call.arguments)) for call in whole.calls], text
     assert len({call.id for call in reply.calls}) == len(reply.calls)
     return reply
 

@@ -1,5 +1,7 @@
 """What the masks allow means the same to vLLM's parsers as to ours. docs/vllm.md lists the exceptions."""
 
+import ast
+import itertools
 import json
 import re
 from functools import cache
@@ -15,7 +17,9 @@ from vllm.tool_parsers import ToolParserManager
 
 from structured_output import Constraint
 from structured_output.testing import random_outputs
+from tests.constraints.tools.python_forms import ALL, FORMS, reply_with, tools_for
 from tests.constraints.tools.samples import TOOLS, TYPES, function, random_replies
+from tests.constraints.tools.test_replies import ORDINARY_TEXTS, PING
 from tests.harness import EOS, start
 
 PARSERS = {
@@ -60,7 +64,6 @@ SPELLINGS = [
 PRINTS_NONE = ("gemma_4", "qwen_3_5", "qwen_3_coder", "seed_oss")
 KNOWN_DIFFERENCES = {
     **dict.fromkeys(PRINTS_NONE, "None"),
-    "llama": r"\A(?!\{|<\|python_tag\|>)",  # A call after text.
     "llama4_pythonic": r"\A\[.*<\|python_end\|>",  # An end mark with no start mark.
     "mistral": r"\[CALL_ID\]",
 }
@@ -68,6 +71,17 @@ KNOWN_DIFFERENCES = {
 
 def is_known(family, text):
     return family in KNOWN_DIFFERENCES and re.search(KNOWN_DIFFERENCES[family], text, re.DOTALL) is not None
+
+
+def needs_repair(family, text):
+    """LFM2's parser mends what Python refuses, and gives up where it sees several ways to."""
+    if family != "lfm2" or not (found := re.search(r"_start\|>(.*)<\|tool_call_end", text, re.DOTALL)):
+        return False
+    try:
+        tree = ast.parse(found[1])
+    except SyntaxError:
+        return True
+    return any(isinstance(node, ast.BinOp | ast.Compare) for node in ast.walk(tree))
 
 
 class Theirs:
@@ -147,6 +161,8 @@ def test_random_outputs_give_the_same_calls(marked, family):
         for text in (*drawn, *random_outputs(marked, constraint, count)):
             if not is_known(family, text):
                 theirs = vllms.calls(text)
+                if not theirs and needs_repair(family, text):
+                    continue
                 assert comparable(theirs) == comparable(calls_by_us(constraint, text)), text
 
 
@@ -180,7 +196,49 @@ def test_text_around_calls_hides_none_of_them(marked, family):
     assert passing
     misread = [text for text in passing if vllms.calls(text) != calls_by_us(auto, text)]
     assert not [text for text in misread if not is_known(family, text)]
-    assert misread or family != "llama"
+
+
+@pytest.mark.parametrize("family", ALL)
+def test_each_python_form_is_allowed_where_the_familys_parser_reads_it(marked, family):
+    vllms = Theirs(marked, family)
+    for properties, call, arguments, _ in FORMS:
+        constraint = Constraint.from_tools(tools_for(properties, call), "required", model_family=family)
+        text, meant = reply_with(family, call), [(call.partition("(")[0], arguments)]
+        assert bool(allowed(marked, constraint, [text])) == (vllms.calls(text) == meant), text
+
+
+def test_the_pythonic_parser_reads_what_llama_4s_does(marked, monkeypatch):
+    monkeypatch.setitem(PARSERS, "pythonic", "pythonic")
+    theirs = [Theirs(marked, family) for family in ("pythonic", "llama4_pythonic")]
+    for _, call, *_ in FORMS:
+        assert theirs[0].calls(f"[{call}]") == theirs[1].calls(f"[{call}]")
+
+
+@pytest.mark.parametrize("family", ALL)
+def test_the_layout_between_python_calls(marked, family):
+    vllms, constraint = Theirs(marked, family), Constraint.from_tools(TOOLS, "required", model_family=family)
+    layouts = itertools.product(["", "\n  "], [",", ",\n  ", "\n"], ["", "\n", ",", ",\n"])
+    texts = [reply_with(family, f"{a}get_time(){b}get(text='a'){c}") for a, b, c in layouts]
+    passing = allowed(marked, constraint, texts)
+    assert passing
+    for text in passing:
+        assert (
+            vllms.calls(text) == calls_by_us(constraint, text) == [("get_time", {}), ("get", {"text": "a"})]
+        )
+
+
+@pytest.mark.parametrize(("family", "text"), ORDINARY_TEXTS)
+def test_what_stays_text_is_text_to_vllm(marked, family, text):
+    assert Theirs(marked, family, PING).calls(text) == []
+
+
+@pytest.mark.parametrize(
+    "form", ['{"name": "ping", "parameters": %s}\n', '{\n "name": "ping",\n "parameters": %s}']
+)
+def test_llamas_calls_with_newlines(marked, form):
+    text, constraint = form % '{"host": "a"}', Constraint.from_tools(PING, model_family="llama4_json")
+    assert allowed(marked, constraint, [text])
+    assert Theirs(marked, "llama", PING).calls(text) == calls_by_us(constraint, text) != []
 
 
 @pytest.mark.parametrize("family", PARSERS)

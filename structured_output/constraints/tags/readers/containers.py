@@ -22,17 +22,21 @@ class _Candidate:
     """The slot of which it is a case."""
     case: Object | Array
     misfits: int = 0
+    unnamed: int = 0
+    """How many of the keys it does not name. So `<item>` is an array's item before it is a free key."""
     strings: int = 0
     slot: Slot = ()
     """Of the member that is being read."""
     unsent: list[str] = field(default_factory=list)
 
 
-class Container:
-    """`nests` says that the style writes nested values as elements, and has named keys only."""
+def _rank(candidate: _Candidate) -> tuple[int, ...]:
+    return candidate.misfits, len(candidate.case.loose), candidate.unnamed, candidate.strings
 
-    def __init__(self, cases: Mapping[Slot, Sequence[Case]], send: Send, *, nests: bool) -> None:
-        self._send, self._nests = send, nests
+
+class Container:
+    def __init__(self, cases: Mapping[Slot, Sequence[Case]], send: Send) -> None:
+        self._send = send
         self._candidates = [
             _Candidate(slot, case)
             for slot in cases
@@ -40,6 +44,7 @@ class Container:
             if isinstance(case, Object | Array)
         ] or [_Candidate(next(iter(cases)), OBJECT, misfits=1)]
         self._keys: list[str] = []
+        self._distinct_keys: set[str] = set()
         self._is_waiting = False
         self._write(["{" if isinstance(each.case, Object) else "[" for each in self._candidates])
 
@@ -51,9 +56,15 @@ class Container:
         """The slots that its value may be in."""
         index = len(self._keys)
         self._keys.append(key)
+        is_repeated = key in self._distinct_keys
+        self._distinct_keys.add(key)
         for each in self._candidates:
-            each.slot = each.case.slot(key) if isinstance(each.case, Object) else each.case.item(index)
-            each.misfits += FALSE in each.slot or not self._takes(each.case, key, index)
+            if isinstance(each.case, Object):
+                each.slot, is_wrong = each.case.slot(key), is_repeated
+                each.unnamed += key not in each.case.properties and key not in each.case.required
+            else:
+                each.slot, is_wrong = each.case.item(index), key != "item"
+            each.misfits += is_wrong or FALSE in each.slot or index >= each.case.high
         self._narrow()
         comma, name = "," if index else "", f"{encode_basestring(key)}:"
         self._write([comma + name if isinstance(each.case, Object) else comma for each in self._candidates])
@@ -76,23 +87,16 @@ class Container:
         for each in self._candidates:
             each.misfits += not self._is_complete(each.case)
         readings: dict[Slot, Reading] = {}
-        for each in sorted(
-            self._candidates, key=lambda each: (each.misfits, len(each.case.loose), each.strings)
-        ):
+        for each in sorted(self._candidates, key=_rank):
             if each.owner not in readings:
                 text = "".join(each.unsent) + ("}" if isinstance(each.case, Object) else "]")
                 readings[each.owner] = Reading(text, each.misfits, each.strings)
         return readings
 
-    def _takes(self, case: Object | Array, key: str, index: int) -> bool:
-        if isinstance(case, Array):
-            return key == "item" and index < case.high
-        return index < case.high and (not self._nests or key in case.properties or key in case.required)
-
     def _is_complete(self, case: Object | Array) -> bool:
         if isinstance(case, Array):
             return len(self._keys) >= case.low
-        keys = set(self._keys)
+        keys = self._distinct_keys
         is_beyond = not any(keys <= names for names in case.beyond)
         return len(keys) >= case.low and keys.issuperset(case.required) and is_beyond
 

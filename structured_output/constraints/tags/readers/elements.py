@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import cache
 from json.encoder import encode_basestring
 from typing import NamedTuple
 
-from structured_output.constraints.schema.cases import Object, Slot
+from structured_output.constraints.schema.cases import Case, Object, Slot
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.tags.arguments import with_named_keys_only
 from structured_output.constraints.tags.markup import MARKUPS, Markup
@@ -53,10 +53,12 @@ def read_elements(style: str, judge: Judge, cursor: Cursor, send: Send, *, close
     markup, patterns = MARKUPS[style], _patterns(style)
     if markup.labels is not None:
         return _read_labelled(markup, markup.labels, patterns, cursor, send)
-    objects = [case for case in judge.cases((judge.root,)) if isinstance(case, Object)]
-    cases: dict[Slot, list[Object]] = {(): list(map(with_named_keys_only, objects)) if closed else objects}
-    outermost = Container(cases, send, nests=bool(markup.item))
-    return _read_unlabelled(markup, patterns, judge, outermost, cursor, send)
+
+    def cases_of(slot: Slot) -> list[Case]:
+        cases = judge.cases(slot)
+        return [with_named_keys_only(each) if closed and isinstance(each, Object) else each for each in cases]
+
+    return _read_unlabelled(markup, patterns, judge, cases_of, cursor, send)
 
 
 def _read_labelled(
@@ -89,9 +91,15 @@ def _read_labelled(
 
 
 def _read_unlabelled(
-    markup: Markup, patterns: _Patterns, judge: Judge, outermost: Container, cursor: Cursor, send: Send
+    markup: Markup,
+    patterns: _Patterns,
+    judge: Judge,
+    cases_of: Callable[[Slot], list[Case]],
+    cursor: Cursor,
+    send: Send,
 ) -> Waiting[None]:
-    containers = [outermost]
+    objects = [case for case in cases_of((judge.root,)) if isinstance(case, Object)]
+    containers = [Container({(): objects}, send)]
     while True:
         opened = yield from cursor.take(patterns.opener)
         if opened is None:
@@ -103,8 +111,8 @@ def _read_unlabelled(
             container = containers[-1]
             slots = container.begin_member(opened["key"] or "item")
             if markup.item and (yield from cursor.peek(patterns.opener)):
-                cases = {slot: judge.cases(slot) for slot in slots}
-                containers.append(Container(cases, container.sender(), nests=True))
+                cases = {slot: cases_of(slot) for slot in slots}
+                containers.append(Container(cases, container.sender()))
                 continue
             value = UntypedValue(judge, markup, slots, container.sender())
             closed = yield from cursor.until(patterns.closer, value.add)

@@ -1,14 +1,14 @@
-"""Picks the reader for a style."""
+"""Picks the reader for one of a structural tag's styles."""
 
 from __future__ import annotations
 
 from structured_output.constraints.schema.judge import Judge
-from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
-from structured_output.constraints.tags.readers.brackets import read_gemma, read_json, read_python
+from structured_output.constraints.tags.markup import GEMMA, MARKUPS
+from structured_output.constraints.tags.readers.brackets import read_gemma, read_json
 from structured_output.constraints.tags.readers.cursor import Cursor, Send, Waiting
 from structured_output.constraints.tags.readers.elements import read_elements
 
-_WITH_BRACKETS = {"json": read_json, GEMMA: read_gemma, PYTHON: read_python}
+_WITH_BRACKETS = {"json": read_json, GEMMA: read_gemma}
 
 
 def read_arguments(
