@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import logging
-from collections.abc import Iterable
+import os
+from collections.abc import Callable, Iterable, Sequence
 from math import inf
 from typing import Any
 
@@ -17,14 +18,19 @@ from sglang.srt.runtime_context import get_parallel, get_serving
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.integrations.server_tokenizers import readable
+from structured_output.integrations.sglang.fallback import Fallback, Key
 from structured_output.integrations.sglang.grammar import Grammar
-from structured_output.integrations.sglang.tokenizers import readable
+from structured_output.integrations.stock.guards import is_guard
+from structured_output.integrations.stock.reading import like_stock
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
 TESTED_VERSION = "1.0.1"
-_AS_XGRAMMAR: dict[str, Any] = {"closed_objects": True, "infer_types": True}
+LENIENT = "STRUCTURED_OUTPUT_LENIENT"
+_ANY_JSON = '{"type": ["object", "array"]}'  # As in xgrammar's built-in grammar.
+_MOST_WHITESPACE = 10_000
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +38,7 @@ logger = logging.getLogger(__name__)
 class Backend(BaseGrammarBackend):
     """SGLang calls the `dispatch` methods on its own threads, and caches what they return.
 
-    Objects are closed and types are inferred, as on SGLang's default backend.
+    A constraint is read as on SGLang's default backend, xgrammar. That backend serves what we refuse.
     """
 
     # SGLang's reasoning wrapper narrows rows with these, also for requests that have no grammar.
@@ -42,36 +48,64 @@ class Backend(BaseGrammarBackend):
     move_vocab_mask = staticmethod(Grammar.move_vocab_mask)
     apply_vocab_mask = staticmethod(Grammar.apply_vocab_mask)
 
-    def __init__(self, manager: StructuredOutputManager | str, json_options: dict[str, Any]) -> None:
+    def __init__(
+        self, manager: StructuredOutputManager | str, fallback: Fallback, json_options: dict[str, Any]
+    ) -> None:
         """In the place of a manager, it takes the reason why there is none."""
         super().__init__()
-        self.manager, self._json_options = manager, json_options
+        self.manager = manager
+        self._fallback = fallback
+        self._json_options = json_options
+        self._is_lenient = _is_lenient()
 
     def dispatch_json(self, key_string: str) -> Any:
-        schema = "{}" if key_string == "$$ANY$$" else key_string
-        return self._compile(Constraint(json=schema, **_AS_XGRAMMAR, **self._json_options))
+        if key_string == "$$ANY$$":
+            return self._compile(("json", key_string), Constraint(json=_ANY_JSON))
+        return self._compile(("json", key_string), Constraint(json=key_string), **self._json_options)
 
     def dispatch_regex(self, key_string: str) -> Any:
-        return self._compile(Constraint(regex=key_string))
+        return self._compile(("regex", key_string), Constraint(regex=key_string))
 
     def dispatch_ebnf(self, key_string: str) -> Any:
-        return self._compile(Constraint(grammar=key_string))
+        return self._compile(("ebnf", key_string), Constraint(grammar=key_string))
 
     def dispatch_structural_tag(self, key_string: str) -> Any:
-        return self._compile(Constraint(structural_tag=_in_long_form(key_string), **_AS_XGRAMMAR))
+        written = Constraint(structural_tag=_in_long_form(key_string))
+        return self._compile(("structural_tag", key_string), written)
 
-    def _compile(self, constraint: Constraint) -> Any:
+    def reserve_framing_tokens(self, token_ids: Sequence[int]) -> None:
+        self._fallback.framing_tokens = token_ids
+
+    def compile_framed_grammar(self, grammar: Any, frame: Callable[[Any], Any]) -> Any:
+        """A frame's tokens must not pass for text inside the answer, and our tags cannot say that."""
+        return self._fallback.compile(grammar.key, frame)
+
+    def reset(self) -> None:
+        super().reset()
+        self._fallback.reset()
+
+    def _compile(self, key: Key, written: Constraint, **options: Any) -> Any:
         if isinstance(self.manager, str):
-            return InvalidGrammarObject(self.manager)
-        start = Request("start", (), constraint)
+            return self._fall_back(key, self.manager)
+        start = Request("start", (), like_stock("xgrammar", written, options, is_lenient=self._is_lenient))
         self.manager.grammar_init(start)
         self.manager.wait(start)
         if start.error is None:
-            return Grammar(self.manager, start)
-        if start.error.kind == "constraint":
-            return InvalidGrammarObject(str(start.error))
-        # SGLang caches an invalid grammar but no exception, and a timeout may not happen again.
-        raise StructuredOutputError(str(start.error), kind=start.error.kind)
+            return Grammar(self.manager, start, key)
+        if is_guard(start.error):
+            # SGLang caches an invalid grammar but no exception, and a timeout may not happen again.
+            raise StructuredOutputError(str(start.error), kind=start.error.kind)
+        return self._fall_back(key, str(start.error))
+
+    def _fall_back(self, key: Key, refusal: str) -> Any:
+        if not self._is_lenient:
+            return InvalidGrammarObject(refusal)
+        grammar = self._fallback.compile(key)
+        if isinstance(grammar, InvalidGrammarObject):
+            return InvalidGrammarObject(refusal)  # Our message says more.
+        logger.warning("SGLang's own backend serves a constraint, with no final check: %s", refusal)
+        grammar.key = key
+        return grammar
 
 
 def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]) -> Any:
@@ -93,22 +127,31 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]
         )
     except StructuredOutputError as error:
         manager = str(error)  # Free requests need no manager.
-        logger.warning("Requests for structured output will fail: %s", error)
+        logger.warning("structured-output cannot serve this model: %s", error)
     else:
         logger.info("Structured outputs are served by structured-output.")
-    return _with_reasoning(Backend(manager, json_options), tokenizer, get_serving())
+    fallback = Fallback(tokenizer, vocab_size, eos_token_ids, get_serving())
+    return _with_reasoning(Backend(manager, fallback, json_options), tokenizer, get_serving())
+
+
+def _is_lenient() -> bool:
+    value = os.environ.get(LENIENT) or "1"
+    if value not in ("0", "1"):
+        raise StructuredOutputError(f"{LENIENT} must be 1 or 0, not {value!r}")
+    return value == "1"
 
 
 def _json_options(serving: Any) -> dict[str, Any]:
     if serving.constrained_json_whitespace_pattern is not None:
-        raise StructuredOutputError(
-            "structured-output does not take --constrained-json-whitespace-pattern; "
+        logger.warning(
+            "--constrained-json-whitespace-pattern has no effect, as on the xgrammar backend; "
             "use --constrained-json-max-whitespace-cnt"
         )
     if serving.constrained_json_disable_any_whitespace:
-        return {"max_whitespace": 0}
+        return {"separators": (", ", ": ")}
     if (count := serving.constrained_json_max_whitespace_cnt) is not None:
-        return {"max_whitespace": whole_number("--constrained-json-max-whitespace-cnt", count, most=10_000)}
+        count = whole_number("--constrained-json-max-whitespace-cnt", count)
+        return {"max_whitespace": min(count, _MOST_WHITESPACE)}
     return {}
 
 

@@ -25,17 +25,18 @@ class Grammar(BaseGrammarObject):
     allocate_vocab_mask = staticmethod(XGrammarGrammarBackend.allocate_vocab_mask)
     move_vocab_mask = staticmethod(XGrammarGrammarBackend.move_vocab_mask)
 
-    def __init__(self, manager: StructuredOutputManager, start: Request) -> None:
-        """`start` is compiled and never moves. Copies share it."""
+    def __init__(self, manager: StructuredOutputManager, start: Request, key: tuple[str, str]) -> None:
+        """`start` is compiled and never moves. Copies share it. `key` is what SGLang asked for."""
         super().__init__()
         self.manager, self._start = manager, start
+        self.key = key
         self.request = manager.fork(start, next(_request_ids))
         self.terminated = False
         self._tokens, self._stops = self.request.all_token_ids, manager.eos_token_ids
 
     def copy(self) -> Grammar:
         """A grammar at the start, which is what SGLang means by a copy."""
-        return Grammar(self.manager, self._start)
+        return Grammar(self.manager, self._start, self.key)
 
     def accept_token(self, token: int) -> None:
         """A refusal raises and changes nothing, since the token may be only a draft."""

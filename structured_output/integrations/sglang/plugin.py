@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 NAME = "structured-output"
@@ -11,11 +11,13 @@ NAME = "structured-output"
 def register() -> None:
     """Offers `--grammar-backend structured-output`. With another backend, nothing changes."""
     from sglang.srt.arg_groups.choices import add_grammar_backend_choices
+    from sglang.srt.arg_groups.resolution_hooks import register_resolution_hook
     from sglang.srt.constrained.base_grammar_backend import register_grammar_backend
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
     add_grammar_backend_choices([NAME])
     register_grammar_backend(NAME, _create_backend)
+    register_resolution_hook("handle_model_specific_adjustments")(_adjust_as_for_xgrammar)
     HookRegistry.register(
         "sglang.srt.runtime_context.RuntimeContext.config_leaf", _pass_for_xgrammar, HookType.AFTER
     )
@@ -41,6 +43,18 @@ def _create_backend(
     )
     HookRegistry.apply_hooks()
     return backend
+
+
+def _adjust_as_for_xgrammar(server_args: Any, adjust: Callable[[Any], None]) -> None:
+    """A model may get a default only under a backend of that name, as Ergo gets strict thinking."""
+    from sglang.srt.arg_groups.overrides import declare_resolution, resolving_view
+
+    if resolving_view(server_args).grammar_backend != NAME:
+        adjust(server_args)
+        return
+    declare_resolution(server_args, NAME, grammar_backend="xgrammar")
+    adjust(server_args)
+    declare_resolution(server_args, NAME, grammar_backend=NAME)
 
 
 def _pass_for_xgrammar(value: Any, context: Any, name: str) -> Any:

@@ -9,10 +9,11 @@ from __future__ import annotations
 import asyncio
 import logging
 from collections.abc import Iterable
+from contextlib import suppress
 from typing import Any
 
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from prometheus_client.core import Metric
+from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from structured_output.errors import StructuredOutputError
@@ -29,10 +30,14 @@ Report = list[tuple[str, str, str, list[tuple[str, dict[str, str], float]]]]
 
 def engine_report(engine_core: Any) -> Report:
     """Becomes a method of `EngineCore`."""
-    try:
-        metrics = StatsCollector(engine_core.structured_output_manager.manager).collect()
-    except StructuredOutputError:
-        return []  # This model has no usable tokenizer.
+    adapter = engine_core.structured_output_manager
+    metrics: list[Metric] = [
+        CounterMetricFamily(
+            "structured_output_fallbacks", "Requests left to vLLM's own backends", adapter.fallback.served
+        )
+    ]
+    with suppress(StructuredOutputError):  # The model may have no usable tokenizer.
+        metrics += StatsCollector(adapter.manager).collect()
     return [
         (metric.name, metric.documentation, metric.type, [sample[:3] for sample in metric.samples])
         for metric in metrics

@@ -2,27 +2,34 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Collection, Mapping
 from dataclasses import fields
 from difflib import get_close_matches
-from hashlib import sha256
-from threading import Lock
 from typing import Any, NamedTuple
-
-from cachetools import LRUCache, cached
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.integrations.stock.reading import like_stock
 from structured_output.limits import Limits
 
 SECTION = "structured_output"
 
-_LEAST = {"cache_bytes": 0, "shared_mask_bytes": 0, "compile_threads": 1, "mask_threads": 1}
-_FLAGS = ("finish_within_budget", "require_all", "strict", "closed_objects", "infer_types")
+_LEAST = {"cache_bytes": 0, "shared_mask_bytes": 0, "compile_threads": 1}
+_FLAGS = (
+    "finish_within_budget",
+    "require_all",
+    "strict",
+    "closed_objects",
+    "infer_types",
+    "whole_patterns",
+    "lenient",
+)
 _FOR_A_REQUEST = ("finish_within_budget", "key_order", "require_all", "strict")
-_OF_A_SCHEMA = ("closed_objects", "infer_types", "max_whitespace", "max_digits")
-_FOR_THE_ENGINE = ("limits", *_LEAST, *_OF_A_SCHEMA, *_FOR_A_REQUEST)
+_OF_A_SCHEMA = ("closed_objects", "infer_types", "whole_patterns", "max_whitespace", "max_digits")
+_FOR_THE_ENGINE = ("limits", "lenient", *_LEAST, *_OF_A_SCHEMA, *_FOR_A_REQUEST)
+_OF_THE_ADAPTER = ("finish_within_budget", "lenient")
+_PROMISES = ("finish_within_budget", "require_all", "strict")
+"""The options that ask for something which vLLM's own backends cannot do."""
 # `vllm_xargs` also serves other plugins, so only a name this close to a request's option counts as misspelt.
 _LIKENESS = 0.87
 
@@ -32,6 +39,8 @@ class EngineOptions(NamedTuple):
     """Arguments of `StructuredOutputManager`."""
     defaults: dict[str, Any]
     """The options that every request starts from."""
+    chosen_limits: frozenset[str]
+    """The names of the limits that were given."""
 
 
 def engine_options(additional_config: Any) -> EngineOptions:
@@ -42,10 +51,11 @@ def engine_options(additional_config: Any) -> EngineOptions:
         name: whole_number(name, given.pop(name), least) for name, least in _LEAST.items() if name in given
     }
     limit_names = [field.name for field in fields(Limits)]
-    manager["limits"] = Limits(**_known(given.pop("limits", {}), limit_names, f"{SECTION}.limits"))
+    limits = _known(given.pop("limits", {}), limit_names, f"{SECTION}.limits")
+    manager["limits"] = Limits(**limits)
     defaults = _with_flags(given)
     Constraint(json_object=True, **_of_a_constraint(defaults))
-    return EngineOptions(manager, defaults)
+    return EngineOptions(manager, defaults, frozenset(limits))
 
 
 def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
@@ -66,16 +76,21 @@ def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
 def options_for(sampling_params: Any, config: Any, defaults: Mapping[str, Any]) -> dict[str, Any]:
     """All of a request's options. `config` is the engine's `StructuredOutputsConfig`."""
     params = sampling_params.structured_outputs
-    as_xgrammar = _vllm_takes_xgrammar(params, config.backend)
-    options = {"closed_objects": as_xgrammar, "infer_types": as_xgrammar, **defaults}
-    if params.disable_any_whitespace or config.disable_any_whitespace:
+    options = dict(defaults)
+    # xgrammar leaves a tag's whitespace free, so that a tool call can be written as the model learnt it.
+    keeps_whitespace = params.structural_tag is not None and config.backend != "guidance"
+    if params.disable_any_whitespace or (config.disable_any_whitespace and not keeps_whitespace):
         options["max_whitespace"] = 0
     if params.disable_additional_properties or config.disable_additional_properties:
         options["closed_objects"] = True
     return options | request_options(sampling_params.extra_args)
 
 
-def constraint_for(params: Any, options: Mapping[str, Any]) -> Constraint:
+def may_fall_back(options: Mapping[str, Any]) -> bool:
+    return options.get("lenient", True) and not any(options.get(name) for name in _PROMISES)
+
+
+def written_constraint(params: Any, options: Mapping[str, Any]) -> Constraint:
     """`params` is a request's `StructuredOutputsParams`."""
     return Constraint(
         json=params.json,
@@ -88,22 +103,10 @@ def constraint_for(params: Any, options: Mapping[str, Any]) -> Constraint:
     )
 
 
-def _vllm_takes_xgrammar(params: Any, backend: str) -> bool:
-    """That backend closes objects and infers types, and the others do not. Under auto, the schema decides."""
-    if backend != "auto" or params.json is None:
-        return backend != "guidance"
-    return _xgrammar_takes(Constraint(json=params.json).source)
-
-
-# vLLM's walk of a schema costs as much as all the masks of a short answer. A digest keeps no text alive.
-@cached(LRUCache(4096), key=lambda schema: sha256(schema.encode(errors="replace")).digest(), lock=Lock())
-def _xgrammar_takes(schema: str) -> bool:
-    from vllm.v1.structured_output.backend_xgrammar import has_xgrammar_unsupported_json_features
-
-    try:
-        return not has_xgrammar_unsupported_json_features(json.loads(schema))
-    except Exception:
-        return True  # The schema is malformed, and its compile will say where.
+def served_constraint(written: Constraint, options: Mapping[str, Any], backend: str) -> Constraint:
+    """`written`, as that backend of vLLM's reads it."""
+    is_lenient = options.get("lenient", True) and not written.strict
+    return like_stock(backend, written, _of_a_constraint(options), is_lenient=is_lenient)
 
 
 def _known(given: Any, names: Collection[str], where: str) -> dict[str, Any]:
@@ -125,4 +128,4 @@ def _with_flags(options: dict[str, Any]) -> dict[str, Any]:
 
 
 def _of_a_constraint(options: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name != "finish_within_budget"}
+    return {name: value for name, value in options.items() if name not in _OF_THE_ADAPTER}

@@ -5,16 +5,21 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from copy import copy
+from functools import wraps
 from typing import Any
 
 from structured_output.errors import StructuredOutputError
+from structured_output.integrations.vllm import steering
 from structured_output.integrations.vllm.failures import process_with_failures, update_with_causes
-from structured_output.integrations.vllm.manager import TESTED_VERSION, VllmStructuredOutputManager
-from structured_output.integrations.vllm.options import constraint_for, request_options
+from structured_output.integrations.vllm.manager import SUPPORTED_RANGE, VllmStructuredOutputManager
+from structured_output.integrations.vllm.options import request_options, written_constraint
 from structured_output.integrations.vllm.responses import pass_error_on, stream_with_failure
 
 SWITCH = "STRUCTURED_OUTPUT_VLLM"
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
+
+_Seam = tuple[Any, str, Callable[..., Any]]
+"""A class or module of vLLM, the name of a function there, and our wrapper for that function."""
 
 
 def register() -> None:
@@ -28,26 +33,22 @@ def register() -> None:
     import vllm
     from vllm.v1.core.sched.scheduler import Scheduler
     from vllm.v1.engine import core
-    from vllm.v1.engine.output_processor import OutputProcessor
+    from vllm.v1.engine.output_processor import OutputProcessor, RequestState
 
     from structured_output.integrations.vllm import metrics
 
-    replacements = [
-        (core, "StructuredOutputManager", VllmStructuredOutputManager),
+    seams: list[_Seam] = [
         (vllm.SamplingParams, "_validate_structured_outputs", _validate),
-    ]
-    wrappers: list[tuple[Any, str, Callable[..., Any]]] = [
         (Scheduler, "update_from_output", update_with_causes),
         (OutputProcessor, "process_outputs", process_with_failures),
+        (OutputProcessor, "process_outputs", steering.process_with_steering),
     ]
     if (routes := _metrics_routes()) is not None:
-        wrappers.append((routes, "attach_router", _prepare_server))
-    for owner, name, _ in (*replacements, *wrappers):
-        _check_seam(owner, name)
-    for owner, name, replacement in replacements:
-        setattr(owner, name, replacement)
-    for owner, name, wrapper in wrappers:
-        _wrap(owner, name, wrapper)
+        seams.append((routes, "attach_router", _prepare_server))
+    _check_seam(core, "StructuredOutputManager")
+    _check_seam(RequestState, "_new_completion_output")
+    _wrap_all(seams)
+    core.StructuredOutputManager = VllmStructuredOutputManager
     setattr(core.EngineCore, metrics.ENGINE_CALL, metrics.engine_report)
     _have_ray_copy_the_switch()
 
@@ -63,17 +64,21 @@ def _metrics_routes() -> Any:
 
 def _prepare_server(attach_metrics: Callable[[Any], None], app: Any) -> None:
     """Runs in each API server as it is built. No other process should pay for these imports."""
+    from vllm.entrypoints.anthropic import serving as anthropic
+    from vllm.entrypoints.openai.responses import context
     from vllm.entrypoints.openai.responses.serving import OpenAIServingResponses
 
     from structured_output.integrations.vllm import metrics
 
-    wrappers: dict[str, Callable[..., Any]] = {
-        "responses_stream_generator": stream_with_failure,
-        "_convert_generation_error_to_streaming_response": pass_error_on,
-    }
-    for name, wrapper in wrappers.items():
-        _check_seam(OpenAIServingResponses, name)
-        _wrap(OpenAIServingResponses, name, wrapper)
+    contexts = context.SimpleContext, context.ParsableContext, context.HarmonyContext
+    seams: list[_Seam] = [
+        (OpenAIServingResponses, "responses_stream_generator", stream_with_failure),
+        (OpenAIServingResponses, "_convert_generation_error_to_streaming_response", pass_error_on),
+        (OpenAIServingResponses, "responses_full_generator", steering.response_with_steering),
+        *((owner, "append_output", steering.note_steering) for owner in contexts),
+        (anthropic, "_to_anthropic_stop_reason", steering.anthropic_stop_reason),
+    ]
+    _wrap_all(seams)
     metrics.add_route(app)
     attach_metrics(app)
 
@@ -83,20 +88,32 @@ def _check_seam(owner: Any, name: str) -> None:
 
     if not hasattr(owner, name):
         raise StructuredOutputError(
-            f"vLLM {vllm.__version__} has no {owner.__name__}.{name} to replace; structured-output has "
-            f"been tested with vLLM {TESTED_VERSION} only. Install that, or unset {SWITCH}."
+            f"vLLM {vllm.__version__} has no {owner.__name__}.{name} to replace; structured-output "
+            f"supports vLLM {SUPPORTED_RANGE}. Install one of those, or unset {SWITCH}."
         )
+
+
+def _wrap_all(seams: list[_Seam]) -> None:
+    """Changes nothing if a seam is missing."""
+    for owner, name, _ in seams:
+        _check_seam(owner, name)
+    for seam in seams:
+        _wrap(*seam)
 
 
 def _wrap(owner: Any, name: str, wrapper: Callable[..., Any]) -> None:
     """`wrapper` gets vLLM's function, and then that function's arguments."""
     original = getattr(owner, name)
+    applied = getattr(original, "structured_output_wrappers", ())
+    if wrapper in applied:
+        return  # vLLM may load a plugin twice.
 
+    @wraps(original)
     def wrapped(*args: Any, **kwargs: Any) -> Any:
         return wrapper(original, *args, **kwargs)
 
-    if original.__module__ != __name__:  # vLLM may load a plugin twice.
-        setattr(owner, name, wrapped)
+    vars(wrapped)["structured_output_wrappers"] = (*applied, wrapper)
+    setattr(owner, name, wrapped)
 
 
 def _have_ray_copy_the_switch() -> None:
@@ -104,7 +121,9 @@ def _have_ray_copy_the_switch() -> None:
     os.environ[_RAY_COPIES] = ",".join(dict.fromkeys([*names, SWITCH]))
 
 
-def _validate(sampling_params: Any, model_config: Any, config: Any, tokenizer: Any) -> None:
+def _validate(
+    _: Callable[..., Any], sampling_params: Any, model_config: Any, config: Any, tokenizer: Any
+) -> None:
     """Refuses only a wrong call. Whether a constraint can be served is for the compile to say."""
     from vllm.exceptions import VLLMValidationError
 
@@ -116,7 +135,7 @@ def _validate(sampling_params: Any, model_config: Any, config: Any, tokenizer: A
         raise VLLMValidationError("structured output needs a tokenizer, but skip_tokenizer_init is set")
     params = copy(sampling_params.structured_outputs)
     try:
-        constraint = constraint_for(params, request_options(sampling_params.extra_args))
+        constraint = written_constraint(params, request_options(sampling_params.extra_args))
     except StructuredOutputError as error:
         raise VLLMValidationError(str(error)) from None
     if params.json is not None:

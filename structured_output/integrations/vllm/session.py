@@ -6,7 +6,6 @@ drops the request, which frees the matcher and cancels a compile.
 
 from __future__ import annotations
 
-from concurrent.futures import Future
 from typing import Any
 
 from structured_output.errors import StructuredOutputError
@@ -19,11 +18,13 @@ class Session:
     """`output` is the manager's request. It is given the reasoning and the answer, but not the prompt."""
 
     def __init__(
-        self, manager: StructuredOutputManager, output: Request, parser_cls: Any, request: Any
+        self, manager: StructuredOutputManager, tokenizer: Any, output: Request, parser_cls: Any, request: Any
     ) -> None:
+        """`tokenizer` is vLLM's own object, which the manager may have only in a wrapper."""
         from vllm.v1.engine.detokenizer import IncrementalDetokenizer
 
         self._manager, self._parser_cls = manager, parser_cls
+        self._tokenizer = tokenizer
         self.output = output
         self._stops = output.stop_token_ids | manager.eos_token_ids
         self._error: StructuredOutputError | None = None
@@ -31,7 +32,7 @@ class Session:
         # The front end ends a request at a stop string without asking us. Its class finds them here too.
         self._stop_strings: Any = None
         if request.sampling_params.stop:
-            self._stop_strings = IncrementalDetokenizer.from_new_request(manager.tokenizer, request)
+            self._stop_strings = IncrementalDetokenizer.from_new_request(tokenizer, request)
         self._is_plain = False
         self._begin_turn(request, request.structured_output_request.reasoning_ended)
 
@@ -39,7 +40,13 @@ class Session:
     def error(self) -> StructuredOutputError | None:
         return self._error or self.output.error
 
-    def note_compiled(self) -> None:
+    @property
+    def is_compiling(self) -> bool:
+        return self._manager.status(self.output) is Status.COMPILING
+
+    def wait(self) -> None:
+        """Waits for the compile."""
+        self._manager.wait(self.output)
         if not self.output.unenforced:
             self._stop_strings = None  # There is no final check to miss.
         self._is_plain = self._blank is None and self._stop_strings is None
@@ -49,6 +56,7 @@ class Session:
         if self._blank is not None and request.num_prompt_tokens != self._prompt_length:
             self._manager.wait(self._blank)
             self.output = self._manager.fork(self._blank, request.request_id)
+            request.stop_reason = None  # The last turn may have been steered.
             self._begin_turn(request, None)
 
     def accept(self, request: Any, tokens: list[int]) -> StructuredOutputError | None:
@@ -87,7 +95,7 @@ class Session:
         """The model may have answered without thinking, or in a way that the parser does not report."""
         written = self.output.output_token_ids
         try:
-            answers = self._state.reasoner.possible_answers(self._manager.tokenizer, written)
+            answers = self._state.reasoner.possible_answers(self._tokenizer, written)
         except Exception as error:
             self._error = parser_error(error)
             return
@@ -104,24 +112,6 @@ class Session:
         self._prompt_length: int = request.num_prompt_tokens
         self._tokens = self.output.all_token_ids
         try:
-            self._state.reasoner = reasoner_for(self._parser_cls, self._manager.tokenizer, request, has_ended)
+            self._state.reasoner = reasoner_for(self._parser_cls, self._tokenizer, request, has_ended)
         except StructuredOutputError as error:
             self._error = StructuredOutputError(str(error), kind=error.kind)  # Its traceback holds `request`.
-
-
-class Compiling(Future[Session]):
-    """The scheduler polls a future. This one asks the manager, so no thread has to wait for the compile."""
-
-    def __init__(self, manager: StructuredOutputManager, session: Session) -> None:
-        super().__init__()
-        self._manager, self._session = manager, session
-
-    def done(self) -> bool:
-        return self._manager.status(self._session.output) is not Status.COMPILING
-
-    def result(self, timeout: float | None = None) -> Session:
-        self._manager.wait(self._session.output)
-        if self._session.error is not None:
-            raise StructuredOutputError(str(self._session.error))
-        self._session.note_compiled()
-        return self._session

@@ -38,7 +38,7 @@ def test_another_backend_is_left_as_it_is(serve, name):
         ({"json_schema": "{"}, "JSON"),
         ({"json_schema": '{"type": "nothing"}'}, "nothing"),
         ({"regex": "(a"}, "regex"),
-        ({"regex": "a{1000000}"}, "max_repeat"),
+        ({"regex": "(" * 101 + "a" + ")" * 101}, "max_nesting"),
         ({"ebnf": "root ::= missing"}, "missing"),
         ({"structural_tag": "["}, "JSON"),
         ({"structural_tag": "[]"}, "expected an object"),
@@ -96,24 +96,6 @@ def test_a_request_outlives_a_flush_of_the_cache(scheduler):
     assert scheduler.accept(request, "ab<|im_end|>") and finishes(scheduler, "ab", regex="ab")
 
 
-@pytest.mark.parametrize(
-    ("schema", "text", "expected"),
-    [
-        (OPEN, '{"a": 1}', True),
-        (OPEN, '{"a": 1, "b": 2}', False),
-        ('{"type": "object"}', '{"b": 2}', True),
-        (UNTYPED, '"Hamlet"', False),
-        (UNTYPED, '{"a": 1}', True),
-    ],
-)
-def test_objects_are_closed_and_types_inferred_as_on_the_default_backend(
-    scheduler, stock, schema, text, expected
-):
-    assert (
-        finishes(scheduler, text, json_schema=schema) == finishes(stock, text, json_schema=schema) == expected
-    )
-
-
 @pytest.mark.parametrize("at_least_one", [False, True])
 @pytest.mark.parametrize("schema", [None, json.loads(OPEN), json.loads(UNTYPED)])
 def test_the_short_form_of_a_tag_means_what_it_does_on_the_default_backend(
@@ -136,22 +118,21 @@ def test_a_tag_in_the_long_form_may_leave_its_schema_out(scheduler, stock):
         assert not finishes(side, "<f>[1</f>", structural_tag=tag)
 
 
-@pytest.mark.parametrize(
-    ("option", "most"),
-    [({"constrained_json_disable_any_whitespace": True}, 0), ({"constrained_json_max_whitespace_cnt": 2}, 2)],
-)
-def test_whitespace_options_bound_a_run_of_it(serve, option, most):
-    scheduler = serve(**option)
-    assert finishes(scheduler, '{"a":' + " " * most + "1}", json_schema=OPEN)
-    assert not finishes(scheduler, '{"a":' + " " * (most + 1) + "1}", json_schema=OPEN)
+def test_a_whitespace_count_that_cannot_be_served_stops_the_start(serve):
+    with pytest.raises(StructuredOutputError, match="constrained-json-max-whitespace-cnt"):
+        serve(constrained_json_max_whitespace_cnt=-1)
 
 
-@pytest.mark.parametrize(
-    "option", [{"constrained_json_whitespace_pattern": " ?"}, {"constrained_json_max_whitespace_cnt": -1}]
-)
-def test_an_option_that_cannot_be_served_stops_the_start(serve, option):
-    with pytest.raises(StructuredOutputError, match=next(iter(option)).replace("_", "-")):
-        serve(**option)
+def test_a_whitespace_pattern_gets_a_warning(serve, caplog):
+    serve(constrained_json_whitespace_pattern=" ?")
+    assert "--constrained-json-whitespace-pattern has no effect" in caplog.text
+
+
+def test_a_server_that_is_not_lenient_keeps_to_the_letter(serve, monkeypatch):
+    monkeypatch.setenv("STRUCTURED_OUTPUT_LENIENT", "0")
+    scheduler = serve()
+    assert not finishes(scheduler, "null", json_schema='{"type": "string", "enum": ["low", null]}')
+    assert "no text fits" in scheduler.admit(regex="a$b").to_finish.message
 
 
 def test_another_version_of_sglang_gets_a_warning(serve, monkeypatch, caplog):

@@ -1,7 +1,6 @@
 """SGLang's own tokenizer classes, and one that cannot be read."""
 
 import json
-from importlib.resources import files
 
 import numpy as np
 import pytest
@@ -9,6 +8,7 @@ from transformers import AutoTokenizer
 
 from reasoners.spellings import spellings_of
 from tests.harness import ids_in
+from tests.integrations.ergo_model import write_ergo_model
 from tests.integrations.sglang.scheduler import Scheduler, needs_sglang
 
 pytestmark = needs_sglang
@@ -30,16 +30,9 @@ def tiktoken(gpt2, tmp_path):
 
 @pytest.fixture
 def ergo(tmp_path):
-    """Mistral 7B's SentencePiece model, with Ergo's control tokens added."""
-    from sentencepiece.sentencepiece_model_pb2 import ModelProto
     from sglang.srt.tokenizer.ergo_tokenizer import ErgoTokenizer
 
-    model = ModelProto.FromString((files("mistral_common") / "data" / "tokenizer.model.v1").read_bytes())
-    model.pieces.add(piece="<pad>", type=ModelProto.SentencePiece.CONTROL)
-    for number in 0, 1, 2, 3, 4, 100:
-        model.pieces.add(piece=f"<ctrl{number}>", type=ModelProto.SentencePiece.CONTROL)
-    (tmp_path / "tokenizer.model").write_bytes(model.SerializeToString())
-    return ErgoTokenizer(str(tmp_path / "tokenizer.model"))
+    return ErgoTokenizer(write_ergo_model(tmp_path))
 
 
 @pytest.mark.parametrize("name", ["tiktoken", "ergo"])
@@ -66,9 +59,10 @@ def test_no_special_token_passes_for_text(request, name):
     assert ids_in(row).isdisjoint(getattr(tokenizer, "all_special_ids", range(3)))
 
 
-def test_with_a_tokenizer_that_cannot_be_read_only_constrained_requests_fail(caplog):
-    scheduler = Scheduler(AutoTokenizer.from_pretrained("google-t5/t5-small"))
-    assert "Requests for structured output will fail" in caplog.text
-    free, abort = scheduler.admit(), scheduler.admit(regex="a").to_finish
-    assert free.to_finish is None and free.grammar is None
-    assert abort.status_code == 400 and "unusable tokenizer" in abort.message
+def test_a_tokenizer_that_cannot_be_read_is_left_to_sglangs_own_backend(caplog):
+    tokenizer = AutoTokenizer.from_pretrained("google-t5/t5-small")
+    ours, stock = Scheduler(tokenizer), Scheduler(tokenizer, "xgrammar")
+    assert "cannot serve this model: unusable tokenizer" in caplog.text
+    assert ours.admit().grammar is None
+    masks = [side.step_mask([side.admit(regex="[a-z]+")]).vocab_mask.numpy() for side in (ours, stock)]
+    assert np.array_equal(*masks)

@@ -4,10 +4,10 @@ import re
 from unittest.mock import MagicMock
 
 import pytest
-from tokenizers import Tokenizer, decoders, models, pre_tokenizers
-from transformers import PretrainedConfig, PreTrainedTokenizerFast
+from transformers import PretrainedConfig
 
 from structured_output.testing import random_outputs
+from tests.integrations.byte_tokenizer import byte_tokenizer
 from tests.integrations.sglang.scheduler import OURS, Scheduler, needs_sglang
 
 pytestmark = needs_sglang
@@ -22,19 +22,6 @@ PERSON = {
     "properties": {"name": {"type": "string"}, "age": {"type": "integer", "minimum": 1}},
     "required": ["name", "age"],
 }
-
-
-def byte_tokenizer():
-    """So small that SGLang's xgrammar compiles every tag at once."""
-    alphabet = sorted(pre_tokenizers.ByteLevel.alphabet())
-    model = Tokenizer(models.BPE({piece: token for token, piece in enumerate(alphabet)}, []))
-    model.pre_tokenizer, model.decoder = (
-        pre_tokenizers.ByteLevel(add_prefix_space=False),
-        decoders.ByteLevel(),
-    )
-    tokenizer = PreTrainedTokenizerFast(tokenizer_object=model, eos_token="<|eos|>")
-    tokenizer.add_tokens(["<|close|>"])  # Kimi K3's tag names this token.
-    return tokenizer
 
 
 def chat_request(tool_choice, strict):

@@ -3,6 +3,8 @@ from copy import copy
 import pytest
 from transformers import AutoConfig, AutoTokenizer
 
+from tests.integrations.byte_tokenizer import byte_tokenizer
+
 MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 DRAFTS = 3
 
@@ -16,6 +18,16 @@ def thinker(tmp_path_factory):
     tokenizer.save_pretrained(path)
     AutoConfig.from_pretrained(MODEL, vocab_size=len(tokenizer) + 45).save_pretrained(path)
     return str(path)
+
+
+@pytest.fixture(scope="session")
+def bytewise(tmp_path_factory):
+    """The `model` option of `build` for a tokenizer so small that vLLM's own backends compile at once."""
+    path = tmp_path_factory.mktemp("bytewise")
+    tokenizer = byte_tokenizer()
+    tokenizer.save_pretrained(path)
+    AutoConfig.from_pretrained(MODEL).save_pretrained(path)
+    return {"tokenizer": str(path), "get_vocab_size": lambda: len(tokenizer)}
 
 
 @pytest.fixture

@@ -6,11 +6,11 @@ from vllm.v1.request import Request, RequestStatus
 from tests.integrations.vllm.executors import flags
 
 
-def admitted(manager, tokenizer, prompt, structured, sampling=None, **request_options):
+def admitted(manager, tokenizer, prompt, structured, sampling=None, name="r", **request_options):
     structured._backend = structured._backend or "xgrammar"
     params = SamplingParams(structured_outputs=structured, **{"max_tokens": 500, **(sampling or {})})
     params.update_from_generation_config({}, tokenizer.eos_token_id)
-    request = Request("r", list(prompt), params, None, **request_options)
+    request = Request(name, list(prompt), params, None, **request_options)
     manager.grammar_init(request)
     _ = request.structured_output_request.is_grammar_ready  # The scheduler asks before the first step.
     return request

@@ -30,7 +30,8 @@ class Worker(Executor):
 
     def _init_executor(self):
         self.tokens, self.prompt_lengths, self.drafts, self.samples = {}, {}, {}, []
-        self.stride = self.vllm_config.num_speculative_tokens + 1
+        config = self.vllm_config
+        self.stride = getattr(config, "num_spec_tokens_for_verification", config.num_speculative_tokens) + 1
         self.width = self.model_config.get_vocab_size()
 
     @classmethod

@@ -65,6 +65,34 @@ def messages(server, prompt, schema, stop, stream):
     return "".join(part.get("text", "") for part in parts)
 
 
+def steering_marks(server, prompt, schema, stream, stop):
+    """What each API shows in the field that marks a steered answer, with a budget of 24 tokens."""
+    common = {"model": "m", "stream": stream, "vllm_xargs": {"finish_within_budget": 1}}
+    messages = [{"role": "user", "content": prompt}]
+    form = {"type": "json_schema", "name": "s", "schema": schema}
+    openai_style = {"response_format": {"type": "json_schema", "json_schema": form}, "max_tokens": 24}
+
+    def bodies(path, **body):
+        reply = server.http.post(path, json=common | body)
+        assert reply.status_code == 200, reply.text
+        return events_of(reply) if stream else [reply.json()]
+
+    chat = bodies("/v1/chat/completions", messages=messages, stop=stop, **openai_style)[-1]
+    completion = bodies("/v1/completions", prompt=prompt, stop=stop, **openai_style)[-1]
+    response = bodies("/v1/responses", input=prompt, stop=stop, text={"format": form}, max_output_tokens=24)[
+        -1
+    ]
+    anthropic = bodies(
+        "/v1/messages", messages=messages, stop_sequences=stop, output_config={"format": form}, max_tokens=24
+    )
+    return [
+        chat["choices"][0]["stop_reason"],
+        completion["choices"][0]["stop_reason"],
+        (response["response"] if stream else response).get("stop_reason"),
+        (anthropic[-2]["delta"] if stream else anthropic[0]).get("stop_sequence"),
+    ]
+
+
 def events_of(reply):
     lines = (line.removeprefix("data: ") for line in reply.text.splitlines() if line.startswith("data: {"))
     return [json.loads(line) for line in lines]

@@ -76,15 +76,16 @@ def test_a_mixed_batch_on_a_real_model(start):
         ("The sky is", params(choice=[" blue", " green"])),
         ("Say yes:", params(json=NOT_YES)),
         ("1 + 1 =", params(grammar='root ::= " " [0-9] "!"')),
+        ("Left to vLLM:", params(regex=" a$b")),
         ("Broken:", params(regex="(a")),
         ("The capital of France is", params(max_tokens=1)),
     ]
     results = llm.generate(*map(list, zip(*batch, strict=True)), use_tqdm=False)
-    person, year, colour, answer, sum_, broken, free = (result.outputs[0] for result in results)
+    person, year, colour, answer, sum_, left, broken, free = (result.outputs[0] for result in results)
     jsonschema.validate(json.loads(person.text), PERSON)
     assert re.fullmatch(r" \d{4}\.", year.text)
     assert json.loads(answer.text) in ("no", "maybe")
-    assert (colour.text, sum_.text, free.text) == (" blue", " 2!", " Paris")
+    assert (colour.text, sum_.text, left.text, free.text) == (" blue", " 2!", " ab", " Paris")
     assert {output.finish_reason for output in (person, year, colour, answer, sum_)} == {"stop"}
     assert (broken.finish_reason, broken.text) == ("error", "")
     assert "regex" in broken.stop_reason
@@ -199,6 +200,13 @@ def test_options_and_failures_of_single_requests(start, thinker):
     assert "uniqueItems" in repeated.stop_reason
     with pytest.raises(VLLMValidationError, match="exactly one of"):
         run(("", params(json_object=False)))
+    budget = params(max_tokens=20, json={"type": "string"})
+    budget.extra_args = {"finish_within_budget": True}
+    steered, whole = run((json.dumps("a " * 30), budget), ('"a"', budget))
+    assert [(each.finish_reason, each.stop_reason) for each in (steered, whole)] == [
+        ("stop", "steered"),
+        ("stop", None),
+    ]
     assert run(("no", params(choice=["yes", "no"])))[0].text == "no"
 
 

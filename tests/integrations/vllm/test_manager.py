@@ -10,13 +10,15 @@ import pytest
 pytest.importorskip("vllm")
 
 import vllm
+from vllm.sampling_params import StructuredOutputsParams
 from vllm.v1.request import Request, RequestStatus
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
 from structured_output import StructuredOutputError
 from structured_output.integrations.vllm import manager as adapter
+from tests.integrations.ergo_model import write_ergo_model
 from tests.integrations.vllm.conftest import DRAFTS
-from tests.integrations.vllm.driving import accept, is_free, rows, writes
+from tests.integrations.vllm.driving import accept, admitted, is_free, rows, writes
 from tests.integrations.vllm.executors import flags
 
 OBJECT = {"type": "object", "properties": {"a": {"type": "integer"}}}
@@ -188,14 +190,36 @@ def test_a_model_without_a_tokenizer_starts_and_fails_only_constrained_requests(
     assert "skip_tokenizer_init" in str(admit(manager, regex="a").structured_output_request.grammar)
 
 
-def test_the_outlines_backend_is_refused(build):
-    with pytest.raises(StructuredOutputError, match="no outlines backend"):
-        build(backend="outlines")
+@pytest.mark.parametrize("skips_verification", [False, True])
+def test_a_request_has_as_many_rows_as_under_vllms_manager(
+    build, admit, base_config, monkeypatch, skips_verification
+):
+    speculation = base_config.speculative_config
+    monkeypatch.setattr(speculation, "prefill_skip_draft_verification", skips_verification, raising=False)
+    ours, stock = (rows(manager, admit(manager, regex="a")) for manager in (build(), build(StockManager)))
+    assert ours.shape == stock.shape and np.array_equal(ours[0], stock[0])
 
 
-@pytest.mark.parametrize(("version", "warns"), [("0.35.0+cpu", False), ("0.36.0", True)])
-def test_an_untested_version_is_named(build, monkeypatch, caplog, version, warns):
+def test_masks_on_ergos_tokenizer_equal_vllms_own(build, tmp_path):
+    tokenizer_cls = pytest.importorskip("vllm.tokenizers.ergo").ErgoTokenizer
+    tokenizer = tokenizer_cls(write_ergo_model(tmp_path))
+    model = {"tokenizer": str(tmp_path), "tokenizer_mode": "ergo", "get_vocab_size": lambda: len(tokenizer)}
+    ours, stock = build(model=model), build(StockManager, model=model)
+    params = StructuredOutputsParams(regex=" ?[a-z é😀]+-[0-9]{2}")
+    mine, theirs = (admitted(side, tokenizer, [1], params, {"stop": ["!"]}) for side in (ours, stock))
+    for token in [*tokenizer.encode("the café 😀-69"), tokenizer.eos_token_id]:
+        assert np.array_equal(
+            *(flags(row)[: len(tokenizer)] for row in (rows(ours, mine)[0], rows(stock, theirs)[0]))
+        )
+        assert accept(ours, mine, [token]) and accept(stock, theirs, [token])
+    assert ours.manager.stats().requests == {("native", "finished"): 1}
+
+
+@pytest.mark.parametrize(
+    ("version", "warns"), [("0.33.9", True), ("0.34.0", False), ("0.36.1+cpu", False), ("0.37.0", True)]
+)
+def test_an_unsupported_version_is_named(build, monkeypatch, caplog, version, warns):
     monkeypatch.setattr(vllm, "__version__", version)
     monkeypatch.setattr(adapter.logger, "handlers", [caplog.handler])
     build()
-    assert (f"tested with vLLM 0.35.0 only, and this is vLLM {version}" in caplog.text) == warns
+    assert (f"supports vLLM 0.34 to 0.36, and this is vLLM {version}" in caplog.text) == warns

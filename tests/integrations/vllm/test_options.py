@@ -1,22 +1,17 @@
 """vLLM's options and the plugin's own, for the engine and for one request."""
 
-import json
-
 import pytest
 
 pytest.importorskip("vllm")
 
 from vllm.config import KVTransferConfig
-from vllm.sampling_params import SamplingParams, StructuredOutputsParams
-from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
 from structured_output import StructuredOutputError
 from structured_output.integrations.vllm.options import request_options
-from tests.integrations.vllm.driving import accept, admitted, writes
+from tests.integrations.vllm.driving import accept, writes
 
 NUMBER = {"type": "integer"}
 OBJECT = {"type": "object", "properties": {"a": NUMBER}}
-UNTYPED = {"properties": {"a": NUMBER}}
 PAIR = {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}}
 
 
@@ -27,36 +22,6 @@ def finishes(admit, tokenizer):
         return accept(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id])
 
     return finishes
-
-
-@pytest.mark.parametrize("backend", ["auto", "xgrammar", "guidance"])
-def test_objects_are_closed_and_types_inferred_where_vllm_does_so(build, base_config, tokenizer, backend):
-    ours, stock = build(backend=backend), build(StockManager, backend=backend)
-    tag = {"structures": [{"begin": "<f>", "schema": OBJECT, "end": "</f>"}], "triggers": ["<f"]}
-    cases = [
-        ('{"a":2,"z":2}', {"json": OBJECT}),
-        ('{"a":2,"z":2}', {"json": OBJECT | {"additionalProperties": True}}),
-        ('{"a":{"z":2}}', {"json": {"type": "object", "properties": {"a": {"type": "object"}}}}),
-        ('{"z":2}', {"json_object": True}),
-        ('"Hamlet"', {"json": UNTYPED}),
-        ("[1]", {"json": {"type": "array", "items": UNTYPED}}),
-        ("<f>1</f>", {"structural_tag": json.dumps(tag).replace('"type": "object", ', "")}),
-        ('<f>{"a":2,"z":2}</f>', {"structural_tag": json.dumps(tag)}),
-    ]
-    if backend != "xgrammar":  # That one refuses multipleOf, so auto turns to guidance.
-        cases.append(('{"a":2,"z":2}', {"json": OBJECT | {"properties": {"a": NUMBER | {"multipleOf": 2}}}}))
-        cases.append(('"Hamlet"', {"json": {"properties": {"a": NUMBER | {"multipleOf": 2}}}}))
-    for text, constraint in cases:
-        verdicts = []
-        for manager in ours, stock:
-            params = SamplingParams(structured_outputs=StructuredOutputsParams(**constraint))
-            config = stock.vllm_config.structured_outputs_config
-            params._validate_structured_outputs(base_config.model_config, config, tokenizer)
-            if params.structured_outputs.structural_tag and backend == "guidance":
-                continue  # vLLM takes this trigger for a special token.
-            request = admitted(manager, tokenizer, [1], params.structured_outputs)
-            verdicts.append(writes(manager, request, [*tokenizer.encode(text), tokenizer.eos_token_id]))
-        assert verdicts[:1] == verdicts[1:], constraint
 
 
 @pytest.mark.parametrize(
@@ -75,6 +40,19 @@ def test_whitespace_and_additional_properties(build, finishes, options, flags, s
         assert finishes(manager, text, json=OBJECT, **flags) == is_valid
     assert finishes(manager, '{"z":1}', json_object=True, **flags)
     assert {backend for backend, _ in manager.manager.stats().requests} == {options.get("backend", "native")}
+
+
+def test_the_engine_can_keep_the_specifications_reading_of_a_pattern(build, finishes):
+    schema = {"type": "string", "pattern": "[A-Z]{2}"}
+    assert not finishes(build(), '"in the UK"', json=schema)
+    assert finishes(build(ours={"whole_patterns": False}), '"in the UK"', json=schema)
+
+
+def test_a_strict_request_or_engine_keeps_to_the_letter_of_a_schema(build, finishes):
+    manager, schema = build(), {"type": "string", "enum": ["low", None]}
+    assert finishes(manager, "null", json=schema)
+    assert not finishes(manager, "null", {"strict": 1}, json=schema)
+    assert not finishes(build(ours={"lenient": False}), "null", json=schema)
 
 
 def test_a_request_overrides_the_engines_defaults(build, finishes):
@@ -99,7 +77,8 @@ def test_the_engines_limits_and_cache_size(build, admit, finishes):
         ({"limits": {"max_sise": 1}}, "unknown option 'max_sise' in structured_output.limits"),
         ({"limits": {"max_size": 0}}, "max_size"),
         ({"limits": 5}, "must be an object"),
-        ({"mask_threads": 0}, "mask_threads"),
+        ({"compile_threads": 0}, "compile_threads"),
+        ({"mask_threads": 1}, "unknown option 'mask_threads'"),
         ({"key_order": "sorted"}, "key_order"),
         ({"strict": "false"}, "strict must be"),
         ([], "must be an object"),

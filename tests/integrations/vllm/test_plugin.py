@@ -30,7 +30,7 @@ def test_installed_but_off_it_changes_nothing(register, monkeypatch, value):
         monkeypatch.setenv("STRUCTURED_OUTPUT_VLLM", value)
     register()
     assert core.StructuredOutputManager is StockManager
-    assert vllm.SamplingParams._validate_structured_outputs.__module__ == "vllm.sampling_params"
+    assert not hasattr(vllm.SamplingParams._validate_structured_outputs, "__wrapped__")
 
 
 def test_it_can_be_registered_twice(plugin, register):
@@ -54,7 +54,7 @@ def test_a_misspelt_switch_is_refused(register, monkeypatch):
 def test_a_vllm_without_the_seam_is_refused_untouched(register, monkeypatch):
     monkeypatch.setenv("STRUCTURED_OUTPUT_VLLM", "1")
     monkeypatch.delattr(vllm.SamplingParams, "_validate_structured_outputs")
-    with pytest.raises(StructuredOutputError, match=r"tested with vLLM 0\.35\.0 only"):
+    with pytest.raises(StructuredOutputError, match=r"supports vLLM 0\.34 to 0\.36"):
         register()
     assert core.StructuredOutputManager is StockManager
 

@@ -111,7 +111,7 @@ def route(request):
         ("Hm.¶[1,2]", DISTINCT, ["]"], "[1,2"),
         ("Hm.¶[1,1,2]", DISTINCT, ["2"], "[1,1,"),
     ],
-    ids=["steered", "untyped", "valid at a stop string", "cut short by a stop string"],
+    ids=["overruled", "untyped", "valid at a stop string", "cut short by a stop string"],
 )
 def test_a_success_on_each_route(server, route, stream, wanted, schema, stop, expected):
     assert route(server, f"«{wanted}»", schema, stop, stream) == expected
@@ -165,6 +165,31 @@ def test_finish_within_budget(chat):
     assert chat.create(**wanting(**request)).choices[0].finish_reason == "length"
     response = chat.create(**wanting(**request, xargs={"finish_within_budget": 1}))
     assert content(response)[0].startswith("very very") and response.choices[0].finish_reason == "stop"
+
+
+@pytest.mark.parametrize("stream", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(
+    ("words", "stop", "mark"), [(40, [], "steered"), (40, ["]"], "steered"), (2, [], None)]
+)
+def test_each_api_shows_whether_an_answer_was_steered(server, stream, words, stop, mark):
+    prompt = f'«Hm.¶["{"very " * words}long"]»'
+    assert routes.steering_marks(server, prompt, {"type": "array"}, stream, stop) == [mark] * 4
+
+
+def test_a_steered_tool_call_shows_in_anthropics_api(server):
+    tool = {"name": "say", "input_schema": {"type": "object", "properties": {"a": {"type": "string"}}}}
+    call = f'<tool_call>\n{{"name": "say", "arguments": {{"a": "{"very " * 60}long"}}}}\n</tool_call>'
+    body = wanting(call, max_tokens=40, tools=[tool], tool_choice={"type": "any"})
+    message = server.http.post("/v1/messages", json=body | {"vllm_xargs": {"finish_within_budget": 1}}).json()
+    assert (message["stop_reason"], message["stop_sequence"]) == ("tool_use", "steered")
+
+
+def test_vllms_own_backend_serves_what_this_library_refuses(server, chat):
+    before = total(server, "structured_output_fallbacks_total")
+    schema = {"type": "object", "properties": {"pet": {"$ref": "Pet"}}}
+    assert content(chat.create(**wanting('{"pet":[5] or so', schema=schema))) == {"pet": [5]}
+    assert total(server, "structured_output_fallbacks_total") == before + 1
+    assert "'Pet' is not in this schema" in server.log.read_text()
 
 
 def test_the_one_token_of_a_disaggregated_prefill_has_no_budget(chat):
@@ -235,6 +260,10 @@ def test_the_rust_front_end(thinker, tmp_path):
                 assert caught.value.is_the_clients
         with pytest.raises(openai.BadRequestError, match="cannot enforce"):
             server.client.chat.completions.create(**wanting("[1]", "", untyped, {"strict": 1}))
+        long = wanting(
+            f'["{"very " * 40}long"]', "", {"type": "array"}, {"finish_within_budget": 1}, max_tokens=15
+        )
+        assert server.client.chat.completions.create(**long).choices[0].stop_reason == "steered"
         # What the warning names.
         assert routes.chat(server, "«[1,1]»", untyped, ["]"], False) == "[1,1"
         assert not total(server, "structured_output_cache_entries")

@@ -1,4 +1,4 @@
-"""Gives SGLang's own tokenizer classes the few members by which this library reads a Hugging Face one."""
+"""Gives the servers' own tokenizer classes the members by which this library reads a Hugging Face one."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ class _Listed:
     def __init__(self, tokenizer: Any, vocab: Mapping[Any, int], special: Iterable[int]) -> None:
         self._tokenizer, self._vocab = tokenizer, vocab
         self.all_special_ids = list(special)
-        # These classes have no config to name the token that ends a turn, so they carry it themselves.
-        self.eos_token_id = [tokenizer.eos_token_id, *(tokenizer.additional_stop_token_ids or ())]
+        # SGLang's classes have no config to name the token that ends a turn, so they carry it themselves.
+        turn_ends = getattr(tokenizer, "additional_stop_token_ids", None) or ()
+        self.eos_token_id = [tokenizer.eos_token_id, *turn_ends]
 
     def __len__(self) -> int:
         return len(self._vocab)
