@@ -1,15 +1,11 @@
-"""What a real model gets right under each grammar and with `choose`, and whether a note tells of a loss."""
+"""What a real model gets right under each grammar and through `Model`, and whether a note tells of a loss."""
 
 from __future__ import annotations
 
 import argparse
-import json
-import re
 from collections.abc import Callable
-from contextlib import suppress
 from functools import partial
 from itertools import chain, islice
-from operator import eq
 from typing import Any, NamedTuple
 
 import llguidance.hf
@@ -18,17 +14,18 @@ import torch
 import xgrammar
 
 from benchmarks import bookings, orders
+from benchmarks.asking import print_answers, print_choices
 from benchmarks.common import print_table
-from benchmarks.questions import TASKS
+from benchmarks.facts import Outcome, judged
 from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.decoding import Model, load_model
 from structured_output.overruling import Ban, Note, bans_in, notes_on
 
 MAX_TOKENS = 125
-FREE_TOKENS = 40  # For a question with choices.
 FREE = "No constraint"
 OURS: dict[str, dict[str, Any]] = {
     "Our default": {},
+    '`key_order="declared"`': {"key_order": "declared"},
     '`key_order="any"`': {"key_order": "any"},
     "`require_all=True`": {"require_all": True},
 }
@@ -144,35 +141,10 @@ def generate(loaded: Any, prompts: list[list[int]], pickers: list[tuple[int, Pic
             break
         parents, tokens = torch.tensor(list(next_rows)).T
         cache = result.cache
-        cache.batch_select_indices(parents)
+        if parents.tolist() != list(range(len(visible))):
+            cache.batch_select_indices(parents)
         inputs, visible = tokens[:, None], torch.nn.functional.pad(visible[parents], (0, 1), value=1)
     return outputs
-
-
-def stated(text: str, key: str) -> Any:
-    """The value of the first key of that name, even if the text is cut off later."""
-    if found := re.search(rf'"{key}"\s*:\s*', text):
-        with suppress(ValueError):
-            return json.JSONDecoder().raw_decode(text, found.end())[0]
-    return None
-
-
-class Outcome(NamedTuple):
-    right: set[str]
-    """A fact is right if its own key has its value, whatever the case or number."""
-    has_ended: bool
-    is_wholly_right: bool
-    """It has ended, with every fact of the text and no other."""
-    notes: list[Note]
-
-
-def judged(text: str, wanted: dict[str, Any], *, has_ended: bool, notes: list[Note]) -> Outcome:
-    def plain(value: Any) -> str:
-        return str(value).lower().removesuffix("s")
-
-    equal = {key for key in wanted if plain(stated(text, key)) == plain(wanted[key])}
-    right = {key for key in equal if wanted[key] is not None}
-    return Outcome(right, has_ended, has_ended and len(equal) == len(wanted), notes)
 
 
 def extract(loaded: Any, sample: Sample, *, verbose: bool) -> dict[str, list[list[Outcome]]]:
@@ -228,7 +200,7 @@ def print_notes(outcomes: dict[str, list[list[Outcome]]]) -> None:
         return f"{sum(flags)} of {len(flags)}" + (f" ({sum(flags) / len(flags):.0%})" if flags else "")
 
     rows = []
-    for label, names in [*((name, [name]) for name in OURS), ("All three", list(OURS))]:
+    for label, names in [*((name, [name]) for name in OURS), ("All four", list(OURS))]:
         pairs = [
             pair
             for name in names
@@ -240,38 +212,10 @@ def print_notes(outcomes: dict[str, list[list[Outcome]]]) -> None:
     print_table("Answers with a note", ["Grammar", "Facts that it cost", "Wholly right answers"], rows)
 
 
-def first_named(text: str, choices: list[str]) -> str | None:
-    found = re.search(rf"\b(?:{'|'.join(map(re.escape, choices))})", text, re.IGNORECASE)
-    return next(choice for choice in choices if choice.lower() == found[0].lower()) if found else None
-
-
-def print_choices(model: Model, *, verbose: bool) -> None:
-    """With no constraint, the answer is the first choice that the model's text names."""
-    rows = []
-    for name, task in TASKS.items():
-        prompts, choices = [task.prompt.format(subject) for subject in task.answers], task.choices
-        free = model.ask_all(prompts, max_tokens=FREE_TOKENS)
-        ways = [
-            [next(iter(model.choose(prompt, choices))) for prompt in prompts],
-            [next(iter(model.choose(prompt, choices, reply_tokens=FREE_TOKENS))) for prompt in prompts],
-            [answer.text for answer in model.ask_all(prompts, Constraint(choice=choices))],
-            [first_named(answer.text, choices) for answer in free],
-        ]
-        rows.append([name, len(prompts), *(sum(map(eq, way, task.answers.values())) for way in ways)])
-        if verbose:
-            print(*zip(prompts, *ways, (answer.text for answer in free), strict=True), sep="\n", flush=True)
-    rows.append(["All", *map(sum, list(zip(*rows, strict=True))[1:])])
-    print_table(
-        "Choices right",
-        ["Task", "Questions", "`choose`", f"With `reply_tokens={FREE_TOKENS}`", "Masks", FREE],
-        rows,
-    )
-
-
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    arguments.add_argument("--only", choices=[*SAMPLES, "choices"], help="run one part")
+    arguments.add_argument("--only", choices=[*SAMPLES, "ask", "choices"], help="run one part")
     arguments.add_argument("--verbose", action="store_true", help="print each output")
     args = arguments.parse_args()
     loaded = load_model(args.model)
@@ -280,8 +224,10 @@ def main() -> None:
             outcomes = extract(loaded, sample, verbose=args.verbose)
             print_facts(sample, outcomes)
             print_notes(outcomes)
-    if args.only in (None, "choices"):
-        with Model(loaded.model, loaded.tokenizer) as model:
+    with Model(loaded.model, loaded.tokenizer, batch_size=12) as model:
+        if args.only in (None, "ask"):
+            print_answers(model, MAX_TOKENS, verbose=args.verbose)
+        if args.only in (None, "choices"):
             print_choices(model, verbose=args.verbose)
 
 

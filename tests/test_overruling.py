@@ -18,7 +18,8 @@ TEXT, NUMBER = {"type": "string"}, {"type": "integer"}
 USER = Constraint(
     json={"properties": {"name": TEXT, "age": NUMBER, "nickname": TEXT}, "required": ["name", "age"]}
 )
-USERS = Constraint(json={"items": json.loads(USER.source)})
+DECLARED = Constraint(json=USER.source, key_order="declared")
+USERS = Constraint(json={"items": json.loads(USER.source)}, key_order="declared")
 ANY = Constraint(json=True)
 WORDS = Constraint(regex="[A-Za-z0-9 é]+")
 
@@ -40,7 +41,8 @@ def notes(manager, constraint, marked, wanted, **options):
         (USER, '{"name": "A", "age": |5}', "-", "minimum"),
         (USER, '{"name": "A", "age": 3|6}', "\n", "maximum"),
         (USER, '{"name": "A", "age":| 0}', " null", "allow null"),
-        (USER, '{"|name": "A", "age": 1}', "nick", 'key_order="any"'),
+        (DECLARED, '{"|name": "A", "age": 1}', "nick", 'key_order="required"'),
+        (USER, '{"name": "A", "age": 1, "|nickname": "B"}', "name", "keys in the prompt"),
         (USER, '{"|name": "A", "age": 1}', "user", "keys in the prompt"),
         (USER, '{"name": "A|", "age": 1}', '"}', "optional"),
         (USER, '{"name": "Ada|Love", "age": 1}', " Love", "pattern"),
@@ -145,6 +147,14 @@ def test_any_ban_at_any_token_of_a_whole_or_cut_answer_is_placed_in_its_text(aut
         for index, wish in itertools.product(range(len(tokens)), wishes):
             for note in notes_on(auto, request, {index: Ban(wish, 1.0)}):
                 assert text[: note.position] == auto.tokenizer.decode(tokens[:index]).rstrip("\ufffd")
+
+
+def test_a_required_key_that_is_held_back_asks_for_any_order(auto):
+    request = start(auto, USER)
+    tokens = auto.tokenizer.encode('{"name": "')
+    feed(auto, request, tokens)
+    [note] = notes_on(auto, request, {1: Ban(auto.tokenizer.encode("age")[0], 0.9)})
+    assert 'key_order="any"' in note.cure
 
 
 def test_a_word_gets_one_note(auto):

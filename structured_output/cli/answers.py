@@ -6,12 +6,12 @@ import json
 import sys
 import time
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.prompts import Line
-from structured_output.cli.remarks import remark_on, show_probabilities
+from structured_output.cli.remarks import remark_on
 from structured_output.constraints.constraint import Constraint
 from structured_output.decoding import Answer, Model
 from structured_output.decoding.answer import is_refused, refused
@@ -21,28 +21,17 @@ from structured_output.errors import StructuredOutputError
 Numbered = Iterator[tuple[int, Answer[Any]]]
 
 
-def decoded(model: Model, lines: list[Line], question: Question) -> Numbered:
-    """Each answer as soon as it is known, with the index of its line."""
+def decoded(model: Model, lines: list[Line], question: Question, schema_options: dict[str, Any]) -> Numbered:
+    """Each answer as soon as it is known, with its line's index. `schema_options` are for a line's schema."""
     batch, bad = model.start(question), []
     for index, line in enumerate(lines):
         try:
-            batch.add(index, line.prompt(), _own_question(line, question))
+            batch.add(index, line.prompt(), _own_question(line, question, schema_options))
         except StructuredOutputError as error:
             bad.append((index, refused(error)))
     yield from batch.step()  # A fault common to all lines raises here, before any is written.
     yield from bad
     yield from batch
-
-
-def chosen(lines: list[Line], choose: Callable[[Any], dict[str, float]]) -> Numbered:
-    for index, line in enumerate(lines):
-        try:
-            probabilities = choose(line.prompt())
-        except StructuredOutputError as error:
-            yield index, refused(error)
-        else:
-            show_probabilities(probabilities, f"line {line.number}: ")
-            yield index, Answer(next(iter(probabilities)), "stop")
 
 
 def write_answers(lines: list[Line], numbered: Iterable[tuple[int, Answer[Any]]]) -> int:
@@ -73,12 +62,12 @@ def write_answers(lines: list[Line], numbered: Iterable[tuple[int, Answer[Any]]]
     return 0 if counts["stop"] == len(lines) else 1
 
 
-def _own_question(line: Line, common: Question) -> Question | None:
+def _own_question(line: Line, common: Question, schema_options: dict[str, Any]) -> Question | None:
     """For a batch line that has settings of its own. A constraint flag wins over the line's."""
     options: Any = line.options()
     constraint = common.constraint
     if constraint is None and line.response_format is not None:
-        constraint = Constraint.from_response_format(line.response_format)
+        constraint = Constraint.from_response_format(line.response_format, **schema_options)
     if not options and constraint is common.constraint:
         return None
     return Question(constraint, common.options | options)

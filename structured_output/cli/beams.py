@@ -19,6 +19,8 @@ def beam_options(args: argparse.Namespace) -> BeamOptions | None:
         if args.length_penalty is not None:
             raise StructuredOutputError("--length-penalty needs --beams")
         return None
+    if args.reply_tokens or args.score_choices:
+        raise StructuredOutputError("--beams searches under masks, with no --reply-tokens or --score-choices")
     if args.top_k or args.top_p != 1 or args.seed is not None:
         raise StructuredOutputError("--beams does not sample, so it takes no --top-k, --top-p or --seed")
     return BeamOptions(
@@ -30,15 +32,15 @@ def best_beam(model: Model, prompt: str, question: Question, options: BeamOption
     """Also lists every result on stderr."""
     from structured_output.decoding.answer import answer_of
     from structured_output.decoding.batch import check_start
+    from structured_output.decoding.runner import context_length
 
-    manager, request = model.manager, question.request("generate", model.tokenizer, prompt)
+    manager, context = model.manager, context_length(model.model)
+    request = question.request("generate", question.tokens(model.tokenizer, prompt), context)
     check_start(manager, request)
     prompt_length = len(request.prompt_token_ids)
-    context = getattr(model.model.config.get_text_config(), "max_position_embeddings", None)
-    if not prompt_length or (context and prompt_length >= context):
+    if not 0 < prompt_length < context:
         raise StructuredOutputError(f"the prompt has {prompt_length} tokens, which the model cannot take")
-    if context and request.max_tokens:
-        request.max_tokens = min(request.max_tokens, context - prompt_length)
+    request.max_tokens = question.max_tokens(context - prompt_length)
     show_progress(f"searching with {options.width} beams")
     results = beam_search_sync(TransformersEngine(model.model), manager, request, options)
     for rank, result in enumerate(results, 1):
@@ -46,4 +48,5 @@ def best_beam(model: Model, prompt: str, question: Question, options: BeamOption
     best = results[0]
     if best.error is not None and best.request.error is None:
         raise StructuredOutputError(f"the search failed: {best.error}") from best.error
+    best.request.max_tokens = question.options.get("max_tokens")  # So that an error names the real limit.
     return answer_of(manager, best.request, "length" if best.finish_reason == "length" else "stop", [])

@@ -3,11 +3,21 @@
 from __future__ import annotations
 
 import argparse
-from typing import Any
+from typing import Any, get_args
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.constraint import Constraint, KeyOrder
 from structured_output.constraints.tools.family_names import family_name
 from structured_output.errors import StructuredOutputError
+
+_OPTIONS = (
+    "strict",
+    "closed_objects",
+    "infer_types",
+    "key_order",
+    "require_all",
+    "max_whitespace",
+    "max_digits",
+)
 
 
 def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
@@ -33,10 +43,18 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
     options.add_argument(
         "--closed-objects",
         action=argparse.BooleanOptionalAction,
-        help="allow only the properties that the schema declares",
+        help="allow only the properties that the schema declares (generate does by default)",
     )
     options.add_argument(
-        "--key-order", choices=["declared", "any"], help="whether required keys keep the schema's order"
+        "--infer-types",
+        action=argparse.BooleanOptionalAction,
+        help="take a schema with properties for an object, and one with items for an array "
+        "(generate does by default)",
+    )
+    options.add_argument(
+        "--key-order",
+        choices=get_args(KeyOrder),
+        help="which keys keep the schema's order: the required ones (the default), all, or none",
     )
     options.add_argument(
         "--require-all", action="store_true", default=None, help="write every key that the schema declares"
@@ -48,11 +66,10 @@ def add_constraint_flags(parser: argparse.ArgumentParser) -> None:
 
 
 def constraint_options(args: argparse.Namespace) -> dict[str, Any]:
-    names = ("strict", "closed_objects", "key_order", "require_all", "max_whitespace", "max_digits")
-    return {name: getattr(args, name) for name in names if getattr(args, name) is not None}
+    return {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
 
 
-def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
+def constraint_from_flags(args: argparse.Namespace, **schema_defaults: Any) -> Constraint | None:
     from structured_output.files import load_constraint, load_structural_tag, read_text
 
     options = constraint_options(args)
@@ -61,7 +78,7 @@ def constraint_from_flags(args: argparse.Namespace) -> Constraint | None:
     if args.tool_choice is not None or args.model_family is not None:
         raise StructuredOutputError("--tool-choice and --model-family need --tools")
     if args.json_schema is not None:
-        return load_constraint(args.json_schema, **options)
+        return load_constraint(args.json_schema, **schema_defaults | options)
     if args.json_object:
         return Constraint(json_object=True, **options)
     if args.regex is not None:

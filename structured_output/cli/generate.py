@@ -5,14 +5,17 @@ from __future__ import annotations
 import argparse
 import sys
 import time
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from structured_output.cli.beams import beam_options, best_beam
 from structured_output.cli.console import say, show_progress
-from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
+from structured_output.cli.constraint_flags import (
+    add_constraint_flags,
+    constraint_from_flags,
+    constraint_options,
+)
 from structured_output.cli.prompts import Line, read_prompts, warn_of_unread
-from structured_output.cli.remarks import remark_on, show_probabilities
+from structured_output.cli.remarks import remark_on
 from structured_output.errors import StructuredOutputError, whole_number
 
 if TYPE_CHECKING:
@@ -21,7 +24,21 @@ if TYPE_CHECKING:
 
 DEFAULT_MODEL = "HuggingFaceTB/SmolLM2-135M-Instruct"
 
-_SENTENCE_ENDS = (".", "?", "!", ":")
+_LONGEST_SEARCH = 512  # A search that favours long answers goes on until its limit.
+# The flags that are options of `Model.ask`.
+_OPTIONS = (
+    "describe",
+    "score_choices",
+    "reply_tokens",
+    "raw",
+    "max_tokens",
+    "finish_within_budget",
+    "thinking_budget",
+    "temperature",
+    "top_k",
+    "top_p",
+    "seed",
+)
 
 
 def add_parser(subparsers: Any) -> None:
@@ -45,11 +62,16 @@ def add_parser(subparsers: Any) -> None:
     model.add_argument("--model", default=DEFAULT_MODEL, help="hub id or directory (default: %(default)s)")
     model.add_argument("--device", default="cpu", help="torch device (default: %(default)s)")
     model.add_argument("--raw", action="store_true", help="do not put the prompt in the chat template")
+    model.add_argument(
+        "--describe",
+        action=argparse.BooleanOptionalAction,
+        help="tell the model the keys, choices or pattern that are wanted (default: on, unless --raw)",
+    )
     model.add_argument("--reasoner", metavar="NAME", help="let the model think first; a name, or auto")
     model.add_argument("--thinking-budget", type=int, metavar="N", help="most tokens to think for")
 
     decoding = parser.add_argument_group("decoding")
-    decoding.add_argument("--max-tokens", type=int, default=512, metavar="N", help="default: %(default)s")
+    decoding.add_argument("--max-tokens", type=int, metavar="N", help="default: the rest of the context")
     decoding.add_argument(
         "--finish-within-budget",
         action="store_true",
@@ -72,11 +94,15 @@ def add_parser(subparsers: Any) -> None:
         "--batch-size", type=int, default=8, metavar="N", help="prompts run at once (default: %(default)s)"
     )
     decoding.add_argument(
+        "--score-choices",
+        action=argparse.BooleanOptionalAction,
+        help="compare whole choices, and do not write one under masks (default: on)",
+    )
+    decoding.add_argument(
         "--reply-tokens",
         type=int,
-        default=0,
         metavar="N",
-        help="with --choice: first reply freely, in up to N tokens",
+        help="before a choice, a number or a regex, reply freely in up to N tokens (default: 40)",
     )
     decoding.add_argument("--beams", type=int, metavar="N", help="search with N beams, and do not sample")
     decoding.add_argument(
@@ -86,29 +112,18 @@ def add_parser(subparsers: Any) -> None:
 
 def run(args: argparse.Namespace) -> int:
     prompts = _take_prompt(args) if args.input is None else _take_lines(args)
-    question, beams = _question(args), beam_options(args)
-    chooses = beams is None and _can_choose(args)
-    if whole_number("--reply-tokens", args.reply_tokens) and not chooses:
-        raise StructuredOutputError(
-            "--reply-tokens needs --choice, with no --reasoner, --temperature or --beams"
-        )
+    beams = beam_options(args)
+    question = _question(args)
     if not isinstance(prompts, str):
-        has_constraint = question.constraint is not None
-        warn_of_unread(args.input, prompts, has_constraint=has_constraint, samples=not chooses)
+        warn_of_unread(args.input, prompts, has_constraint=question.constraint is not None)
 
     with _model(args) as model:
-        choose = partial(model.choose, choices=args.choice, reply_tokens=args.reply_tokens, raw=args.raw)
         if not isinstance(prompts, str):
-            from structured_output.cli.answers import chosen, decoded, write_answers
+            from structured_output.cli.answers import decoded, write_answers
+            from structured_output.decoding.question import AS_A_TYPE
 
-            if chooses:
-                return write_answers(prompts, chosen(prompts, choose))
-            return write_answers(prompts, decoded(model, prompts, question))
-        if chooses:
-            probabilities = choose(prompts)
-            show_probabilities(probabilities)
-            print(next(iter(probabilities)), flush=True)
-            return 0
+            schema_options = AS_A_TYPE | constraint_options(args)
+            return write_answers(prompts, decoded(model, prompts, question, schema_options))
         if beams is not None:
             return _finish(best_beam(model, prompts, question, beams))
         return _finish(_decode(model, prompts, question))
@@ -123,49 +138,41 @@ def _take_lines(args: argparse.Namespace) -> list[Line]:
 
 
 def _take_prompt(args: argparse.Namespace) -> str:
-    # In `--choice yes no "prompt"`, argparse reads the prompt as one more choice.
-    if args.prompt is None and len(args.choice or ()) > 2:
-        args.prompt = args.choice.pop()
-        is_only_sentence = args.prompt.rstrip().endswith(_SENTENCE_ENDS) and not any(
-            choice.rstrip().endswith(_SENTENCE_ENDS) for choice in args.choice
-        )
-        if args.prompt != "-" and not is_only_sentence:
-            say(
-                f"warning: {args.prompt[:60]!r} is taken for the prompt, not for a choice; "
-                "to be clear, put the prompt before --choice"
-            )
-    if args.prompt is None:
-        raise StructuredOutputError("the prompt is missing")
-    try:
-        prompt: str = sys.stdin.read() if args.prompt == "-" else args.prompt
-    except UnicodeError:
-        raise StructuredOutputError("the prompt is not valid UTF-8") from None
-    return prompt
+    from structured_output.files import decode_text
+
+    prompt: str | None = args.prompt
+    if prompt is None and _ends_with_prompt(args.choice or []):
+        prompt = args.choice.pop()
+    if prompt is None:
+        advice = "; put it before --choice, which takes all the words that follow it" if args.choice else ""
+        raise StructuredOutputError(f"the prompt is missing{advice}")
+    return decode_text(sys.stdin.buffer.read(), "stdin") if prompt == "-" else prompt
+
+
+def _ends_with_prompt(choices: list[str]) -> bool:
+    """In `--choice yes no "Is it?"`, argparse reads the prompt as one more choice."""
+    if len(choices) < 3:
+        return False
+    *others, last = choices
+    is_only_question = "?" in last and any(map(str.isalpha, last)) and not any("?" in each for each in others)
+    return is_only_question or (last == "-" and not sys.stdin.isatty())
 
 
 def _question(args: argparse.Namespace) -> Question:
-    constraint = constraint_from_flags(args)
-    if args.thinking_budget is not None and args.reasoner is None:
-        raise StructuredOutputError("--thinking-budget needs --reasoner")
-
-    from structured_output.decoding.question import Question
+    from structured_output.decoding.question import AS_A_TYPE, Question
     from structured_output.testing.mistakes import find_mistakes
 
+    constraint = constraint_from_flags(args, **AS_A_TYPE)
+    if args.thinking_budget is not None and args.reasoner is None:
+        raise StructuredOutputError("--thinking-budget needs --reasoner")
     for warning in find_mistakes(constraint).warnings if constraint else ():
         say(f"warning: {warning}")
-    names = ("max_tokens", "finish_within_budget", "thinking_budget", "raw")
-    options: Any = {name: getattr(args, name) for name in (*names, "temperature", "top_k", "top_p", "seed")}
+    options: Any = {name: getattr(args, name) for name in _OPTIONS if getattr(args, name) is not None}
+    if args.beams is not None:
+        options["score_choices"] = False
+        if (args.length_penalty or 0) > 0:
+            options.setdefault("max_tokens", _LONGEST_SEARCH)
     return Question(constraint, options)
-
-
-def _can_choose(args: argparse.Namespace) -> bool:
-    """Scoring whole choices leaves no room for thinking or for chance."""
-    if args.choice is None:
-        return False
-    if args.reasoner or args.temperature:
-        say("note: with --reasoner or --temperature, a choice is written token by token, and is not scored")
-        return False
-    return True
 
 
 def _model(args: argparse.Namespace) -> Model:

@@ -69,8 +69,8 @@ def read_prompts(path: str) -> list[Line]:
     return lines
 
 
-def warn_of_unread(path: str, lines: list[Line], *, has_constraint: bool, samples: bool) -> None:
-    read = {*_ID_FIELDS, *_PROMPT_FIELDS, *(_OPTIONS if samples else ())}
+def warn_of_unread(path: str, lines: list[Line], *, has_constraint: bool) -> None:
+    read = {*_ID_FIELDS, *_PROMPT_FIELDS, *_OPTIONS}
     if not has_constraint:
         read.add(_RESPONSE_FORMAT)
     if unread := dict.fromkeys(name for line in lines for name in line.fields if name not in read):

@@ -10,9 +10,14 @@ if TYPE_CHECKING:
     from structured_output.decoding import Answer
 
 _MAX_NOTES = 5
+_MAX_CHOICES = 20
 
 
 def remark_on(answer: Answer[Any], label: str = "") -> None:
+    if answer.probabilities:
+        shares = [f"{choice!r} {share:.3f}" for choice, share in answer.probabilities.items()]
+        more = f", and {len(shares) - _MAX_CHOICES} more" if len(shares) > _MAX_CHOICES else ""
+        say(f"{label}probabilities: {', '.join(shares[:_MAX_CHOICES])}{more}")
     if answer.steered:
         say(f"warning: {label}the output was steered to its end, so its last values may be cut off")
     notes = [] if answer.finish_reason == "error" else answer.overruled
@@ -20,8 +25,3 @@ def remark_on(answer: Answer[Any], label: str = "") -> None:
         say(f"note: {label}{note}")
     if len(notes) > _MAX_NOTES:
         say(f"note: {label}the masks overruled the model in {len(notes) - _MAX_NOTES} more places")
-
-
-def show_probabilities(probabilities: dict[str, float], label: str = "") -> None:
-    shares = ", ".join(f"{choice!r} {share:.3f}" for choice, share in probabilities.items())
-    say(f"{label}probabilities: {shares}")

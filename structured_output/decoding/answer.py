@@ -23,6 +23,8 @@ class Answer(Generic[T_co]):
     steered: bool = False
     overruled: list[Note] = field(default_factory=list)
     _value: Any = field(default=None, repr=False)
+    probabilities: dict[str, float] = field(default_factory=dict)
+    """Of each choice, most likely first, if the answer was chosen from a list."""
 
     @property
     def value(self) -> T_co:

@@ -10,7 +10,7 @@ import torch
 
 from structured_output.decoding import ngram
 from structured_output.decoding.generation import Generation
-from structured_output.decoding.runner import Chunk, Runner
+from structured_output.decoding.runner import Chunk, Runner, context_length
 from structured_output.decoding.sampler import Sampling
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
@@ -53,8 +53,9 @@ class DecodeLoop:
         self.statistics = Statistics()
         self._manager = manager
         self._runner = Runner(model)
-        self._device = model.device
+        self.model = model
         self.max_batch = max_batch
+        self.context_length = context_length(model)
         self._num_drafts = num_drafts
         self._forced_tokens = forced_tokens
         self._waiting: dict[str, Generation] = {}
@@ -71,7 +72,7 @@ class DecodeLoop:
         limit = self._runner.room_after(request.prompt_token_ids)
         if request.max_tokens is not None:
             limit = min(limit, request.max_tokens)
-        generation = Generation(request, sampling or Sampling(), limit, self._device)
+        generation = Generation(request, sampling or Sampling(), limit, self.model.device)
         self._manager.grammar_init(request)
         self._waiting[request.request_id] = generation
         return generation

@@ -2,28 +2,25 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
+from functools import partial
 from os import PathLike, fspath
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import reasoners
+from structured_output.constraints.constraint import Constraint
 from structured_output.decoding.answer import Answer, unless_refused
 from structured_output.decoding.batch import Batch
-from structured_output.decoding.choices import score_choices
-from structured_output.decoding.lead_in import LeadIn, lead_in
 from structured_output.decoding.loading import described, load_model
-from structured_output.decoding.loop import DecodeLoop
-from structured_output.decoding.prompts import Prompt, prompt_tokens
+from structured_output.decoding.loop import DecodeLoop, Statistics
+from structured_output.decoding.prompts import Prompt
 from structured_output.decoding.question import Options, Question
-from structured_output.decoding.runner import Runner
+from structured_output.decoding.replies import Replier
 from structured_output.decoding.values import Values
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.manager import StructuredOutputManager
-from structured_output.step.request import Request
 
 T = TypeVar("T")
-
-_CONTEXT = 4  # So many of the prompt's tokens have a say in how a choice is split.
 
 
 class Model:
@@ -53,6 +50,8 @@ class Model:
         self.manager = StructuredOutputManager(
             self.tokenizer, loaded.vocab_size, backend, reasoner_cls, eos_token_ids=loaded.eos_token_ids
         )
+        self._closing_manager: StructuredOutputManager | None = None
+        """Closes the thinking block in a free reply, for a model that thinks and was given no reasoner."""
         self._loop_options: dict[str, Any] = {
             "max_batch": whole_number("batch_size", batch_size, 1),
             "num_drafts": num_drafts,
@@ -67,6 +66,8 @@ class Model:
 
     def close(self) -> None:
         self.manager.close()
+        if self._closing_manager is not None:
+            self._closing_manager.close()
 
     @overload
     def ask(self, prompt: Prompt, output: None = None, **options: Unpack[Options]) -> Answer[str]: ...
@@ -111,33 +112,17 @@ class Model:
         batch.add(0, prompt)
         return Values(batch, self.manager)
 
-    def choose(
-        self,
-        prompt: Prompt,
-        choices: Iterable[str],
-        *,
-        reply_tokens: int = 0,
-        raw: bool = False,
-        template_options: Mapping[str, Any] | None = None,
-    ) -> dict[str, float]:
-        """How likely each choice is as the whole answer, most likely first. The figures add up to 1.
-
-        With `reply_tokens`, the model replies in its own words, and they are scored where it names one.
-        """
+    def choose(self, prompt: Prompt, choices: Iterable[str], **options: Unpack[Options]) -> dict[str, float]:
+        """How likely each choice is as the answer, most likely first. The figures add up to 1."""
         listed = list(choices) if isinstance(choices, Iterable) and not isinstance(choices, str) else []
         if not listed or not all(isinstance(choice, str) for choice in listed):
             raise StructuredOutputError("choices must be a list of one or more strings")
-        tokens = prompt_tokens(self.tokenizer, prompt, raw=raw, template_options=template_options)
-        lead = None
-        if whole_number("reply_tokens", reply_tokens):
-            reply = Request("reply", tokens, max_tokens=reply_tokens, reasoner_kwargs=template_options)
-            lead = self._lead_in(reply, listed)
-        if lead is None:
-            spelled = {choice: self._spelled(choice, tokens) for choice in listed}
-            return score_choices(Runner(self.model), tokens, spelled, self.manager.eos_token_ids)
-        tokens += self.manager._vocabulary.tokenize(lead.text, tokens[-_CONTEXT:])
-        spelled = {choice: self._tokens(lead.written(choice), tokens) for choice in listed}
-        return score_choices(Runner(self.model), tokens, spelled, None)
+        if not options.get("score_choices", True):
+            raise StructuredOutputError("choose always scores; for masks, ask with Constraint(choice=...)")
+        answer = self.ask(prompt, Constraint(choice=listed), **options)
+        if answer.error is not None:
+            raise answer.error
+        return answer.probabilities
 
     def start(self, question: Question) -> Batch:
         """For a caller that takes the steps itself."""
@@ -145,29 +130,35 @@ class Model:
             raise StructuredOutputError(
                 'thinking_budget needs a reasoner, such as Model(name, reasoner="auto")'
             )
+        if question.options.get("reply_tokens") and not question.replies_first(self.manager):
+            raise StructuredOutputError(
+                "reply_tokens (--reply-tokens) needs choices that are scored; "
+                "or a number or a regex, with a chat template and no reasoner"
+            )
         loop = DecodeLoop(self.model, self.manager, **self._loop_options)
-        return Batch(loop, self.manager, question)
+        return Batch(loop, self.manager, question, partial(self._new_replier, loop.statistics))
 
-    def _lead_in(self, request: Request, choices: list[str]) -> LeadIn | None:
-        loop = DecodeLoop(self.model, self.manager, **self._loop_options)
-        loop.add(request)
-        loop.run()
-        reply = self.manager._vocabulary.spellings.text(request.output_token_ids).decode(errors="ignore")
-        answer = self.manager.text(request).answer.rstrip("\ufffd")
-        return lead_in(reply, max(reply.rfind(answer) - 1, 0), choices) if answer else None
+    def _new_replier(self, statistics: Statistics) -> Replier:
+        may_think = self.manager.reasoner_cls is not None
+        if not may_think and self._closing_manager is None and _has_thinking_markers(self.tokenizer):
+            self._closing_manager = StructuredOutputManager(
+                self.tokenizer,
+                self.manager.vocab_size,
+                reasoner_cls=reasoners.get("auto"),
+                eos_token_ids=self.manager.eos_token_ids,
+            )
+        manager = self.manager if may_think else self._closing_manager or self.manager
+        loop = DecodeLoop(self.model, manager, **self._loop_options)
+        loop.statistics = statistics
+        return Replier(manager, loop, may_think=may_think)
 
-    def _spelled(self, choice: str, prompt: Sequence[int]) -> tuple[int, ...]:
-        """As a whole answer. SentencePiece starts one with a space that is no part of it."""
-        spellings = self.manager._vocabulary.spellings
-        ends_in_space = spellings.text(prompt[-1:])[-1:].isspace()
-        needs_space = spellings.adds_space and choice[:1].strip() and not ends_in_space
-        return self._tokens(f" {choice}" if needs_space else choice, prompt)
 
-    def _tokens(self, choice: str, before: Sequence[int]) -> tuple[int, ...]:
-        try:
-            return tuple(self.manager._vocabulary.tokenize(choice, before[-_CONTEXT:]))
-        except UnicodeError:
-            raise StructuredOutputError(f"the choice {choice!r} is not valid UTF-8") from None
+def _has_thinking_markers(tokenizer: Any) -> bool:
+    try:
+        reasoners.detect(tokenizer)
+    except ValueError:
+        return False
+    return True
 
 
 def reasoner_named(name: str) -> Callable[..., Any]:

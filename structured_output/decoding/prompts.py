@@ -6,6 +6,7 @@ import json
 import re
 import warnings
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from typing import Any
 
 from structured_output.constraints.constraint import Constraint
@@ -20,10 +21,14 @@ def prompt_tokens(
     prompt: Prompt,
     *,
     raw: bool = False,
+    form: str = "",
     tools: list[Any] | None = None,
     template_options: Mapping[str, Any] | None = None,
 ) -> list[int]:
-    """A text is a user's turn, unless it is `raw` or the model has no chat template."""
+    """A text is a user's turn, unless it is `raw` or the model has no chat template.
+
+    `form` says what the answer must look like. Plain text is there to be continued, so it gets none.
+    """
     messages = _messages(prompt)
     if raw or not tokenizer.chat_template:
         if not isinstance(prompt, str):
@@ -36,6 +41,8 @@ def prompt_tokens(
     options = {"add_generation_prompt": True, **(template_options or {})}
     if tools:
         options.setdefault("tools", tools)
+    if form:
+        messages = _with_form(tokenizer, messages, form, options)
     try:
         text = _checked(tokenizer.apply_chat_template(messages, tokenize=False, **options))
         tokens = list(tokenizer.apply_chat_template(messages, return_dict=False, **options))
@@ -46,6 +53,24 @@ def prompt_tokens(
     if tools and not all(_shows(text, tool["function"]["name"]) for tool in tools):
         _warn_of_hidden_tools()
     return tokens
+
+
+def _with_form(tokenizer: Any, messages: list[dict[str, Any]], form: str, options: Any) -> list[Any]:
+    """In the system message. Where the template refuses or drops one, it opens the user's last turn."""
+    first, *rest = messages
+    if first["role"] in ("system", "developer"):
+        told = [{**first, "content": f"{first['content']}\n\n{form}"}, *rest]
+    else:
+        told = [{"role": "system", "content": form}, *messages]
+    with suppress(Exception):  # A template is the model's own code, and may raise anything.
+        if form in tokenizer.apply_chat_template(told, tokenize=False, **options):
+            return told
+    told = list(messages)
+    for index in reversed(range(len(told))):
+        if told[index]["role"] == "user":
+            told[index] = {**told[index], "content": f"{form}\n\n{told[index]['content']}"}
+            break
+    return told
 
 
 def tools_of(constraint: Constraint | None) -> list[Any]:

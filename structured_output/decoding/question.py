@@ -3,16 +3,24 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from functools import cached_property
 from typing import Any, TypedDict
 
 from structured_output.constraints.constraint import Constraint, KeyOrder
 from structured_output.constraints.python_types import is_type
+from structured_output.decoding.choice_list import choices_of
+from structured_output.decoding.form import form_of, is_number_or_regex
+from structured_output.decoding.mentions import MentionFinder
 from structured_output.decoding.prompts import Prompt, prompt_tokens, tools_of
 from structured_output.decoding.sampler import Sampling
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
-MAX_TOKENS = 512
+REPLY_TOKENS = 40
+
+AS_A_TYPE: dict[str, Any] = {"closed_objects": True, "infer_types": True}
+"""How a plain schema is read here. Left open, it lets a model put its facts under keys that nobody reads."""
 
 
 class _SamplingOptions(TypedDict, total=False):
@@ -28,11 +36,16 @@ class _SchemaOptions(TypedDict, total=False):
     key_order: KeyOrder
     require_all: bool
     infer_types: bool
+    whole_patterns: bool
     max_whitespace: int
+    separators: tuple[str, str] | None
     max_digits: int
 
 
 class Options(_SamplingOptions, _SchemaOptions, total=False):
+    describe: bool
+    score_choices: bool
+    reply_tokens: int
     max_tokens: int | None
     finish_within_budget: bool
     thinking_budget: int | None
@@ -45,28 +58,58 @@ class Question:
         if unknown := sorted(options.keys() - Options.__optional_keys__):
             known = ", ".join(sorted(Options.__optional_keys__))
             raise StructuredOutputError(f"unknown option {unknown[0]!r}; the options are {known}")
+        self.options = options
         self.constraint = _constraint(output, _among(options, _SchemaOptions))
         self.sampling = Sampling(**_among(options, _SamplingOptions))
         self.thinks = options.get("thinking_budget") is not None
-        self.options = options
+        self.choices = choices_of(self.constraint)
+        self.is_scored = self.choices is not None and options.get("score_choices", True)
+        self.reply_tokens = whole_number("reply_tokens", options.get("reply_tokens", REPLY_TOKENS))
+        self._form = form_of(self.constraint, self.choices) if options.get("describe", True) else ""
+        self._is_short = self.choices is None and is_number_or_regex(self.constraint)
         self._tools = tools_of(self.constraint)
-        self._request("", [])  # A wrong option is the call's fault, not a prompt's.
+        self._request("", [], options.get("max_tokens"), False)  # A wrong option is the call's fault.
 
-    def request(self, request_id: str, tokenizer: Any, prompt: Prompt) -> Request:
-        raw, switches = self.options.get("raw", False), self.options.get("template_options")
-        tokens = prompt_tokens(tokenizer, prompt, raw=raw, tools=self._tools, template_options=switches)
-        return self._request(request_id, tokens)
+    @cached_property
+    def mentions(self) -> MentionFinder:
+        return MentionFinder(self.choices or {})
 
-    def _request(self, request_id: str, tokens: list[int]) -> Request:
-        options = self.options
+    def replies_first(self, manager: StructuredOutputManager) -> bool:
+        """Under masks, that takes a turn of the model's own. One that has thought has had its say."""
+        if self.is_scored:
+            return True
+        is_begun = (self.options.get("template_options") or {}).get("continue_final_message")
+        has_turn = manager.tokenizer.chat_template and not (self.options.get("raw") or is_begun)
+        return bool(self._is_short and self.reply_tokens and has_turn) and manager.reasoner_cls is None
+
+    def tokens(self, tokenizer: Any, prompt: Prompt) -> list[int]:
+        return prompt_tokens(
+            tokenizer,
+            prompt,
+            raw=self.options.get("raw", False),
+            form=self._form,
+            tools=self._tools,
+            template_options=self.options.get("template_options"),
+        )
+
+    def max_tokens(self, room: int) -> int:
+        """`room` is what the prompt leaves of the context. A prompt that leaves none is refused later."""
+        return max(min(self.options.get("max_tokens") or room, room), 1)
+
+    def request(self, request_id: str, tokens: list[int], context_length: int) -> Request:
+        if self.options.get("finish_within_budget"):
+            return self._request(request_id, tokens, self.max_tokens(context_length - len(tokens)), True)
+        return self._request(request_id, tokens, self.options.get("max_tokens"), False)
+
+    def _request(self, request_id: str, tokens: list[int], max_tokens: int | None, steers: bool) -> Request:
         return Request(
             request_id,
             tokens,
             self.constraint,
-            thinking_budget=options.get("thinking_budget"),
-            max_tokens=options.get("max_tokens", MAX_TOKENS),
-            finish_within_budget=options.get("finish_within_budget", False),
-            reasoner_kwargs=options.get("template_options"),
+            thinking_budget=self.options.get("thinking_budget"),
+            max_tokens=max_tokens,
+            finish_within_budget=steers,
+            reasoner_kwargs=self.options.get("template_options"),
         )
 
 
@@ -81,10 +124,10 @@ def _constraint(output: Any, options: dict[str, Any]) -> Constraint | None:
                 f"{next(iter(options))} goes with a type or a schema; a Constraint has its own options"
             )
         return output
-    if is_type(output) or isinstance(output, Mapping):
+    if is_type(output):
         return Constraint(json=output, **options)
-    if isinstance(output, str) and output.lstrip().startswith("{"):
-        return Constraint(json=output, **options)
+    if isinstance(output, Mapping) or (isinstance(output, str) and output.lstrip().startswith("{")):
+        return Constraint(json=output, **AS_A_TYPE | options)
     raise StructuredOutputError(
         f"the output must be a type, a schema or a Constraint, not a {type(output).__name__}; "
         "for a regex pass Constraint(regex=...), and for a list of choices call choose"

@@ -27,6 +27,10 @@ class Chunk(NamedTuple):
     follows: str | None = None  # Another request of the pass, whose tokens this one sees before its own.
 
 
+def context_length(model: Any) -> int:
+    return getattr(model.config.get_text_config(), "max_position_embeddings", None) or sys.maxsize
+
+
 class Runner:
     def __init__(self, model: Any) -> None:
         config = model.config.get_text_config()
@@ -40,7 +44,7 @@ class Runner:
         if model.config._attn_implementation not in ("sdpa", "eager"):
             raise StructuredOutputError('the decode loop needs attn_implementation "sdpa" or "eager"')
         self._vocab_size: int = config.vocab_size
-        self._context_length: int = getattr(config, "max_position_embeddings", None) or sys.maxsize
+        self._context_length = context_length(model)
         self._model = model
         self._cache = DynamicCache()
         renamed = "cache" in inspect.signature(model.forward).parameters  # Newer transformers.

@@ -24,6 +24,8 @@ class Values(Iterator[Any]):
     def _grow(self, batch: Batch, manager: StructuredOutputManager) -> Iterator[Any]:
         text, last = "", None
         while not (finished := batch.step()):
+            if not batch.running:
+                continue  # The model is still replying freely.
             [request] = (generation.request for generation in batch.running)
             before, text = text, manager.text(request).answer
             if text == before:

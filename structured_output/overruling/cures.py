@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from structured_output.constraints.constraint import Constraint
-from structured_output.overruling.spot import STOP, Spot
+from structured_output.overruling.spot import STOP, Spot, required_keys
 
 FOR_BUDGET = "the token budget steered the answer here; raise max_tokens"
+FOR_NO_CHOICE = "its reply named no choice, so this one is a guess; add the choice that is missing, if any"
 
 _NUMBER_STARTS = tuple("-0123456789")
 
@@ -15,10 +16,9 @@ def likely_cure(spot: Spot, constraint: Constraint) -> str:
         return "score each whole choice, as Model.choose does, or add the one that is missing"
     if spot.place is None:
         return "say in the prompt what the answer must look like, or loosen the constraint"
-    if spot.meant_key is not None and constraint.key_order == "declared":
-        return (
-            f'if it meant "{spot.meant_key}", let that key come early with key_order="any" (--key-order any)'
-        )
+    if spot.meant_key is not None and (order := _order_that_frees(spot.meant_key, constraint)):
+        option = f'key_order="{order}" (--key-order {order})'
+        return f'if it meant "{spot.meant_key}", let that key come early with {option}'
     if spot.wanted_key is not None:
         return "name the schema's keys in the prompt, or add this one to the schema"
     if spot.place.token.startswith('"'):
@@ -38,3 +38,10 @@ def likely_cure(spot: Spot, constraint: Constraint) -> str:
     if wanted == "null":
         return "the model had no value, and may have made one up; allow null"
     return "allow this type of value, or give the schema in the prompt"
+
+
+def _order_that_frees(key: str, constraint: Constraint) -> str | None:
+    """None if the order of keys is not what holds this one back."""
+    if key in required_keys(constraint.source) or constraint.require_all:
+        return None if constraint.key_order == "any" else "any"
+    return "required" if constraint.key_order == "declared" else None

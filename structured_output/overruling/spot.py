@@ -145,11 +145,20 @@ class Spot:
 
 
 def declared_keys(schema: str) -> list[str]:
+    return _listed_under("properties", dict, schema)
+
+
+def required_keys(schema: str) -> list[str]:
+    return _listed_under("required", list, schema)
+
+
+def _listed_under(keyword: str, kind: type, schema: str) -> list[str]:
+    """In any subschema."""
     keys, parts = [], [json.loads(schema)]
     for part in parts:
         if isinstance(part, dict):
-            if isinstance(part.get("properties"), dict):
-                keys += part["properties"]
+            if isinstance(part.get(keyword), kind):
+                keys += part[keyword]
             parts += part.values()
         elif isinstance(part, list):
             parts += part

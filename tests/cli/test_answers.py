@@ -20,7 +20,7 @@ def answered(generate, tmp_path, lines, *flags):
 
 
 def test_each_line_gets_the_answer_that_it_gets_alone_in_order(generate, tmp_path, monkeypatch):
-    flags = ["--regex", "[a-z]{1,30}", "--temperature", "0.05", "--seed", "3"]
+    flags = ["--regex", "[a-z]{1,30}", "--temperature", "0.05", "--seed", "3", "--reply-tokens", "3"]
     prompts = ["Hello", "Name a colour", "Why?", "Count to ten, slowly", "Hi"]
     alone = [generate(*flags, prompt)[1].strip() for prompt in prompts]
     assert len(set(alone)) > 1

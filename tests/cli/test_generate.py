@@ -9,6 +9,7 @@ import jsonschema
 import pytest
 
 from structured_output.cli import main
+from structured_output.decoding import DecodeLoop
 from tests.cli.conftest import TOOL
 from tests.decoding.test_loop import PERSON
 
@@ -37,6 +38,13 @@ TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "<g
         (["--regex", r"\d{3}-[a-f]", "--backend", "xgrammar", "--temperature", "1"], "", r"\d{3}-[a-f]"),
         (["--choice", "yes", "no"], "", "yes|no"),
         (["--choice", "yes", "no", "--reply-tokens", "2"], "", "yes|no"),
+        (["--choice", "yes", "no", "--no-score-choices", "--no-describe"], "", "yes|no"),
+        (["--json-schema", "file", "--reply-tokens", "2"], '{"type": "boolean"}', "true|false"),
+        (
+            ["--json-schema", "file", "--max-whitespace", "0"],
+            '{"properties": {"a": {"const": 1}}}',
+            r'\{("a":1(\.0+)?)?\}',
+        ),
         (["--choice", "yes", "no", "--temperature", "1"], "", "yes|no"),
         (["--choice", "yes", "--choice", "no", "--raw"], "", "yes|no"),
         (["--grammar", "file", "--backend", "guidance"], 'root ::= "a" [0-9] "b"', r"a\db"),
@@ -50,15 +58,25 @@ TAG = {"type": "structural_tag", "format": {"type": "const_string", "value": "<g
 )
 def test_each_kind_of_constraint(generate, tmp_path, flags, file, pattern):
     (tmp_path / "file").write_text(file)
-    status, out, err = generate(*flags, "Go on.")
+    status, out, err = generate("Go on.", *flags)
     assert status == 0, err
     assert re.fullmatch(f"({pattern})\n", out)
 
 
 def test_a_seed_repeats_and_the_prompt_may_come_from_stdin(generate, monkeypatch):
-    flags = ["--regex", "[a-z]{12}", "--temperature", "2", "--seed"]
-    monkeypatch.setattr(sys, "stdin", io.StringIO("Hi"))
-    assert generate(*flags, "1", "Hi")[1] == generate(*flags, "1", "-")[1] != generate(*flags, "2", "Hi")[1]
+    flags = ["--regex", "[a-z]{12}", "--reply-tokens", "0", "--temperature", "2", "--seed"]
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO("Hi\r\né".encode("utf-16"))))
+    seen, add = [], DecodeLoop.add
+    monkeypatch.setattr(DecodeLoop, "add", lambda *call: (seen.append(call[1]), add(*call))[1])
+    typed, piped, reseeded = (
+        generate(*flags, *rest)[1] for rest in (["1", "Hi\né"], ["1", "-"], ["2", "Hi\né"])
+    )
+    assert typed == piped != reseeded
+    assert seen[0].prompt_token_ids == seen[1].prompt_token_ids
+
+    monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(b"caf\xe9")))
+    status, _, err = generate("-")
+    assert status == 2 and "stdin" in err and "UTF-8" in err
 
 
 def test_finish_within_budget_closes_the_object(generate):
@@ -96,7 +114,7 @@ def test_truncated_output_says_so(generate):
         (["--grammar", "absent.gbnf", "Hi"], "absent.gbnf"),
         (["--regex", "(a", "Hi"], "regex"),
         (["--choice", "yes", "no"], "prompt is missing"),
-        (["--reply-tokens", "2", "Hi"], "needs --choice"),
+        (["--reply-tokens", "2", "Hi"], "needs choices"),
         (["--temperature", "-1", "Hi"], "temperature"),
         (["--drafts", "-1", "Hi"], "drafts"),
         (["--max-tokens", "0", "Hi"], "max_tokens"),
@@ -120,14 +138,22 @@ def test_a_model_or_device_that_is_not_there_is_one_line(tmp_path, capsys):
 
 def test_a_choice_is_scored_whole_and_its_probabilities_are_shown(generate):
     status, out, err = generate("--choice", "Rome", "Paris", "Which is in France?")
-    shares = re.fullmatch(r"probabilities: '(\w+)' (\S+), '\w+' (\S+)\n", err)
+    shares = re.search(r"probabilities: '(\w+)' (\S+), '\w+' (\S+)\n", err)
     assert (status, out) == (0, f"{shares[1]}\n")
     assert float(shares[2]) + float(shares[3]) == pytest.approx(1, abs=0.002)
 
 
-@pytest.mark.parametrize("last", ["Madrid", "San Luis Obispo"])
-def test_a_choice_that_is_taken_for_the_prompt_is_named(generate, last):
-    assert f"warning: '{last}' is taken for the prompt" in generate("--choice", "Rome", "Paris", last)[2]
+@pytest.mark.parametrize("last", ["Madrid", "San Luis Obispo", "Washington, D.C.", "None of these.", "?"])
+def test_a_choice_is_never_taken_for_the_prompt(generate, last):
+    status, out, err = generate("--choice", "Rome", "Paris", last)
+    assert (status, out) == (2, "") and "put it before --choice" in err
+
+
+def test_a_schemas_objects_can_be_left_open(generate, tmp_path):
+    (tmp_path / "file").write_text('{"properties": {"a": {"const": 1}}, "minProperties": 2}')
+    flags = ["--json-schema", "file", "--max-tokens", "2", "Go."]
+    assert generate(*flags, "--no-closed-objects")[0] == 1
+    assert generate(*flags)[0] == 2
 
 
 def test_mistakes_and_notes_are_printed(generate, tmp_path):

@@ -1,6 +1,5 @@
 """`Model`, on a real model where the answer matters and on a random one elsewhere."""
 
-import copy
 import itertools
 import json
 
@@ -9,11 +8,12 @@ import pytest
 import torch
 
 from structured_output import Constraint, StructuredOutputError
-from structured_output.decoding import DecodeLoop, Model, choices
-from structured_output.decoding.lead_in import lead_in
+from structured_output.decoding import Model
+from structured_output.decoding.question import Question
+from structured_output.testing import find_refusal
 from tests.decoding.test_runner import GROUPED, tiny_model
 
-CITIES = ["Paris", "Rome", "Tokyo", "Nairobi", "The Valley"]
+LOOSE = {"properties": {"town": {"type": "string"}}}
 
 
 class Item(pydantic.BaseModel):
@@ -36,31 +36,6 @@ class Even(pydantic.BaseModel):
         return number
 
 
-@pytest.fixture(scope="module")
-def model(real):
-    with Model(real.model, real.tokenizer) as model:
-        yield model
-
-
-@pytest.fixture(scope="module")
-def tiny(smollm):
-    weights = tiny_model("llama", vocab_size=len(smollm), max_position_embeddings=256, **GROUPED)
-    with Model(weights, copy.copy(smollm), batch_size=2) as model:
-        yield model
-
-
-@pytest.fixture
-def prompts_seen(tiny, monkeypatch):
-    seen, add = [], DecodeLoop.add
-
-    def noting(loop, request, sampling):
-        seen.append(tiny.tokenizer.decode(request.prompt_token_ids))
-        return add(loop, request, sampling)
-
-    monkeypatch.setattr(DecodeLoop, "add", noting)
-    return seen
-
-
 def logprob(model, prompt, tokens):
     """By one plain pass of transformers."""
     with torch.no_grad():
@@ -70,7 +45,7 @@ def logprob(model, prompt, tokens):
 
 def test_a_typed_answer_has_a_note_where_the_masks_changed_its_value(model, real):
     prompt = 'Repeat this JSON: {"price": 19.99}'
-    answer = model.ask(prompt, Item, max_digits=4)
+    answer = model.ask(prompt, Item, max_digits=4, describe=False)
     assert (answer.value, answer.finish_reason, answer.steered) == (Item(price=1999), "stop", False)
     [note] = answer.overruled
     assert (answer.text[: note.position][-2:], note.wanted) == ("19", ".")
@@ -81,80 +56,53 @@ def test_a_typed_answer_has_a_note_where_the_masks_changed_its_value(model, real
     assert 0.5 < point <= note.probability + 1e-3 <= 1.001
 
 
-def test_choose_is_right_where_masks_follow_the_first_word(model):
-    prompt = "What is the capital of France?"
-    masked = model.ask(prompt, Constraint(choice=CITIES))
-    assert masked.value == "The Valley"
-    assert [(note.position, note.wanted) for note in masked.overruled] == [(3, " capital")]
-    assert next(iter(model.choose(prompt, CITIES))) == "Paris"
-
-
-def test_choose_gives_the_probabilities_of_whole_turns(tiny, monkeypatch):
-    monkeypatch.setattr(choices, "_TOKENS_AT_ONCE", 4)
-    listed = ["New York", "New York City", "New", "", "Zürich 😀", "a", "New Delhi"]
-    prompt = tiny.tokenizer.apply_chat_template(
-        [{"role": "user", "content": "Where?"}], add_generation_prompt=True, return_dict=False
-    )
-    scores = [
-        torch.stack(
-            [logprob(tiny, prompt, [*tiny.tokenizer.encode(choice), stop]).sum() for stop in (0, 2)]
-        ).logsumexp(0)
-        for choice in listed
-    ]
-    found = tiny.choose("Where?", [*listed, "a"])
-    assert list(found.values()) == sorted(found.values(), reverse=True)
-    expected = torch.stack(scores).double().log_softmax(0)
-    torch.testing.assert_close(
-        torch.tensor([found[each] for each in listed], dtype=torch.float64).log(), expected, atol=1e-2, rtol=0
-    )
-
-
-def test_a_choice_begins_with_sentencepieces_own_space(sentencepiece):
-    with Model(tiny_model("llama", vocab_size=len(sentencepiece), **GROUPED), sentencepiece) as model:
-        prompt = sentencepiece.encode("Answer:")
-        assert list(model._spelled("Paris", prompt)) == sentencepiece.encode(
-            "Paris", add_special_tokens=False
-        )
-
-
-def test_choose_can_score_the_choices_where_the_models_own_reply_names_one(model, real):
-    prompt, listed = "What is the capital of Egypt?", ["Cairo", "Paris", "Paris, Texas"]
-    found = model.choose(prompt, listed, reply_tokens=8)
-    before = real.chat_prompt(prompt) + real.tokenizer.encode("The capital of Egypt is")
-    cairo, paris, texas = (
-        float(logprob(model, before, real.tokenizer.encode(f" {choice}")).sum().exp()) for choice in listed
-    )
-    assert next(iter(found)) == "Cairo"
-    assert found["Paris, Texas"] / found["Cairo"] == pytest.approx(texas / cairo, rel=0.01)
-    assert found["Paris"] < paris / cairo
-
-
-def test_a_reply_that_names_no_choice_changes_nothing(tiny):
-    assert tiny.choose("Which?", CITIES, reply_tokens=3) == tiny.choose("Which?", CITIES)
+def test_a_plain_schema_keeps_its_facts_under_its_own_keys(model):
+    schema = {"properties": {"town": {"type": "string"}, "years": {"type": "integer"}}}
+    answer = model.ask("Write as JSON: Grace lives in Leeds and is 45 years old.", schema, max_tokens=40)
+    assert answer.value == {"town": "Leeds", "years": 45}
 
 
 @pytest.mark.parametrize(
-    ("reply", "start", "text", "written"),
+    ("output", "options", "takes_others"),
     [
-        ("Not now: bats are mammals.", 0, "Not now: bats are", " no"),
-        ("Mammal.", 0, "", "No"),
-        ('<think>no</think>It is "no".', 16, '<think>no</think>It is "', "no"),
+        (LOOSE, {}, (False, False)),
+        (json.dumps(LOOSE), {}, (False, False)),
+        (LOOSE, {"closed_objects": False}, (True, False)),
+        (LOOSE, {"infer_types": False}, (False, True)),
+        (Constraint(json=LOOSE), {}, (True, True)),
     ],
 )
-def test_a_lead_in_ends_before_the_first_whole_choice(reply, start, text, written):
-    found = lead_in(reply, start, ["no", "mammal", ""])
-    assert (found.text, found.written("no")) == (text, written)
+def test_a_plain_schema_is_closed_and_typed_unless_told_otherwise(auto, output, options, takes_others):
+    constraint = Question(output, options).constraint
+    found = tuple(find_refusal(auto, constraint, text) is None for text in ('{"city": "A"}', '"A"'))
+    assert found == takes_others
 
 
-def test_past_its_limit_choose_scores_the_most_promising_and_says_so(tiny, monkeypatch):
-    listed = [f"part {number}" for number in range(10, 40)]
-    everything = tiny.choose("Which?", listed)
-    monkeypatch.setattr(choices, "_TOKENS_AT_ONCE", 4)
-    monkeypatch.setattr(choices, "MAX_CHOICES", 12)
-    with pytest.warns(UserWarning, match="30 choices, so only the 12"):
-        some = tiny.choose("Which?", listed)
-    assert len(some) == 12 and sum(some.values()) == pytest.approx(1)
-    assert next(iter(some)) == next(iter(everything))
+def test_a_number_follows_the_models_own_reply(model):
+    prompt = "How many legs has a spider?"
+    assert model.ask(prompt, int, max_tokens=4).value == 8
+    assert model.ask(prompt, int, max_tokens=4, reply_tokens=0).text != "8"
+
+
+def test_only_a_turn_of_the_models_own_gets_a_free_reply(tiny, prompts_seen):
+    digit = Constraint(regex="[0-9]")
+    tiny.ask("Go", digit, reply_tokens=2)
+    asked, cued = prompts_seen
+    assert cued.startswith(asked) and cued.endswith("\n\nAnswer: ")
+    tiny.ask("Go", digit, raw=True)
+    assert prompts_seen[2:] == ["Go"]
+
+
+def test_an_answer_may_use_the_rest_of_the_context(smollm):
+    weights = tiny_model("llama", vocab_size=len(smollm), max_position_embeddings=600, **GROUPED)
+    with Model(weights, smollm, num_drafts=64) as model:
+        forced = Constraint(regex="1" * 550)  # This tokenizer has a token for each digit.
+        assert len(model.ask("Go", forced, raw=True).value) == 550
+        endless = Constraint(regex="1{550}[0-9]{40,900}!")
+        steered = model.ask("Go", endless, raw=True, finish_within_budget=True)
+        assert steered.value.endswith("!") and len(steered.text) < 600
+        cut = model.ask("Go", Constraint(regex="1" * 700), raw=True)
+        assert cut.finish_reason == "length" and "context is full" in str(cut.error)
 
 
 def test_a_batch_gives_each_prompt_its_own_answer_and_a_bad_one_fails_alone(tiny):
@@ -232,6 +180,9 @@ def test_the_chat_template_gets_the_tools_with_their_descriptions(tiny, prompts_
         (lambda model: model.choose("Hi", "yes"), "list of one or more"),
         (lambda model: model.choose("Hi", []), "list of one or more"),
         (lambda model: model.choose("Hi", ["word " * 300]), "does not fit"),
+        (lambda model: model.choose("Hi", ["\ud800"]), "UTF-8"),
+        (lambda model: model.choose("Hi", ["a"], score_choices=False), "always scores"),
+        (lambda model: model.ask("Hi", Item, reply_tokens=5), "needs choices"),
         (lambda model: Model(model.model), "and its tokenizer"),
     ],
 )
