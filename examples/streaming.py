@@ -56,18 +56,18 @@ def tool_call(piece):
 def chunks(manager, request, sampled):
     manager.grammar_init(request)
     manager.wait(request)
-    stream, has_called = manager.stream(request), False
+    stream = manager.stream(request)
     yield chunk(request, {"role": "assistant"})
     for token in [*sampled, manager.tokenizer.eos_token_id]:
         request.append_output_token_ids(token)
         if not manager.advance(request):
             raise request.error
         if new := stream.read():
-            has_called |= bool(new.calls)
             calls = [tool_call(piece) for piece in new.calls]
             delta = {"reasoning": new.reasoning, "content": new.content, "tool_calls": calls}
             yield chunk(request, {name: value for name, value in delta.items() if value})
-    yield chunk(request, {}, "tool_calls" if has_called else "stop")
+    reply = stream.parse()  # The whole reply, with the ids that were sent.
+    yield chunk(request, {}, "tool_calls" if reply.calls else "stop")
 
 
 if __name__ == "__main__":

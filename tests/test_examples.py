@@ -40,9 +40,7 @@ def test_the_openai_package_puts_the_chunks_of_a_stream_back_together(auto):
     ):
         state.handle_chunk(ChatCompletionChunk.model_validate(chunk))
     [choice], reply = state.get_final_completion().choices, constraint.parse(example["REPLY"])
-    calls = [
-        (each.id, each.function.name, json.loads(each.function.arguments))
-        for each in choice.message.tool_calls
-    ]
-    assert calls == [(call.id, call.name, call.arguments) for call in reply.calls]
+    calls = [(each.function.name, json.loads(each.function.arguments)) for each in choice.message.tool_calls]
+    assert calls == [(call.name, call.arguments) for call in reply.calls]
+    assert len({each.id for each in choice.message.tool_calls}) == 2
     assert (len(calls), choice.message.content, choice.finish_reason) == (2, reply.content, "tool_calls")

@@ -51,10 +51,10 @@ class Quotes:
         if case.among is not None or case.shapes:
             return self.around_term(value_term(case))
         if not self.holds_own_quote:
-            return self._quoted(repeat(self._character(), case.low, case.high))
+            return self._quoted(repeat(self._character, case.low, case.high))
         if case.low == 0 and case.high == inf:
             return self._quoted(self._unbroken)
-        counted = repeat(alt([self._character(), literal(self.mark[0])]), case.low, case.high)
+        counted = repeat(alt([self._character, literal(self.mark[0])]), case.low, case.high)
         return self._quoted(both([counted, self._unbroken]))
 
     def around_term(self, values: Term) -> Term:
@@ -79,19 +79,20 @@ class Quotes:
     @cached_property
     def _unbroken(self) -> Term:
         """The insides in which no bare quotation mark ends the string early."""
-        quote, character = literal(self.mark[0]), self._character()
+        quote, character = literal(self.mark[0]), self._character
         if len(self.mark) == 3:
             return repeat(seq(repeat(quote, 0, 2), character))
         # In `'it's'`, the mark in the middle is followed by nothing that may follow a string. Nor does
         # another string follow it, since Python would join the two.
         inner = seq(quote, repeat(one_of(self.raw_blanks + " ")))
-        going_on = self._character(AFTER_PYTHON_STRING + PYTHON_BLANKS + '"')
+        going_on = alt([any_but(self._needing_escape + AFTER_PYTHON_STRING + PYTHON_BLANKS + '"'), _ESCAPE])
         rest = seq(repeat(alt([character, seq(inner, going_on)])), optional(inner))
         return optional(seq(character, rest))
 
-    def _character(self, others: str = "") -> Term:
-        """Any character, as it is written. `others` need an escape too."""
-        return alt([any_but(self._needing_escape + others), _ESCAPE])
+    @cached_property
+    def _character(self) -> Term:
+        """Any character, as it is written."""
+        return alt([any_but(self._needing_escape), _ESCAPE])
 
     def _quoted(self, inside: Term) -> Term:
         return seq(literal(self.mark), inside, literal(self.mark))

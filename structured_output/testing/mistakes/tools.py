@@ -40,6 +40,7 @@ def in_tools(constraint: Constraint, style: Style) -> Iterator[str]:
                     f"{tool.pointer}/{escape(field)}: {shown(field)} is ignored, "
                     'so the tool takes no arguments; did you mean "parameters"?'
                 )
-        yield from in_schema(parse_json(tool.schema, "schema", LIMITS), tool.pointer, style)
+        schema = parse_json(tool.schema, "schema", LIMITS)
+        yield from in_schema(schema, tool.pointer, tool_set.style_of(tool, style))
         for pointer in keys_left_out(tool, tool_set, schemas):
             yield f"{shorten(pointer)}: {tool_set.family} cannot write this key, so it is left out"

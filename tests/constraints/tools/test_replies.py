@@ -272,6 +272,26 @@ def test_a_repeated_key_is_an_error_that_names_it(marked, family, is_nested):
     assert_invalid(constraint, text.replace("plums", "pears"), 'repeats the key "pears"')
 
 
+@pytest.mark.parametrize("family", ["qwen_3_coder", "deepseek_v4", "minimax_m3"])
+@pytest.mark.parametrize("schema", [{}, {"type": ["string", "object"]}, {"type": ["array", "object"]}])
+def test_a_repeated_key_is_an_error_where_the_value_has_several_types(family, schema):
+    constraint = Constraint.from_tools([function("f", a=schema)], model_family=family)
+    text = spelled(family, "", [("f", {"a": {"pears": 1, "plums": 2}})])
+    assert_invalid(constraint, text.replace("plums", "pears"), 'repeats the key "pears"')
+
+
+@pytest.mark.parametrize(
+    ("schema", "value"),
+    [({"type": "object"}, {"item": 1}), ({}, {"item": 1, "b": [2]}), ({}, [1]), ({}, [{"b": 1}, [2]])],
+)
+def test_minimax_m3_writes_free_keys_and_must_close_each_with_its_own_name(marked, schema, value):
+    constraint = Constraint.from_tools([function("f", a=schema)], model_family="minimax_m3")
+    text = spelled("minimax_m3", "", [("f", {"a": value})])
+    reply = assert_stream_equals_parse(marked, constraint, text, random.Random(0))
+    assert reply.calls[0].arguments == {"a": value}
+    assert_rejects(marked, constraint, text.replace("</item>", "</other>"))
+
+
 @pytest.mark.parametrize(
     ("family", "call", "good", "bad"),
     [
@@ -412,7 +432,7 @@ def test_a_forked_worker_makes_other_ids():
         import os
         from structured_output.constraints.tools.call_ids import CallIds
         child = os.fork()
-        print(CallIds().at(0), flush=True)
+        os.write(1, f"{CallIds().at(0)} ".encode())
         os.waitpid(child, 0) if child else os._exit(0)
     """
     printed = subprocess.run([sys.executable, "-c", code], capture_output=True, check=True, cwd=ROOT).stdout

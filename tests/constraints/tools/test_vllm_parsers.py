@@ -19,6 +19,7 @@ from structured_output import Constraint
 from structured_output.testing import random_outputs
 from tests.constraints.tools.python_forms import ALL, FORMS, reply_with, tools_for
 from tests.constraints.tools.samples import TOOLS, TYPES, function, random_replies
+from tests.constraints.tools.spelling import spelled
 from tests.constraints.tools.test_replies import ORDINARY_TEXTS, PING
 from tests.harness import EOS, start
 
@@ -67,6 +68,10 @@ KNOWN_DIFFERENCES = {
     "llama4_pythonic": r"\A\[.*<\|python_end\|>",  # An end mark with no start mark.
     "mistral": r"\[CALL_ID\]",
 }
+
+
+_NAMES_UNREAD = ["f(_a=1)", "f(名=1)", "f(from=1)", "_f()", "a.f()", "a-f()"]
+UNREAD = {"lfm2": ["f(a='it's', b='c')", "a-f()"], "llama4_pythonic": _NAMES_UNREAD, "olmo3": _NAMES_UNREAD}
 
 
 def is_known(family, text):
@@ -225,6 +230,25 @@ def test_the_layout_between_python_calls(marked, family):
         assert (
             vllms.calls(text) == calls_by_us(constraint, text) == [("get_time", {}), ("get", {"text": "a"})]
         )
+
+
+def test_minimax_m3s_free_keys(marked):
+    tools = one_tool({"type": "object", "additionalProperties": {"type": "integer"}})
+    calls = [("get", {"v": {"pears": 1, "src/a.py": 2}})]
+    text = spelled("minimax_m3", "", calls)
+    assert allowed(marked, Constraint.from_tools(tools, model_family="minimax_m3"), [text])
+    assert Theirs(marked, "minimax_m3", tools).calls(text) == calls
+
+
+@pytest.mark.parametrize(
+    ("family", "call"), [(family, call) for family, calls in UNREAD.items() for call in calls]
+)
+def test_python_calls_that_only_we_read(marked, family, call):
+    constraint = Constraint.from_tools(tools_for({}, call), model_family=family, closed_objects=False)
+    text = reply_with(family, call)
+    assert allowed(marked, constraint, [text])
+    assert len(calls_by_us(constraint, text)) == 1
+    assert Theirs(marked, family).calls(text) == []
 
 
 @pytest.mark.parametrize(("family", "text"), ORDINARY_TEXTS)
