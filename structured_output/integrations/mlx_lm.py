@@ -1,12 +1,13 @@
 """A logits processor for mlx-lm.
 
-mlx-lm calls it with one sequence at a time. It interleaves those of a batch, steps back over rejected drafts,
-and never says that a new one has begun. So a sequence's state is found by its tokens: one that is a known
-sequence and one more token goes on from there, and any other is a prompt.
+mlx-lm calls it with one sequence at a time. It interleaves those of a batch, and steps back over rejected
+drafts. So a state is found by its sequence and its tokens: known tokens and one more go on from there, and
+any others are a prompt.
 """
 
 from __future__ import annotations
 
+from contextlib import suppress
 from hashlib import blake2b
 from typing import Any
 
@@ -17,6 +18,7 @@ from numpy.typing import NDArray
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
+from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
@@ -24,6 +26,9 @@ __all__ = ["StructuredOutputLogitsProcessor"]
 
 _KEPT_SEQUENCES = 1 << 16
 _KEPT_REQUESTS = 128  # A sequence whose request is gone is replayed from its prompt.
+_GENERATORS = ("generate_step", "speculative_generate_step")
+
+_Key = tuple[object, bytes]
 
 
 class StructuredOutputLogitsProcessor:
@@ -44,8 +49,8 @@ class StructuredOutputLogitsProcessor:
 
     def reset(self) -> None:
         """Makes the next sequence a prompt, even if it looks like an earlier one going on."""
-        self._prompt_lengths: LRUCache[bytes, int] = LRUCache(_KEPT_SEQUENCES)
-        self._requests: LRUCache[bytes, Request] = LRUCache(_KEPT_REQUESTS)
+        self._prompt_lengths: LRUCache[_Key, int] = LRUCache(_KEPT_SEQUENCES)
+        self._requests: LRUCache[_Key, Request] = LRUCache(_KEPT_REQUESTS)
 
     def __call__(self, tokens: mx.array, logits: mx.array) -> mx.array:
         request = self._request_at(np.array(tokens).astype(np.int32))
@@ -57,13 +62,15 @@ class StructuredOutputLogitsProcessor:
         return mx.where(masked.max() > -mx.inf, masked, bias)
 
     def _request_at(self, tokens: NDArray[np.int32]) -> Request:
-        request = self._continued(tokens) or self._start(tokens.tolist())
-        self._prompt_lengths[_key(tokens)] = len(request.prompt_token_ids)
-        self._requests[_key(tokens)] = request
+        sequence = _running_sequence()
+        request = self._continued(sequence, tokens) or self._start(tokens.tolist())
+        key = _key(sequence, tokens)
+        self._prompt_lengths[key] = len(request.prompt_token_ids)
+        self._requests[key] = request
         return request
 
-    def _continued(self, tokens: NDArray[np.int32]) -> Request | None:
-        parent = _key(tokens[:-1])
+    def _continued(self, sequence: object, tokens: NDArray[np.int32]) -> Request | None:
+        parent = _key(sequence, tokens[:-1])
         if (length := self._prompt_lengths.get(parent)) is None:
             return None
         request = self._requests.pop(parent, None)
@@ -87,5 +94,15 @@ class StructuredOutputLogitsProcessor:
         return request
 
 
-def _key(tokens: NDArray[np.int32]) -> bytes:
-    return blake2b(tokens.tobytes(), digest_size=16).digest()
+def _running_sequence() -> object:
+    """Stands for the sequence that mlx-lm asks about. For any other caller it is None."""
+    if frame := outermost_frame("mlx_lm.generate", _GENERATORS):
+        return mark_of(frame)
+    if frame := outermost_frame("mlx_lm.generate", ["_step"]):
+        with suppress(AttributeError, KeyError):  # A batch keeps a buffer of tokens for each sequence.
+            return frame.f_locals["self"]._token_context[frame.f_locals["e"]]
+    return None
+
+
+def _key(sequence: object, tokens: NDArray[np.int32]) -> _Key:
+    return sequence, blake2b(tokens.tobytes(), digest_size=16).digest()

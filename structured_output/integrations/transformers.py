@@ -1,8 +1,8 @@
 """A logits processor for transformers' `generate`.
 
-`generate` reorders rows, steps back over rejected drafts, and never says that a new call has begun. So a
-row's state is found by its tokens. All decoding modes keep one rule: without its last token, each row is
-a prefix of a row of the step before. Rows that break it are new prompts.
+`generate` reorders rows and steps back over rejected drafts, so a row's state is found by its tokens. All
+decoding modes keep one rule: without its last token, each row is a prefix of a row of the step before.
+Rows that break it are new prompts. So are the first rows of a call, unless they are a cut output fed back.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from cachetools import LRUCache
 
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError
+from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.integrations.pipeline_records import Seen, records_in, traced
 from structured_output.manager import StructuredOutputManager
 from structured_output.overruling import Ban, Note, bans_in, notes_on
@@ -81,6 +82,12 @@ class _Generation:
         latest = self._steps[max(self._steps)]
         return {row.first(length - 1) for row in rows} <= {row.first(length - 1) for row in latest}
 
+    def is_fed_back(self, rows: list[_Row]) -> bool:
+        """Whether the rows are all that this call wrote, and some have yet to end."""
+        stops = self._manager.eos_token_ids
+        has_ended = all(not stops.isdisjoint(row.tokens(self.prompt_length)) for row in rows)
+        return rows[0].length == max(self._steps) + 1 and self.leads_to(rows) and not has_ended
+
     def refuses(self, rows: list[_Row]) -> bool:
         """Whether every row ends in a token that its mask banned, so that none can have been sampled."""
         return rows[0].length > self.prompt_length and all(
@@ -142,6 +149,7 @@ class StructuredOutputLogitsProcessor:
     def reset(self) -> None:
         """Makes the next rows prompts, even if they look like the last call's output going on."""
         self._generations: list[_Generation] = []
+        self._call: object = None
         self._width: int | None = None
         self._ends: dict[_Row, Request] = {}
         """The rows that no later one has extended, oldest first, each with its prompt."""
@@ -226,6 +234,10 @@ class StructuredOutputLogitsProcessor:
 
     def _generation_of(self, rows: list[_Row]) -> _Generation:
         generations = self._generations
+        frame = outermost_frame("transformers.generation.utils", ["generate"])
+        if frame is not None and mark_of(frame) is not self._call:
+            self._call = mark_of(frame)
+            generations[:] = [each for each in generations if each.is_fed_back(rows)]
         while generations and not generations[-1].leads_to(rows):
             generations.pop()
         # Refused tokens are a new prompt or a bad draft. After a draft the old call goes on, so it is kept.

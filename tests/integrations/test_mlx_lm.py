@@ -66,6 +66,14 @@ def test_one_processor_serves_calls_in_turn_a_batch_and_drafts(loaded, manager):
     assert generate(loaded, prompts[0], processor, draft_model=noise, num_draft_tokens=1) == alone[0]
 
 
+def test_a_prompt_that_looks_like_another_ones_output_starts_anew(loaded, manager):
+    processor = StructuredOutputLogitsProcessor(manager, Constraint(regex=r"\d\d"))
+    prompts = [loaded[1].encode(text) for text in ("No. 1", "No. 12")]
+    texts = [generate(loaded, prompt, processor) for prompt in prompts]
+    texts += mlx_lm.batch_generate(*loaded, prompts, max_tokens=30, logits_processors=[processor]).texts
+    assert [len(text) for text in texts] == [2] * 4
+
+
 def allowed(processor, tokens, logits=None):
     logits = mx.zeros((1, 49200), dtype=mx.bfloat16) if logits is None else logits
     masked = processor(mx.array(tokens), logits)

@@ -135,6 +135,22 @@ def test_one_processor_serves_calls_in_turn(manager, generate):
         assert [result.text for result in results] == texts
 
 
+def test_a_prompt_that_looks_like_the_last_calls_output_starts_anew(manager, model, tokenizer):
+    processor = StructuredOutputLogitsProcessor(manager, Constraint(regex="( [0-9]){3}"))
+
+    def extended(prompt):
+        ids = torch.tensor([prompt])
+        [whole] = model.generate(
+            ids, logits_processor=[processor], max_new_tokens=9, pad_token_id=EOS
+        ).tolist()
+        assert re.fullmatch("( [0-9]){3}", tokenizer.decode(whole[len(prompt) : -1]))
+        return whole
+
+    prompt = tokenizer.encode("Count: 1")
+    for size in (1, 2, 3, 9):  # The last takes the whole output, with its stop token.
+        extended(extended(prompt)[: len(prompt) + size])
+
+
 def test_a_cut_output_goes_on_when_fed_back_unless_reset(manager, generate):
     processor = StructuredOutputLogitsProcessor(manager, Constraint(regex=DATE))
     (start,), (result,) = generate(["Dated"], processor, max_new_tokens=2)
