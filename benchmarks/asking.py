@@ -32,6 +32,7 @@ TEXTS = {
         held_out.FLIGHT_PROMPT, held_out.FLIGHT, held_out.FLIGHT_FACTS, held_out.FLIGHTS
     ),
 }
+QUESTIONS = {"choices": questions.TASKS, "held-out-choices": held_out_questions.TASKS}
 WAYS_TO_CHOOSE: dict[str, dict[str, Any]] = {
     "`choose`": {},
     "With `reply_tokens=0`": {"reply_tokens": 0},
@@ -70,11 +71,10 @@ def first_named(text: str, choices: list[str]) -> str | None:
     return next(choice for choice in choices if choice.lower() == found[0].lower()) if found else None
 
 
-def print_choices(model: Model, *, verbose: bool) -> None:
-    for title, tasks in ("Choices right", questions.TASKS), ("Held out", held_out_questions.TASKS):
-        rows = [[name, *_count_right(model, task, verbose=verbose)] for name, task in tasks.items()]
-        rows.append(["All", *map(sum, list(zip(*rows, strict=True))[1:])])
-        print_table(title, ["Task", "Questions", *WAYS_TO_CHOOSE, "No constraint"], rows)
+def print_choices(model: Model, part: str, *, verbose: bool) -> None:
+    rows = [[name, *_count_right(model, task, verbose=verbose)] for name, task in QUESTIONS[part].items()]
+    rows.append(["All", *map(sum, list(zip(*rows, strict=True))[1:])])
+    print_table(f"Right answers: {part}", ["Task", "Questions", *WAYS_TO_CHOOSE, "No constraint"], rows)
 
 
 def _count_right(model: Model, task: questions.Task, *, verbose: bool) -> list[int]:

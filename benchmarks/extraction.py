@@ -14,7 +14,7 @@ import torch
 import xgrammar
 
 from benchmarks import bookings, orders
-from benchmarks.asking import print_answers, print_choices
+from benchmarks.asking import QUESTIONS, print_answers, print_choices
 from benchmarks.common import print_table
 from benchmarks.facts import Outcome, judged
 from structured_output import Constraint, Request, StructuredOutputManager
@@ -215,7 +215,7 @@ def print_notes(outcomes: dict[str, list[list[Outcome]]]) -> None:
 def main() -> None:
     arguments = argparse.ArgumentParser(description=__doc__)
     arguments.add_argument("--model", default="HuggingFaceTB/SmolLM2-360M-Instruct")
-    arguments.add_argument("--only", choices=[*SAMPLES, "ask", "choices"], help="run one part")
+    arguments.add_argument("--only", choices=[*SAMPLES, "ask", *QUESTIONS], help="run one part")
     arguments.add_argument("--verbose", action="store_true", help="print each output")
     args = arguments.parse_args()
     loaded = load_model(args.model)
@@ -227,8 +227,9 @@ def main() -> None:
     with Model(loaded.model, loaded.tokenizer, batch_size=12) as model:
         if args.only in (None, "ask"):
             print_answers(model, MAX_TOKENS, verbose=args.verbose)
-        if args.only in (None, "choices"):
-            print_choices(model, verbose=args.verbose)
+        for part in QUESTIONS:
+            if args.only in (None, part):
+                print_choices(model, part, verbose=args.verbose)
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""A typed answer, a note on one that the masks changed, a stream and a choice."""
+"""A typed answer, a note on one that the masks changed, a stream, a number and a choice."""
 
 from pydantic import BaseModel
 
@@ -15,13 +15,14 @@ class Item(BaseModel):
 
 
 with Model("HuggingFaceTB/SmolLM2-135M-Instruct") as model:
-    person = model.ask("Write as JSON: Grace is 45 years old.", Person).value
+    person = model.ask("Grace is 45 years old.", Person).value
     print(person.name, person.age)
 
     answer = model.ask('Repeat this JSON: {"price": 19.99}', Item)
     print(answer.value, *answer.overruled)
 
-    for so_far in model.stream("Write as JSON: Alan is 41 years old.", Person):
+    for so_far in model.stream("Alan is 41 years old.", Person):
         print(so_far)
 
+    print(model.ask("How many legs has a spider?", int).value)
     print(model.choose("What is the capital of France?", ["Rome", "Paris", "The Valley"]))
