@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from functools import lru_cache
+from functools import lru_cache, partial
+from inspect import signature
 from typing import Any
 
 import numpy as np
@@ -94,12 +95,11 @@ class Xgrammar:
         # Special tokens keep their spelling; those that a grammar does not name are banned above.
         tokens = [*vocabulary.tokens, b"\xff"]
         table = xgrammar.TokenizerInfo(tokens, vocab_size=width, stop_token_ids=[vocabulary.size])
-        self._eager, self._lazy = (
-            xgrammar.GrammarCompiler(
-                table, max_threads=1, cache_limit_bytes=_CACHE_BYTES, enable_dynamic_compilation=lazy
-            )
-            for lazy in (False, True)
-        )
+        compiler = partial(xgrammar.GrammarCompiler, table, max_threads=1, cache_limit_bytes=_CACHE_BYTES)
+        self._eager = compiler()
+        # xgrammar 0.2.8, which vLLM 0.34 pins, computes every table at once.
+        can_be_lazy = "enable_dynamic_compilation" in signature(xgrammar.GrammarCompiler.__init__).parameters
+        self._lazy = compiler(enable_dynamic_compilation=True) if can_be_lazy else self._eager
 
     def compile(self, source: Source, *, spells_special: bool) -> XgrammarGrammar:
         try:
