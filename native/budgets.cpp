@@ -23,11 +23,13 @@ std::uint32_t Budgets::need(Node* state) {
 
 Budgets::Outlook& Budgets::outlook_of(Node* state) {
   if (Outlook* known = outlooks_.find(state->serial)) return *known;
-  std::vector<Lead> leads = rows_.gather(state).leads;
+  const Gathered& gathered = rows_.gather(state);
+  std::vector<Lead> leads = gathered.leads;
   std::ranges::sort(leads, std::greater(),
                     [](const Lead& lead) { return std::pair(lead.state->serial, lead.characters); });
   leads.erase(std::ranges::unique(leads, {}, &Lead::state).begin(), leads.end());
   Outlook outlook;
+  outlook.has_many_states = gathered.has_many_states;
   outlook.leads = store_.arena.copy(leads);
   for (const auto& [characters, rest] : leads) {
     outlook.most_by_lengths =
@@ -48,6 +50,18 @@ bool Budgets::may_ban(Node* state, std::int64_t left) {
   return left <= outlook.most_by_endings + kMargin;
 }
 
+// Visits what a sweep would, with no table for each state.
+template <class Visit>
+void Budgets::walk_below(Branch branch, Node* state, const Visit& visit) {
+  const Work::Level level(store_.work);
+  for (Branch child = branch + 1; child < vocabulary_.end_of(branch); child = vocabulary_.end_of(child)) {
+    Node* reached = states_.step_in_passing(state, static_cast<Byte>(vocabulary_.at(child).byte));
+    if (reached == store_.nothing) continue;
+    visit(child, reached);
+    walk_below(child, reached, visit);
+  }
+}
+
 void Budgets::find_costs(Node* state, Outlook& outlook) {
   std::vector<Cost> costs;
   const Node* last = nullptr;
@@ -60,8 +74,7 @@ void Budgets::find_costs(Node* state, Outlook& outlook) {
   // Where a token may also be taken as a whole, its bytes tell only a part of where it leads.
   const bool has_token_threads = !states_.expand(state).token_threads.empty();
   std::vector<Node*> by_bytes(has_token_threads ? 32 * vocabulary_.words() : 0, store_.nothing);
-  const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
-  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, [&](Branch branch, Node* reached) {
+  const auto visit = [&](Branch branch, Node* reached) {
     for (const Token token : vocabulary_.tokens_at(branch)) {
       if (has_token_threads) {
         by_bytes[token] = reached;
@@ -69,7 +82,13 @@ void Budgets::find_costs(Node* state, Outlook& outlook) {
         add_cost(token, reached);
       }
     }
-  });
+  };
+  if (outlook.has_many_states) {
+    walk_below(kRoot, state, visit);
+  } else {
+    const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
+    sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, visit);
+  }
   for (Token token = 0; token < by_bytes.size(); ++token) {
     Node* reached = states_.with_whole_token(state, token, by_bytes[token]);
     if (reached != store_.nothing) add_cost(token, reached);

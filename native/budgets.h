@@ -34,6 +34,7 @@ class Budgets {
   // What is needed after a state's tokens, worked out in three steps, each closer and dearer than the last.
   struct Outlook {
     std::span<const Lead> leads;
+    bool has_many_states = false;
     std::int64_t most_by_lengths = 0;
     std::int64_t most_by_endings = -1;
     bool has_costs = false;
@@ -43,6 +44,8 @@ class Budgets {
 
   Outlook& outlook_of(Node* state);
   void find_costs(Node* state, Outlook& outlook);
+  template <class Visit>
+  void walk_below(Branch branch, Node* state, const Visit& visit);
 
   Store& store_;
   const Vocabulary& vocabulary_;

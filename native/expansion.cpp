@@ -4,15 +4,14 @@
 #include "symbols.h"
 
 namespace core {
+namespace {
+
+constexpr std::uint64_t kCheapWork = 600;
+
+}  // namespace
 
 const Expansion& Expander::expand_anew(Node* state) {
-  threads_.clear();
-  token_threads_.clear();
-  if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
-    threads_.push_back({.term = top, .rest = rest_of(store_, state)});
-  } else {
-    find_threads(state);
-  }
+  find_threads(state, std::nullopt);
   auto* expansion = store_.arena.make<Expansion>();
   expansion->threads = store_.arena.copy(threads_);
   expansion->token_threads = store_.arena.copy(token_threads_);
@@ -21,7 +20,22 @@ const Expansion& Expander::expand_anew(Node* state) {
   return *expansion;
 }
 
-void Expander::find_threads(Node* state) {
+std::span<const Thread> Expander::threads_for(Node* state, Byte byte) {
+  if (state->expansion != nullptr) return state->expansion->threads;
+  const std::uint64_t work_before = store_.work.spent_on_token();
+  find_threads(state, byte);
+  // Dear work is better done once for all bytes.
+  if (store_.work.spent_on_token() - work_before > kCheapWork) return expand_anew(state).threads;
+  return threads_;
+}
+
+void Expander::find_threads(Node* state, std::optional<Byte> only) {
+  threads_.clear();
+  token_threads_.clear();
+  if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
+    threads_.push_back({.term = top, .rest = rest_of(store_, state)});
+    return;
+  }
   ++call_stamp_;
   call_count_ = 0;
   pending_.assign(1, state);
@@ -29,11 +43,14 @@ void Expander::find_threads(Node* state) {
   for (std::uint32_t call = 0; call < call_count_; ++call) open(call);
   // Callers come first, so that solving seldom has to recurse.
   for (std::uint32_t call = 0; call < call_count_; ++call) {
+    // A term calls nothing, so leaving it unsolved changes no other call.
+    const TermFacts* facts = calls_[call].symbol->term;
+    if (only && facts != nullptr && !facts->first.has(*only)) continue;
     solve(call);
     const Call& solved = calls_[call];
     if (solved.returns.empty()) continue;
     Node* rest = solved.returns[0].rest;
-    if (solved.symbol->term != nullptr) threads_.push_back({.term = solved.symbol, .rest = rest});
+    if (facts != nullptr) threads_.push_back({.term = solved.symbol, .rest = rest});
     if (solved.symbol->kind == Kind::Tokens)
       token_threads_.push_back({.symbol = solved.symbol, .rest = rest});
   }

@@ -10,6 +10,7 @@
 // - Empty rules: a call stands only for its texts that are not empty, and the caller steps over it too.
 #pragma once
 
+#include <optional>
 #include <vector>
 
 #include "store.h"
@@ -40,6 +41,9 @@ class Expander {
     return state->expansion != nullptr ? *state->expansion : expand_anew(state);
   }
 
+  // At least the threads of `expand` that may begin with `byte`. They are valid until the next call.
+  std::span<const Thread> threads_for(Node* state, Byte byte);
+
  private:
   static constexpr std::uint32_t kOutside = kEndless;  // As a caller: `rest` is all that is left.
 
@@ -54,7 +58,7 @@ class Expander {
   };
 
   const Expansion& expand_anew(Node* state);
-  void find_threads(Node* state);
+  void find_threads(Node* state, std::optional<Byte> only);
   void open(std::uint32_t call);
   void visit_pending(std::uint32_t caller);
   void add_call(Node* symbol, Return back);

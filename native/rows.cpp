@@ -68,6 +68,7 @@ const Gathered& Rows::gather(Node* state) {
   sifted_.reset();
   gather_whole_tokens(state);
   gather_below(kRoot, state);
+  gathered_.has_many_states = sifted_.has_value();
   return gathered_;
 }
 

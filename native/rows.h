@@ -28,6 +28,7 @@ struct Gathered {
   std::vector<const TokenSet*> sets;
   std::vector<Token> tokens;
   std::vector<Lead> leads;
+  bool has_many_states = false;  // The tokens lead to so many that the sieve was used.
 };
 
 class Rows {

@@ -9,8 +9,8 @@ namespace core {
 namespace {
 
 constexpr unsigned kFrontDepth = 5;
-// A front with more moves than this is not followed further, which only leaves more branches open.
-constexpr std::size_t kMaxFrontMoves = 2'000;
+// After this much work a sweep makes no new move, which only leaves more branches open.
+constexpr std::uint64_t kMaxWorkOnMoves = 200'000;
 
 // False only if no text of `symbol` is made of `bytes` alone.
 bool may_be_made_of(const Node* symbol, const ByteSet& bytes) {
@@ -48,10 +48,10 @@ Node* Sieve::front_of(Node* state, unsigned depth) {
 
 const Sieve::Pass& Sieve::pass_through(Node* front) {
   if (const Pass* known = known_.find(front->serial)) return *known;
-  std::size_t moves = 0;
+  const std::uint64_t work_at_most = store_.work.spent_on_token() + kMaxWorkOnMoves;
   std::uint32_t most_pushed = 0;
   const auto step = [&](Node* from, Byte byte) {
-    if (!states_.expand(from).first.has(byte) || ++moves > kMaxFrontMoves) return store_.nothing;
+    if (store_.work.spent_on_token() > work_at_most) return store_.nothing;
     Node* next = states_.step(from, byte);
     if (next == store_.nothing) return next;
     for (const Node* stack : stacks_of(next)) most_pushed = std::max(most_pushed, stack->shortest);

@@ -11,12 +11,22 @@ Node* States::step(Node* state, Byte byte) {
   if (Node* known = edges_.find(key)) return known;
   const Expansion& expansion = expand(state);
   if (!expansion.first.has(byte)) return store_.nothing;
-  store_.work.spend(16 + expansion.threads.size());
+  return edges_.add(key, step_threads(expansion.threads, byte));
+}
+
+Node* States::step_in_passing(Node* state, Byte byte) {
+  const std::uint64_t key = pair_key(state->serial, byte);
+  if (Node* known = edges_.find(key)) return known;
+  return edges_.add(key, step_threads(expander_.threads_for(state, byte), byte));
+}
+
+Node* States::step_threads(std::span<const Thread> threads, Byte byte) {
+  store_.work.spend(16 + threads.size());
   reached_.clear();
-  for (const auto& [term, rest] : expansion.threads) {
+  for (const auto& [term, rest] : threads) {
     if (term->term->first.has(byte)) reached_.push_back(then(store_, after(store_, term, byte), rest));
   }
-  return edges_.add(key, either(store_, reached_));
+  return either(store_, reached_);
 }
 
 Node* States::follow(Node* state, std::string_view bytes) {

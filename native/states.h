@@ -18,6 +18,8 @@ class States {
 
   // `nothing` if no text of `state` starts that way.
   Node* step(Node* state, Byte byte);
+  // The same, and cheaper for a state that will take only a byte or two.
+  Node* step_in_passing(Node* state, Byte byte);
   Node* follow(Node* state, std::string_view bytes);
   // The same for a token, read as its bytes or as a whole. The result is remembered.
   Node* follow(Node* state, const Vocabulary& vocabulary, Token token) {
@@ -34,6 +36,7 @@ class States {
   Node* representative(Node* state);
 
  private:
+  Node* step_threads(std::span<const Thread> threads, Byte byte);
   Node* follow_inside(Node* state, std::string_view& bytes);
 
   Store& store_;
