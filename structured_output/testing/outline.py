@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from structured_output.backends.interface import Rules
 from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.constraint import Constraint, style_of
-from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules
+from structured_output.constraints.grammars.gbnf import GbnfReader
+from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.json_text import parse_json
@@ -34,9 +35,12 @@ class Outline:
 
 
 def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None:
-    """None for a constraint that only an engine can read."""
+    """None for a constraint that only an engine can read, or that speaks of tokens."""
     if constraint.kind == "grammar" and is_gbnf(constraint.source):
-        rules = named_rules(constraint.source, LIMITS)
+        reader = GbnfReader(constraint.source, LIMITS)
+        if reader.has_tokens:
+            return None
+        rules = reader.named_rules()
         settle(rules["root"])
         return Outline(rules["root"], names={rule: name for name, rule in rules.items()})
     if constraint.kind == "grammar":

@@ -6,7 +6,7 @@ import pytest
 
 from structured_output import Constraint, Limits
 from structured_output.backends.guidance.tail_calls import loops_for_tail_calls
-from structured_output.constraints.grammars.gbnf import read_gbnf
+from structured_output.constraints.grammars.gbnf import GbnfReader
 from structured_output.constraints.result import settled
 from tests.harness import EOS, allowed, feed, start
 
@@ -56,5 +56,5 @@ def test_rows_are_those_of_the_recursion(managers, seed):
     ],
 )
 def test_only_right_recursion_is_replaced(grammar, is_replaced):
-    root = settled(read_gbnf(grammar, Limits()), "grammar", Limits())
+    root = settled(GbnfReader(grammar, Limits()).named_rules()["root"], "grammar", Limits())
     assert bool(loops_for_tail_calls(root)) == is_replaced

@@ -161,7 +161,7 @@ def test_masks_alone_enforce(manager, constraint, good, bad):
         ),
         (Constraint(json={"type": "string", "pattern": "^a+$", "not": {"pattern": "a"}}), "unsatisfiable"),
         (Constraint(json=UNIQUE, strict=True), "/uniqueItems"),
-        (Constraint(regex=r"(a)\1"), "back-reference"),
+        (Constraint(regex=r"(a+)\1"), "back-reference"),
         (Constraint(choice=[]), "unsatisfiable"),
         (Constraint(grammar='root ::= "a"\n  missing'), "line 2, column 3"),
         (Constraint(grammar="start: missing"), "missing"),

@@ -7,7 +7,7 @@ import re
 from structured_output.constraints.grammars.lark_pieces import pieces_of
 
 # A closing mark is optional, or a line of unclosed ones would take quadratic time.
-_GBNF = re.compile(r'("(?:[^"\\\n]|\\.)*+"?|\[(?:[^\]\\\n]|\\.)*+\]?)|#[^\n]*+')
+_GBNF = re.compile(r'("(?:[^"\\\n]|\\.)*+"?|\[(?:[^\]\\\n]|\\.)*+\]?|<[^>\n]*+>?)|#[^\n]*+')
 
 
 def without_comments(source: str, *, is_lark: bool) -> str:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import json
 import re
+from typing import NamedTuple
 
-from structured_output.constraints.grammars.borders.looks import looks_back, reach
 from structured_output.constraints.grammars.borders.terminal import Regex
 from structured_output.constraints.grammars.lark_definitions import (
     Definition,
@@ -18,8 +18,9 @@ from structured_output.constraints.grammars.lark_definitions import (
 )
 from structured_output.constraints.grammars.lark_regex import PythonParser, without_laziness
 from structured_output.constraints.regex import nodes
+from structured_output.constraints.regex.looks import reach, reach_back
 from structured_output.constraints.regex.nodes import Syntax
-from structured_output.constraints.regex.patterns import resolve
+from structured_output.constraints.regex.patterns import prepared, resolve
 from structured_output.constraints.regex.rounds import solved
 from structured_output.errors import StructuredOutputError
 from structured_output.language import terms
@@ -29,18 +30,32 @@ from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 
 
+class _Named(NamedTuple):
+    syntax: Syntax
+    size: int
+    grouping: list[PythonParser]
+
+
 class TerminalReader:
     """Raises NotPlainError for a regex that only an engine can read."""
 
     def __init__(self, scope: Scope, limits: Limits) -> None:
         self._scope, self._limits = scope, limits
-        self._named: dict[Definition, tuple[Syntax, int] | None] = {}  # None while it is being read.
+        self._named: dict[Definition, _Named | None] = {}  # None while it is being read.
         self._size = self._depth = 0
+        self._grouping: list[PythonParser] = []
+        """Of the regexes in the present terminal that have groups."""
 
     def read(self, tree: Tree) -> Regex:
         """A literal, a range, or any expression over terminals."""
-        self._size = 0
-        return _regex(self._syntax(tree, self._scope), _label(tree))
+        self._size, self._grouping = 0, []
+        syntax = self._syntax(tree, self._scope)
+        if len(self._grouping) > 1 and any(parser.refers_by_number for parser in self._grouping):
+            raise StructuredOutputError(
+                f"unsupported grammar: lark numbers the groups of all regexes in {_label(tree)} together, "
+                "so refer to a group by name"
+            )
+        return _regex(syntax, _label(tree))
 
     def _syntax(self, tree: Tree, scope: Scope) -> Syntax:
         checkpoint()
@@ -70,15 +85,18 @@ class TerminalReader:
 
     def _terminal(self, definition: Definition) -> Syntax:
         if definition not in self._named:
-            self._named[definition], before = None, self._size
+            self._named[definition] = None
+            size, grouping, self._grouping = self._size, self._grouping, []
             self._depth += 1
             self._limits.check("max_depth", self._depth, "the chain of terminals")
             syntax = nodes.union([self._syntax(body, scope) for body, scope in definition.bodies])
             self._depth -= 1
-            self._named[definition], self._size = (syntax, self._size - before), before
-        syntax, size = self._named[definition] or fail(f"the terminal {definition.name[:40]!r} holds itself")
-        self._grow(size)
-        return syntax
+            self._named[definition] = _Named(syntax, self._size - size, self._grouping)
+            self._size, self._grouping = size, grouping
+        named = self._named[definition] or fail(f"the terminal {definition.name[:40]!r} holds itself")
+        self._grow(named.size)
+        self._grouping += named.grouping
+        return named.syntax
 
     def _grow(self, size: int) -> None:
         self._size += size
@@ -91,12 +109,16 @@ class TerminalReader:
         if source[0] == '"' and not flags:
             return terms.literal(_text(source))
         pattern = re.escape(_text(source)) if source[0] == '"' else source[1:-1]
+        parser = PythonParser(f"(?{flags}){pattern}" if flags else pattern, self._limits)
         try:
-            return PythonParser(f"(?{flags}){pattern}" if flags else pattern, self._limits).parse()
+            syntax = parser.parse()
         except StructuredOutputError as error:
             if str(error).startswith(("invalid regex", "unsupported regex")):
                 raise NotPlainError from None
             raise
+        if parser.group_count:
+            self._grouping.append(parser)
+        return prepared(syntax)
 
 
 def _text(quoted: str) -> str:
@@ -123,7 +145,7 @@ def _label(tree: Tree) -> str:
 def _regex(syntax: Syntax, label: str) -> Regex:
     if isinstance(syntax, Term):
         return Regex(label, syntax, syntax)
-    looks_outward = looks_back(syntax) or reach(syntax) > 0
+    looks_outward = reach_back(syntax) > 0 or reach(syntax) > 0
     syntax = without_laziness(syntax)
     alone, inexact = resolve(syntax)
     irregular = [part.feature for part in nodes.walk(syntax) if isinstance(part, nodes.Irregular)]

@@ -7,19 +7,20 @@ match, since authors parse the output with a lexer that reads `aFROM` as one nam
 
 from __future__ import annotations
 
-from structured_output.constraints.grammars.borders.looks import looks_back
 from structured_output.constraints.grammars.borders.splitting import split
 from structured_output.constraints.grammars.borders.terminal import Regex, Terminal
-from structured_output.constraints.grammars.borders.threads import seen_behind
 from structured_output.constraints.grammars.endless import check_ends
 from structured_output.constraints.grammars.lark_definitions import parse_lark
 from structured_output.constraints.grammars.lark_regex import letters_and_digits
 from structured_output.constraints.grammars.lark_rules import read_rules
 from structured_output.constraints.grammars.lark_terminals import TerminalReader
-from structured_output.constraints.regex.char_sets import classes
+from structured_output.constraints.regex.behind import Behind
+from structured_output.constraints.regex.looks import reach_back
+from structured_output.constraints.regex.patterns import TOO_MANY_KINDS
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Loop, Rule, Symbol, settle
-from structured_output.language.terms import ANY_CHAR, NOTHING, Term
+from structured_output.language.search import TooLargeError
+from structured_output.language.terms import ANY_CHAR, NOTHING
 from structured_output.limits import Limits
 
 
@@ -63,13 +64,13 @@ def _terminals(written: dict[Rule, Regex], ignored: dict[Rule, Regex]) -> dict[S
     ignores_spaces = any(regex.alone and regex.alone.matches(" ") for regex in ignored.values())
     greed = letters_and_digits() if ignores_spaces else NOTHING
     regexes = written | ignored
-    seen: list[frozenset[Term]] = [
-        seen_behind(each.syntax) for each in regexes.values() if looks_back(each.syntax)
-    ]
-    lasts = classes(frozenset().union(*seen))
+    try:
+        behind = Behind(each.syntax for each in regexes.values() if reach_back(each.syntax))
+    except TooLargeError:
+        raise StructuredOutputError(f"unsupported grammar: masks cannot enforce {TOO_MANY_KINDS}") from None
     terminals: dict[Symbol, Terminal] = {}
     for rule, regex in regexes.items():
-        terminals[rule] = Terminal(regex, ANY_CHAR if rule in ignored else greed, lasts)
+        terminals[rule] = Terminal(regex, ANY_CHAR if rule in ignored else greed, behind)
         rule.options = [(terminals[rule].cover,)]
     return terminals
 

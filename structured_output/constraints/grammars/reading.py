@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from structured_output.backends.interface import Abilities, Lark, Rules
 from structured_output.constraints.grammars.comments import without_comments
-from structured_output.constraints.grammars.gbnf import is_gbnf, read_gbnf
+from structured_output.constraints.grammars.gbnf import GbnfReader
+from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
 from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
 from structured_output.constraints.grammars.joining import joined
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
@@ -12,6 +13,7 @@ from structured_output.constraints.grammars.lark_limits import check_lark, ids_n
 from structured_output.constraints.grammars.lark_stops import without_stops
 from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.result import Reading, settled
+from structured_output.errors import UnsupportedError
 from structured_output.language.rules import Rule
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
@@ -19,10 +21,18 @@ from structured_output.tokens.vocabulary import Vocabulary
 
 
 def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: Limits) -> Reading:
-    root = grammar_root(text, limits, shares_runs=engine.name == "native")
+    text.encode()  # Raises for a lone surrogate.
     spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])
-    if root is not None:
+    if is_gbnf(text):
+        reader = GbnfReader(text, limits, vocabulary)
+        if reader.has_tokens and engine.name != "native":
+            raise UnsupportedError(
+                f'the {engine.name} backend cannot read tokens in GBNF; use backend="auto"'
+            )
+        rules = Rules(settled(reader.read(), "grammar", limits))
+        return Reading(rules, named | (vocabulary.special & reader.wanted_tokens))
+    if (root := grammar_root(text, limits, shares_runs=engine.name == "native")) is not None:
         return Reading(Rules(root), named)
     check_lark(text, limits)
     check_inline_schemas(text, limits, for_xgrammar=engine.name == "xgrammar")
@@ -31,13 +41,15 @@ def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: L
 
 
 def grammar_root(text: str, limits: Limits, *, shares_runs: bool = True) -> Rule | None:
-    """The settled rules of GBNF or plain Lark. None for llguidance's dialect, which only an engine reads.
+    """The settled rules of GBNF or plain Lark, for reading text with no vocabulary.
 
+    None for llguidance's dialect, which only an engine reads, and for GBNF that speaks of tokens.
     `shares_runs` changes the shape of the rules and not their texts: see `joined`.
     """
     text.encode()  # Raises for a lone surrogate.
     if is_gbnf(text):
-        return settled(read_gbnf(text, limits), "grammar", limits)
+        reader = GbnfReader(text, limits)
+        return None if reader.has_tokens else settled(reader.read(), "grammar", limits)
     try:
         root, _ = read_lark(text, limits)
     except NotPlainError:

@@ -60,8 +60,8 @@ def _spelled(atom: Syntax, source: str) -> str:
             return f"[{members}]" if members else "(?!)"
         case Lookahead(body, negated):
             return f"(?{'!' if negated else '='}{_spelled(body, source)})"
-        case Lookbehind(character, negated):
-            return f"(?<{'!' if negated else '='}{_spelled(character, source)})"
+        case Lookbehind(body, negated):
+            return f"(?<{'!' if negated else '='}{_spelled(body, source)})"
         case Concat(parts):
             return "".join(_spelled(part, source) for part in parts)
         case Union(options):

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 from structured_output.language.terms import BLANK, Term, alt, repeat, seq
@@ -18,8 +18,30 @@ class Lookahead(NamedTuple):
 
 
 class Lookbehind(NamedTuple):
-    character: Term
+    """As it is written. `patterns.prepared` turns it into a Preceded."""
+
+    body: Syntax
     negated: bool
+
+
+class Preceded(NamedTuple):
+    """All the text before this point is one of `texts`. That depends on its last `span` characters."""
+
+    texts: Term
+    negated: bool
+    span: float
+
+
+class Capture(NamedTuple):
+    """A group that a Backreference names. `patterns.prepared` does away with both."""
+
+    body: Syntax
+    group: int
+
+
+class Backreference(NamedTuple):
+    group: int
+    ignores_case: bool
 
 
 class Concat(NamedTuple):
@@ -44,7 +66,19 @@ class Irregular(NamedTuple):
     cover: Term
 
 
-Syntax = Term | Anchor | Lookahead | Lookbehind | Concat | Union | Quantified | Irregular
+Syntax = (
+    Term
+    | Anchor
+    | Lookahead
+    | Lookbehind
+    | Preceded
+    | Capture
+    | Backreference
+    | Concat
+    | Union
+    | Quantified
+    | Irregular
+)
 
 
 def concat(parts: list[Syntax]) -> Syntax:
@@ -86,8 +120,22 @@ def walk(node: Syntax) -> Iterator[Syntax]:
         match part:
             case Concat(inner) | Union(inner):
                 todo += inner
-            case Quantified(body) | Lookahead(body):
+            case Quantified(body) | Lookahead(body) | Lookbehind(body) | Capture(body):
                 todo.append(body)
+
+
+def mapped(node: Syntax, change: Callable[[Syntax], Syntax]) -> Syntax:
+    """`node`, with `change` applied to each part that it holds directly."""
+    match node:
+        case Concat(parts):
+            return concat(list(map(change, parts)))
+        case Union(options):
+            return union(list(map(change, options)))
+        case Quantified(body, low, high, is_lazy=False):
+            return quantified(change(body), low, high)
+        case Quantified(body) | Lookahead(body) | Lookbehind(body) | Capture(body):
+            return node._replace(body=change(body))
+    return node
 
 
 def cover(node: Syntax) -> Term:

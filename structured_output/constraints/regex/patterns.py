@@ -11,8 +11,11 @@ from math import inf
 from typing import NamedTuple
 
 from structured_output.constraints.regex import nodes
-from structured_output.constraints.regex.edges import common, ending_with, first_chars, starting_with
+from structured_output.constraints.regex.behind import Behind
+from structured_output.constraints.regex.edges import first_chars, starting_with
+from structured_output.constraints.regex.looks import reach, reach_back
 from structured_output.constraints.regex.nodes import Syntax, cover, is_character
+from structured_output.constraints.regex.references import without_references
 from structured_output.constraints.regex.rounds import Round, solved
 from structured_output.constraints.regex.syntax import Parser
 from structured_output.errors import StructuredOutputError
@@ -22,7 +25,6 @@ from structured_output.language.terms import (
     ANYTHING,
     BLANK,
     NOTHING,
-    SCALARS,
     Ranges,
     Term,
     alt,
@@ -37,8 +39,8 @@ from structured_output.pacing import checkpoint
 
 _MAX_UNROLLED = 8
 _MAX_COPIES = 512
-_MAX_KINDS = 8
 _MAX_BEGUN = 2_000
+TOO_MANY_KINDS = "so many or such long look-behinds"
 
 
 class Pattern(NamedTuple):
@@ -50,14 +52,14 @@ class Pattern(NamedTuple):
 class _Before(NamedTuple):
     """A kind of text that may precede a point."""
 
-    last: Ranges
-    """Its last character is one of these. With none, it is the empty text."""
+    kind: str
+    """As far as look-behinds can tell: see `behind.py`."""
     has_moved: bool
     """Whether some of it belongs to the current round of a repeat or, outside any, to the expression."""
 
 
 _Rest = dict[_Before, Term]
-_START = _Before((), has_moved=False)
+_START = _Before("", has_moved=False)
 
 
 @lru_cache(maxsize=1024)
@@ -69,27 +71,51 @@ def read_pattern(source: str, limits: Limits, *, search: bool = False) -> Patter
 
 def read_regex(source: str, limits: Limits) -> Term:
     """The texts that `source` matches in full. Raises unless the term is exact."""
-    term, inexact = read_pattern(source, limits)
-    if inexact:
-        raise StructuredOutputError(f"unsupported regex: masks cannot enforce {inexact}")
-    return term
+    return exact_term(read_pattern(source, limits))
+
+
+def exact_term(pattern: Pattern) -> Term:
+    if pattern.inexact:
+        raise StructuredOutputError(f"unsupported regex: masks cannot enforce {pattern.inexact}")
+    return pattern.term
 
 
 def resolve(node: Syntax) -> Pattern:
     """The texts that `node` matches in full."""
-    kinds = [SCALARS]
-    for seen in dict.fromkeys(part.character for part in nodes.walk(node) if type(part) is nodes.Lookbehind):
-        sides = first_chars(seen), complement(first_chars(seen))
-        kinds = [shared for kind in kinds for side in sides if (shared := common(kind, side))]
-        if len(kinds) > _MAX_KINDS:
-            return Pattern(cover(node), "so many different look-behinds")
-    resolver = _Resolver()
-    befores = [_START, *(_Before(kind, has_moved=True) for kind in kinds)]
-    return Pattern(resolver.resolve(node, dict.fromkeys(befores, BLANK))[_START], resolver.inexact)
+    node = prepared(node)
+    if isinstance(node, Term):
+        return Pattern(node, None)
+    try:
+        behind = Behind([node])
+        resolver = _Resolver(behind)
+        befores = [_START, *(_Before(kind, has_moved=True) for kind in behind.kinds)]
+        return Pattern(resolver.resolve(node, dict.fromkeys(befores, BLANK))[_START], resolver.inexact)
+    except TooLargeError:
+        return Pattern(cover(node), TOO_MANY_KINDS)
+
+
+def prepared(node: Syntax) -> Syntax:
+    """The same regex with its back-references written out, and each look-behind as a Preceded."""
+    kinds = set(map(type, nodes.walk(node)))
+    if kinds & {nodes.Capture, nodes.Backreference}:
+        node = without_references(node)
+    return _with_preceded(node) if nodes.Lookbehind in kinds else node
+
+
+def _with_preceded(node: Syntax) -> Syntax:
+    node = nodes.mapped(node, _with_preceded)
+    if not isinstance(node, nodes.Lookbehind):
+        return node
+    if reach(node.body) > 0:
+        return nodes.Irregular("a look-behind that also looks ahead", BLANK)
+    texts, inexact = resolve(nodes.concat([ANYTHING, node.body]))
+    span = cover(node.body).longest + reach_back(node.body)
+    return nodes.Irregular(inexact, BLANK) if inexact else nodes.Preceded(texts, node.negated, span)
 
 
 class _Resolver:
-    def __init__(self, copies: float = 1) -> None:
+    def __init__(self, behind: Behind, copies: float = 1) -> None:
+        self._behind = behind
         self._copies = copies  # How often the repeats around this point are unrolled.
         self._in_round = False  # Whether the rest holds a Round that has no options yet.
         self.inexact: str | None = None
@@ -98,9 +124,9 @@ class _Resolver:
         checkpoint()
         match node:
             case Term():
-                return _prefixed(node, rest)
+                return self._prefixed(node, rest)
             case nodes.Anchor(at_start=True):
-                return {before: NOTHING if before.last else term for before, term in rest.items()}
+                return {before: NOTHING if before.kind else term for before, term in rest.items()}
             case nodes.Anchor():
                 return {before: BLANK if term.nullable else NOTHING for before, term in rest.items()}
             case nodes.Concat(parts):
@@ -109,8 +135,11 @@ class _Resolver:
                 return rest
             case nodes.Union(options):
                 return _either([self.resolve(option, rest) for option in options])
-            case nodes.Lookbehind(character, negated):
-                return _look_behind(character, negated, rest)
+            case nodes.Preceded(texts, negated):
+                return {
+                    before: NOTHING if texts.matches(before.kind) == negated else term
+                    for before, term in rest.items()
+                }
             case nodes.Lookahead(body, negated):
                 return self._look_ahead(body, negated, rest)
             case nodes.Quantified():
@@ -120,7 +149,31 @@ class _Resolver:
                     self.inexact = "so large a repeat with an anchor or look-around inside"
             case nodes.Irregular(feature):
                 self.inexact = feature
-        return _prefixed(cover(node), rest)
+        return self._prefixed(cover(node), rest)
+
+    def _prefixed(self, term: Term, rest: _Rest) -> _Rest:
+        leading_to: dict[Term, frozenset[str]] = {}
+        for before, later in rest.items():
+            if before.has_moved:
+                leading_to[later] = leading_to.get(later, frozenset()) | {before.kind}
+        if len(leading_to) == 1:
+            [later] = leading_to
+            whole = seq(term, later)
+            return {
+                before: alt([now, seq(without_blank(term), later)])
+                if term.nullable and now is not later
+                else whole
+                for before, now in rest.items()
+            }
+
+        def moved(kind: str) -> Term:
+            ways = ((kinds, later) for later, kinds in leading_to.items() if later is not NOTHING)
+            return alt(seq(self._behind.leading_to(kinds, term, kind), later) for kinds, later in ways)
+
+        return {
+            before: alt([now if term.nullable else NOTHING, moved(before.kind)])
+            for before, now in rest.items()
+        }
 
     def _look_ahead(self, body: Syntax, negated: bool, rest: _Rest) -> _Rest:
         if isinstance(body, Term) and is_character(body):
@@ -134,7 +187,7 @@ class _Resolver:
 
     def _starts(self, node: Syntax, rest: _Rest) -> tuple[_Rest, bool]:
         """The texts that start with a match of `node`, and whether they are exact."""
-        inner = _Resolver(self._copies)
+        inner = _Resolver(self._behind, self._copies)
         starts = inner.resolve(node, dict.fromkeys(rest, ANYTHING))
         self.inexact = self.inexact or inner.inexact
         return starts, inner.inexact is None
@@ -185,7 +238,7 @@ class _Resolver:
         if any(_may_run_into(words, term) for term in set(rest.values())):
             return None
         if isinstance(words, Term) and not words.nullable:
-            return _prefixed(
+            return self._prefixed(
                 both([repeat(character, node.low, node.high)], seq(ANYTHING, words, ANYTHING)), rest
             )
         spoilt, is_exact = self._starts(
@@ -193,7 +246,7 @@ class _Resolver:
         )
         run = repeat(character, node.low, node.high)
         return {
-            before: _prefixed(both([run], spoilt[before] if is_exact else NOTHING), rest)[before]
+            before: self._prefixed(both([run], spoilt[before] if is_exact else NOTHING), rest)[before]
             for before in rest
         }
 
@@ -214,31 +267,8 @@ def _may_run_into(words: Syntax, rest: Term) -> bool:
     return not is_empty(both([seq(alt(map(without_blank, begun)), ANYTHING), rest]))
 
 
-def _prefixed(term: Term, rest: _Rest) -> _Rest:
-    leading_to: dict[Term, Ranges] = {}
-    for before, later in rest.items():
-        if before.has_moved:
-            leading_to[later] = (*leading_to.get(later, ()), *before.last)
-    if len(leading_to) > 1:
-        moved = alt(seq(ending_with(term, last), later) for later, last in leading_to.items())
-        return {before: alt([now, moved]) if term.nullable else moved for before, now in rest.items()}
-    [later] = leading_to
-    whole = seq(term, later)
-    return {
-        before: alt([now, seq(without_blank(term), later)]) if term.nullable and now is not later else whole
-        for before, now in rest.items()
-    }
-
-
 def _next_in(term: Term, allowed: Ranges, *, may_end: bool) -> Term:
     return alt([starting_with(term, allowed), BLANK if may_end and term.nullable else NOTHING])
-
-
-def _look_behind(character: Term, negated: bool, rest: _Rest) -> _Rest:
-    def is_seen(before: _Before) -> bool:
-        return bool(before.last) and character.matches(chr(before.last[0][0]))
-
-    return {before: term if is_seen(before) != negated else NOTHING for before, term in rest.items()}
 
 
 def _either(options: list[_Rest]) -> _Rest:

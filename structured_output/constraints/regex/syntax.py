@@ -10,7 +10,7 @@ import regex
 
 from structured_output.constraints.regex import characters, nodes
 from structured_output.constraints.regex.characters import HIGH_SURROGATES
-from structured_output.constraints.regex.nodes import Anchor, Irregular, Lookahead, Lookbehind, Syntax
+from structured_output.constraints.regex.nodes import Anchor, Backreference, Lookahead, Lookbehind, Syntax
 from structured_output.errors import StructuredOutputError
 from structured_output.language import terms
 from structured_output.language.terms import Ranges, Term, chars, complement
@@ -19,7 +19,9 @@ from structured_output.pacing import checkpoint
 
 _CONTROLS = {"n": 0xA, "r": 0xD, "t": 0x9, "f": 0xC, "v": 0xB, "a": 0x7, "e": 0x1B}
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,18})\}|\{(?!,\})([0-9]{0,18}),([0-9]{0,18})\})([?+]?)")
-_GROUP = re.compile(r"\?(?:(?P<look><?[=!])|P?<\w+>|(?P<on>[imsux]*)(?:-(?P<off>[imsx]+))?(?P<end>[:)]))")
+_GROUP = re.compile(
+    r"\?(?:(?P<look><?[=!])|P?<(?P<name>\w+)>|(?P<on>[imsux]*)(?:-(?P<off>[imsx]+))?(?P<end>[:)]))"
+)
 _COMMENTS = re.compile(r"(?:\(\?#[^)]*+\))*+")
 _LAYOUT = re.compile(r"(?:\(\?#[^)]*+\)|\s|#[^\n]*+)*+", re.ASCII)
 _CODE_POINT = re.compile(r"[xu]\{([0-9a-f]{1,6})\}|(?-i:x(\w\w)|u(\w{4})|U(\w{8}))", re.I | re.A)
@@ -27,7 +29,7 @@ _OCTAL = re.compile("0[0-7]{0,2}")
 _LOW_SURROGATE = re.compile(r"\\u(d[c-f][0-9a-f]{2})", re.I)
 _LOW_HALF = re.compile(r"\[?(?:\\u[dD][c-fC-F]|[\udc00-\udfff])")
 _PROPERTY = re.compile(r"[pP](?:\{([\w =-]+)\}|([A-Z]))")
-_BACKREFERENCE = re.compile(r"\\(?:[1-9][0-9]*|k<\w+>)|\(\?P=\w+\)")
+_BACKREFERENCE = re.compile(r"\\([1-9][0-9]*)|\\k<(\w+)>|\(\?P=(\w+)\)")
 _ANCHOR = re.compile(r"(\^|\\A)|\$|\\[zZ]")
 _BOUNDARY = re.compile(r"\\[bB]")
 _POSIX_CLASS = re.compile(r"\[:(\^?)([a-z]+):\]")
@@ -47,6 +49,11 @@ class Parser:
         self._limits = limits
         self._at = 0
         self._flags: set[str] = set()
+        self.group_count = 0
+        self.refers_by_number = False
+        self._groups: dict[str, int] = {}
+        """The number of each group so far, under that number as text and under any name."""
+        self._referred = {"".join(names) for names in _BACKREFERENCE.findall(pattern)}
 
     def parse(self) -> Syntax:
         syntax = self._union(0)
@@ -123,8 +130,10 @@ class Parser:
                 return self._anchor(found[0], at_start=bool(found[1]))
             if found := self._take(_BOUNDARY):
                 return self._boundary(is_wanted=found[0] == "\\b")
-            if self._take(_BACKREFERENCE):
-                return Irregular("a back-reference", terms.ANYTHING)
+            if found := self._take(_BACKREFERENCE):
+                self.refers_by_number |= bool(found[1])
+                group = self._groups.get("".join(found.groups("")), 0)  # No group has the number 0.
+                return Backreference(group, ignores_case="i" in self._flags)
         if _QUANTIFIER.match(self._pattern, self._at):
             self._fail("nothing to repeat")
         if self._skip("("):
@@ -161,16 +170,22 @@ class Parser:
             self._refuse(f"the group or flag ({found[0][:20]}")
         elif self._skip("?"):
             self._fail("an unknown group or flag")
+        captured = self._count_group(found and found["name"]) if not found or found["name"] else None
         body = self._union(depth)
         self._char("missing )")
         self._flags = outer
         if look is None:
-            return body
+            return nodes.Capture(body, captured) if captured else body
         if look in "=!":
             return Lookahead(body, negated=look == "!")
-        if isinstance(body, Term) and nodes.is_character(body):
-            return Lookbehind(body, negated=look == "<!")
-        return Irregular("a look-behind of more than one character", terms.BLANK)
+        return Lookbehind(body, negated=look == "<!")
+
+    def _count_group(self, name: str | None) -> int | None:
+        """The number of the group that opens here, if something may refer to it."""
+        self.group_count += 1
+        names = [str(self.group_count), name] if name else [str(self.group_count)]
+        self._groups.update(dict.fromkeys(names, self.group_count))
+        return None if self._referred.isdisjoint(names) else self.group_count
 
     def _set(self) -> Ranges:
         """A class, an escape or a plain character, with any surrogates that it names."""

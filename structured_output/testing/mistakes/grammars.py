@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterable, Iterator, Mapping
 
 from structured_output.constraints.grammars.endless import endless_rules
-from structured_output.constraints.grammars.gbnf import is_gbnf, named_rules, spellings
+from structured_output.constraints.grammars.gbnf import GbnfReader
+from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
 from structured_output.constraints.grammars.lark_definitions import NotPlainError, Tree, look_up, parse_lark
 from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.grammars.lark_rules import read_rules
@@ -22,11 +23,16 @@ def in_grammar(source: str) -> Iterator[str]:
 
 
 def _in_gbnf(source: str) -> Iterator[str]:
-    rules, bodies = named_rules(source, LIMITS), spellings(source, LIMITS)
-    yield from (_unused(name, "root") for name in bodies if name not in rules)
+    reader = GbnfReader(source, LIMITS)
+    rules, written = reader.named_rules(), reader.text.rules
+    for name in reader.text.redefined:
+        yield f"the rule {name} is defined more than once, and only its last definition counts"
+    if hinted := [name for name in rules if written[name].has_hint]:
+        yield f"a look-ahead such as that of the rule {hinted[0]} is a hint for xgrammar, and forbids no text"
+    yield from (_unused(name, "root") for name in written if name not in rules)
     yield from _endless({rule: name for name, rule in rules.items()})
-    for name, tokens in bodies.items():
-        for members in (text for kind, text in tokens if kind == "set"):
+    for name, definition in written.items():
+        for members in (piece.text for piece in definition.body if piece.kind == "set"):
             yield from (f"in the rule {name}, {warning}" for warning in in_class(members))
 
 

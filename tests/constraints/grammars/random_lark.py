@@ -18,6 +18,8 @@ PLAIN = [
 # On a shorter match, `lark` hides the rest of the text from a look-ahead. These have only one length.
 FIXED_LOOKS = [r"/a\b/", r"/\bb/", "/a(?=b)/", r"/b(?! ?\()/", "/(?<!a)b/", "/^a/", "/b$/", "/(?=.*b)a/"]
 OTHER_LOOKS = [r"/[ab]+\b/", r"/(?!ab\b)[ab]+/", "/((?!ba)[ab ])+/", r"/\B[a(]+/", r"/[a( ]+?(?=\()/"]
+LONG_LOOKS = ["/(?<!ab)a/", r"/(?<=a[ (])b/", r"/[ab]+(?<!ba)/", r"/b(?<!\bab)/", r"/(?:[a(](?<!a\(a))+/"]
+REFERENCES = [r"/([ab])\(*\1/", r"/([a(])[ab(]*?\1/", r"/(?P<n>a|ab)(?P=n)/", r"/([ab])(?!\1)/"]
 IGNORED = ["", '%ignore " "', "%ignore / +/", '%ignore " "\n%ignore /\\([b( ]*/', '%ignore "("']
 RECURSIONS = ["x {0}", "{0} x", "x {0} x", "x x", '"(" x {0}', "{0}"]
 

@@ -11,7 +11,15 @@ from benchmarks.grammars import CASES as BENCHMARKS
 from structured_output import Constraint
 from structured_output.testing import random_outputs
 from tests.constraints.grammars.oracle import Oracle
-from tests.constraints.grammars.random_lark import FIXED_LOOKS, OTHER_LOOKS, PLAIN, TEXTS, random_grammar
+from tests.constraints.grammars.random_lark import (
+    FIXED_LOOKS,
+    LONG_LOOKS,
+    OTHER_LOOKS,
+    PLAIN,
+    REFERENCES,
+    TEXTS,
+    random_grammar,
+)
 from tests.harness import EOS, accepts, start
 
 CASES = int(os.environ.get("LARK_CASES", 10))
@@ -56,14 +64,15 @@ def test_random_grammars_take_what_lark_takes_unless_it_cuts_a_word(managers, at
 
 
 @pytest.mark.parametrize("seed", range(CASES))
-def test_assertions_see_the_whole_text_at_any_length_of_their_terminal(managers, seed):
-    grammar, oracle, texts = random_case(seed, PLAIN[:4] + OTHER_LOOKS)
+@pytest.mark.parametrize("looks", [OTHER_LOOKS, LONG_LOOKS + REFERENCES], ids=["short", "long"])
+def test_assertions_see_the_whole_text_at_any_length_of_their_terminal(managers, looks, seed):
+    grammar, oracle, texts = random_case(seed, PLAIN[:4] + looks)
     assert verdicts(managers, grammar, texts) == {text: oracle.fits(text) for text in texts}, grammar
 
 
 @pytest.mark.parametrize("seed", range(CASES))
 def test_no_allowed_token_leads_to_a_dead_end(auto, seed):
-    grammar, oracle, texts = random_case(seed, PLAIN + FIXED_LOOKS + OTHER_LOOKS)
+    grammar, oracle, texts = random_case(seed, PLAIN + FIXED_LOOKS + OTHER_LOOKS + LONG_LOOKS)
     if any(map(oracle.fits, texts)):
         for text in random_outputs(auto, Constraint(grammar=grammar), 3, max_tokens=8):
             assert len(text) > 20 or oracle.fits(text), (grammar, text)
@@ -77,6 +86,9 @@ def test_no_allowed_token_leads_to_a_dead_end(auto, seed):
         ('start: "[" INT "]"\n%import common (INT, WS)\n%ignore WS', ["[ 1 ]", " [1]", "[1]\n"], ["[1 2]"]),
         ('start: "a"+\n%ignore /#[^\\n]*/\n%ignore "\\n"', ["a#b\na", "#\na#"], ["#a"]),
         ("start: ESCAPED_STRING\n%import common.ESCAPED_STRING", [r'"a\""', r'"\\"'], [r'"a\"', '"a"b"']),
+        ('start: "say " TEXT\nTEXT: /([\'"])[a-z ]*\\1/', ["say 'hi'", 'say "hi there"'], ["say 'hi\""]),
+        ('start: WORD (" " WORD)*\nWORD: /[a-z]+(?<!ing)(?![a-z])/', ["run far"], ["running far"]),
+        ("start: /[a-z]/+ /(?<!ing)!/", ["sin!", "ng!"], ["sing!"]),
         ('start: list{"a", ","}\nlist{x, sep}: x (sep x)*', ["a,a"], ["a,"]),
         ('start: x\nx: "a"\n%extend x: "b"\n%override start: x x', ["ab"], ["a"]),
         ('?start: start "+" N -> add | N\nN.2: /\\d+/', ["1+2+٣"], ["1+"]),

@@ -6,7 +6,7 @@ import pytest
 
 from benchmarks.grammars import CASES
 from structured_output import Constraint, Limits, Status, StructuredOutputError, StructuredOutputManager
-from structured_output.testing import assert_rejects, random_token
+from structured_output.testing import assert_rejects, random_outputs, random_token
 from tests.constraints.grammars.oracle import Oracle
 from tests.harness import accepts, feed, start
 
@@ -86,3 +86,10 @@ def test_a_palindrome_takes_no_walk_over_the_vocabulary(gpt2):
     with StructuredOutputManager(gpt2, limits=Limits(max_work=1_000_000)) as manager:
         for text in ("rotavator", "amanaplanacanalpanama", "rotator s"):
             assert accepts(manager, Constraint(grammar=grammar), text) == (text != "rotator s")
+
+
+def test_a_palindrome_finishes_within_a_budget(gpt2):
+    grammar, _ = CASES["palindrome"]
+    with StructuredOutputManager(gpt2, limits=Limits(max_work=10_000_000)) as manager:
+        for text in random_outputs(manager, Constraint(grammar=grammar), 1, max_tokens=5, readable=False):
+            assert text == text[::-1]

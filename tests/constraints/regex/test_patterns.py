@@ -18,15 +18,17 @@ CASES = int(os.environ.get("REGEX_CASES", 250))
 TEXTS = ["".join(letters) for size in range(5) for letters in product("ab \n", repeat=size)]
 ATOMS = ["a", "b", "ab", r"\ ", r"\n", ".", r"\w", r"\W", "[^a]", r"[\s\S]"]
 ASSERTIONS = ["^", "$", r"\b", r"\B", r"\A", r"\Z", "(?<=a)", r"(?<!\s)", "(?<![ab])"]
+LOOKS_BACK = ["(?<=ab)", r"(?<!a\s)", "(?<!aba|bb)", "(?<=^|b)", r"(?<!\ba)", "(?<=a.*)", "(?<=(?<!b)a)"]
+GROUPS = ["[ab]", "a|ab", r"[a\ ]?", "[ab]{1,2}", "a+"]
 COUNTS = ["*", "+", "?", "*?", "{2}", "{1,3}", "{2,}"]
 
 
-def random_regex(rng, depth=3):
+def random_regex(rng, depth=3, assertions=ASSERTIONS):
     def inner():
-        return random_regex(rng, depth - 1)
+        return random_regex(rng, depth - 1, assertions)
 
     if depth == 0 or rng.random() < 0.15:
-        return rng.choice(ATOMS if rng.random() < 0.7 else ASSERTIONS)
+        return rng.choice(ATOMS if rng.random() < 0.7 else assertions)
     shapes = [
         lambda: inner() + inner(),
         lambda: inner() + inner() + inner(),
@@ -38,17 +40,36 @@ def random_regex(rng, depth=3):
     return rng.choice(shapes)()
 
 
+def with_long_looks(rng):
+    return random_regex(rng, assertions=ASSERTIONS[:3] + 2 * LOOKS_BACK)
+
+
+def with_references(rng):
+    """A group, which need not have matched, and references to it in any place."""
+    before, between = (random_regex(rng, rng.randrange(2)) for _ in "12")
+    after = random_regex(rng, 2, [r"\1", r"\1", r"(?i:\1)", r"(?<!\1\ )"]) + rng.choice(["", r"\1"])
+    group = f"({rng.choice(GROUPS)})"
+    frame = rng.choice(
+        ["{}{}{}{}"] * 4 + ["{}(?:{}{}{})+", "{}(?!{}{}{})..", r"{}{}{}([ab]){}\2", "{}{}?{}{}"]
+    )
+    return frame.format(before, group, between, after)
+
+
 def oracle(pattern):
     """In ECMA-262, `$` does not match before a last newline."""
     return regex.compile(pattern if "(?m" in pattern else pattern.replace("$", r"\Z"), regex.ASCII)
 
 
 @pytest.mark.parametrize("search", [False, True])
-def test_random_regexes_match_as_the_regex_package_does(search):
+@pytest.mark.parametrize(
+    ("make", "count", "least_exact"),
+    [(random_regex, CASES, 0.97), (with_long_looks, CASES // 3, 0.9), (with_references, CASES // 3, 0.6)],
+)
+def test_random_regexes_match_as_the_regex_package_does(make, count, least_exact, search):
     exact = 0
-    for seed in range(CASES):
+    for seed in range(count):
         rng = random.Random(f"{search} {seed}")
-        pattern = rng.choice(["", "(?m)", "(?s)", "(?mx) "]) + random_regex(rng)
+        pattern = rng.choice(["", "(?m)", "(?s)", "(?mx) "]) + make(rng)
         term, inexact = read_pattern(pattern, Limits(), search=search)
         matches = oracle(pattern).search if search else oracle(pattern).fullmatch
         exact += inexact is None
@@ -59,7 +80,7 @@ def test_random_regexes_match_as_the_regex_package_does(search):
                 assert not term.matches(text), (pattern, text)
         for text in rng.sample(TEXTS, 10) if search else ():
             assert backtracking.search(pattern, text, Limits()) == bool(matches(text)), (pattern, text)
-    assert exact > 0.97 * CASES
+    assert exact > least_exact * count
 
 
 @pytest.mark.parametrize(
@@ -79,6 +100,14 @@ def test_random_regexes_match_as_the_regex_package_does(search):
         (r'"(.*(?<!\\))"', r'"a\b"', r'"a\"'),
         ("(?x) a \\  b # c\n [ #] (?-x: ) {2}", "a b#  ", "ab#  "),
         (r"a(?#one)+[^]\]", "aa\n]", "a]"),
+        (r"(['\"])[a-z ]*\1", "'hi'", "'hi\""),
+        (r"<(?<tag>b|em)>\w+</\k<tag>>", "<em>a</em>", "<em>a</b>"),
+        (r"(?i)(strong|em):\1", "Strong:sTRONG", "em:strong"),
+        (r"(?P<sep>[-/])\d(?P=sep)(\d)\2", "-1-22", "-1-23"),
+        (r"(?!.*(\w)\1)\w+", "abab", "abba"),
+        (r"([a-z]).*\1", "trot", "trod"),
+        (r".+(?<!\.exe|\.bat|\.com|\.dll)", "a.exes", "a.bat"),
+        (r"\w+ (?<!\bnot )ok", "knot ok", "not ok"),
         (r"[^][]+", "ab", "a["),
         (r"([\ud83d-\ud83e][\ude00-\ude4f])+", "😀🙏", "🚀"),
         ("\ud83d[\ude00-\ude4f]", "😀", "🚀"),
@@ -99,14 +128,29 @@ def test_what_finishes_matches(auto, pattern):
         assert oracle(pattern).fullmatch(text)
 
 
-def test_a_pattern_with_assertions_needs_no_final_check(manager):
-    request = start(manager, {"type": "string", "pattern": r"(?m)^\bid\b((?!--).)*$"})
+@pytest.mark.parametrize("pattern", [r"(?m)^\bid\b((?!--).)*$", r"^(-|/)a\1$", "(?<!ing)$"])
+def test_a_pattern_with_assertions_needs_no_final_check(manager, pattern):
+    request = start(manager, {"type": "string", "pattern": pattern})
     assert (request.error, request.unenforced) == (None, [])
 
 
 @pytest.mark.parametrize(
     "pattern",
-    [r"(a)\1", "(?<=ab)c", "a++", "(?>a)", "(a)(?(1)b|c)", "a(?R)?", "(?U)a", r"a\Kb", r"\X", r"(\ba ){999}"],
+    [
+        r"(a+)\1",
+        r"(a)?\1",
+        r"\1(a)",
+        r".*([a-z]).*\1",
+        r"a(?<=a\b)",
+        "a++",
+        "(?>a)",
+        "(a)(?(1)b|c)",
+        "a(?R)?",
+        "(?U)a",
+        r"a\Kb",
+        r"\X",
+        r"(\ba ){999}",
+    ],
 )
 def test_what_another_dialect_takes_is_unsupported_rather_than_invalid(pattern):
     with pytest.raises(StructuredOutputError, match=r"^unsupported regex"):

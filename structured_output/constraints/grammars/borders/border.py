@@ -22,7 +22,7 @@ from structured_output.language.terms import (
 
 class Border(NamedTuple):
     last: str
-    """A character that no look-behind can tell from the last one. It is empty at the start of the output."""
+    """The kind of the text so far, as in `regex/behind.py`. It is empty at the start of the output."""
     ahead: Term
     """What all the rest of the output must match."""
 

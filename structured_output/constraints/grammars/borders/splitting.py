@@ -52,7 +52,7 @@ class _Splitter:
         self._led_by: dict[Symbol, list[Symbol]] = {}
         """For each symbol, those that can begin with it."""
         self._unfold()
-        self._looking_back = self._led(symbol for symbol, each in terminals.items() if each.looks_back)
+        self._needing_last = self._led(symbol for symbol, each in terminals.items() if each.needs_last)
         self._minding = cache(
             lambda ahead: self._led(symbol for symbol, each in terminals.items() if each.minds(ahead))
         )
@@ -107,7 +107,7 @@ class _Splitter:
 
     def _new_start(self, symbol: Symbol, border: Border) -> _Start:
         """Keeps only as much of `border` as makes a difference to `symbol`."""
-        last = border.last if symbol in self._looking_back else FREE.last
+        last = border.last if symbol in self._needing_last else FREE.last
         minds = border.ahead is not ANYTHING and symbol in self._minding(border.ahead)
         return _Start(symbol, Border(last, border.ahead if minds else ANYTHING))
 

@@ -9,10 +9,10 @@ from math import inf
 from typing import NamedTuple
 
 from structured_output.constraints.grammars.borders.border import Border, Exit, advanced, meeting, simplest
-from structured_output.constraints.grammars.borders.looks import looks_back
 from structured_output.constraints.grammars.borders.threads import DEAD, Runner, Threads
+from structured_output.constraints.regex.behind import Behind
 from structured_output.constraints.regex.char_sets import by_outcome, edge_sets, shared, united
-from structured_output.constraints.regex.edges import ending_with, first_chars
+from structured_output.constraints.regex.looks import reach_back
 from structured_output.constraints.regex.nodes import Syntax, cover, is_character
 from structured_output.errors import StructuredOutputError
 from structured_output.language.flattening import texts_between
@@ -60,16 +60,18 @@ class _Ways(NamedTuple):
 class Terminal:
     """It does not end before one of the characters in `greed`, if it would match with that one as well.
 
-    `lasts` has the groups of characters that the grammar's look-behinds tell apart.
+    `behind` is for all of the grammar's look-behinds that can see past their own terminal.
     """
 
-    def __init__(self, regex: Regex, greed: Term, lasts: dict[str, Term]) -> None:
-        self._regex, self._greed, self._lasts = regex, greed, lasts
+    def __init__(self, regex: Regex, greed: Term, behind: Behind) -> None:
+        self._regex, self._greed, self._behind = regex, greed, behind
         self.cover = cover(regex.syntax)
         self.is_plain = isinstance(regex.syntax, Term)
         # With no text of its own, an assertion passes the border on, together with its own condition.
         self._is_see_through = self.cover.nullable and not self.is_plain
-        self.looks_back = self._is_see_through or looks_back(regex.syntax)
+        self._looks_back = self._is_see_through or reach_back(regex.syntax) > 0
+        self.needs_last = self._looks_back or max(self.cover.shortest, 1) < behind.span
+        """Whether the text before it matters, to itself or to a later look-behind that can see past it."""
         self._firsts = edge_sets([self.cover])
         self._automata: dict[Border, dict[_State, _Ways]] = {}
         self._exits: dict[Border, dict[Exit, None]] = {}
@@ -94,7 +96,7 @@ class Terminal:
     def texts(self, entry: Border, wanted: Collection[Exit]) -> Symbol:
         """The texts that lead from `entry` to one of `wanted`."""
         alone = self._regex.alone
-        starts_alone = entry.ahead is ANYTHING and not (self.looks_back and entry.last)
+        starts_alone = entry.ahead is ANYTHING and not (self._looks_back and entry.last)
         ends_alone = all((exit in wanted) == exit.ahead.nullable for exit in self.exits(entry) if exit)
         if alone is not None and starts_alone and ends_alone:
             # Most uses of a name share this one term, and so one pass over the vocabulary.
@@ -127,21 +129,21 @@ class Terminal:
                 )
         endings = self._endings(state.threads)
         for texts, ahead in endings or ():
-            for last, part in self._by_last(texts):
+            for last, part in self._by_last(texts, state.last):
                 out[Border(last, ahead)] = alt([out.get(Border(last, ahead), NOTHING), part])
-        onward = self._steps(state.threads) if endings is None else {}
+        onward = self._steps(state) if endings is None else {}
         return _Ways(
             onward, {exit: texts for exit, texts in out.items() if not exit or exit.ahead is not NOTHING}
         )
 
-    def _steps(self, threads: Threads) -> dict[_State, Term]:
+    def _steps(self, state: _State) -> dict[_State, Term]:
         def after(char: str) -> _State:
-            later = self._runner.after(threads, char)
-            last = next(last for last, alike in self._lasts.items() if alike.matches(char))
-            return _State(later, "" if later.ending is NOTHING else last)
+            later = self._runner.after(state.threads, char)
+            last = self._behind.after(state.last, char)
+            return _State(later, self._behind.forgotten(last) if later.ending is NOTHING else last)
 
-        steps = by_outcome(self._runner.tested(threads).union(self._lasts.values()), after)
-        return {state: first for state, first in steps.items() if state.threads != DEAD}
+        steps = by_outcome(self._runner.tested(state.threads) | self._behind.sets, after)
+        return {target: first for target, first in steps.items() if target.threads != DEAD}
 
     def _condition(self, threads: Threads) -> Term:
         """What must follow for the terminal to end here."""
@@ -176,9 +178,9 @@ class Terminal:
             return [(short, simplest(both([], seq(taken, ANYTHING)))), (full, ANYTHING)]
         return None
 
-    def _by_last(self, texts: Term) -> Iterator[tuple[str, Term]]:
-        for last, alike in self._lasts.items():
-            part = texts if len(self._lasts) == 1 else ending_with(texts, first_chars(alike))
+    def _by_last(self, texts: Term, before: str) -> Iterator[tuple[str, Term]]:
+        for last in self._behind.kinds:
+            part = self._behind.leading_to(frozenset([last]), texts, before)
             if not is_empty(part):
                 yield last, part
 

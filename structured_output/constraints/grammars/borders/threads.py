@@ -8,13 +8,15 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import reduce
 from math import inf
 from typing import NamedTuple
 
 from structured_output.constraints.grammars.borders.border import advanced
-from structured_output.constraints.grammars.borders.looks import looks_back
 from structured_output.constraints.regex import nodes
+from structured_output.constraints.regex.behind import Behind
 from structured_output.constraints.regex.char_sets import edge_sets
+from structured_output.constraints.regex.looks import reach_back
 from structured_output.constraints.regex.nodes import Syntax
 from structured_output.constraints.regex.patterns import resolve
 from structured_output.language.search import TooLargeError
@@ -44,6 +46,8 @@ class Threads(NamedTuple):
     running: frozenset[_Thread]
     ending: Term
     """The regex may end here if the text after it matches this."""
+    last: str = ""
+    """As much of the kind of the text so far as can matter to the threads that are running."""
 
     @property
     def only_rest(self) -> Term | None:
@@ -68,22 +72,23 @@ class Runner:
     def __init__(self, syntax: Syntax) -> None:
         self._places = 0
         self._first = self._place(syntax, [])
-        self._seen_behind = seen_behind(syntax)
+        self._behind = Behind([syntax])
         self._conditions: dict[tuple[int, str], Term] = {}
 
     def start(self, last: str, ahead: Term) -> Threads:
-        return self._closed(self._entered(self._first, last, ahead), last)
+        own_last = self._behind.after("", last)
+        return self._closed(self._entered(self._first, own_last, ahead), own_last)
 
     def after(self, threads: Threads, char: str) -> Threads:
         moved = (
             _Thread(place, rest.after(char), advanced(ahead, char)) for place, rest, ahead in threads.running
         )
-        return self._closed(moved, char)
+        return self._closed(moved, self._behind.after(threads.last, char))
 
     def tested(self, threads: Threads) -> frozenset[Term]:
         """The sets that decide what the next character does."""
         terms = [term for thread in threads.running for term in (thread.rest, thread.ahead)]
-        return edge_sets(terms) | self._seen_behind
+        return edge_sets(terms) | self._behind.sets
 
     def _place(self, node: Syntax, onward: list[_Place]) -> _Place:
         checkpoint()
@@ -127,7 +132,8 @@ class Runner:
             elif rest.nullable:
                 todo += [each for later in place.onward for each in self._entered(later, last, ahead)]
         running = frozenset(thread for thread in seen if thread.rest is not BLANK)
-        return Threads(running, ANYTHING if ANYTHING in endings else alt(endings))
+        ending = ANYTHING if ANYTHING in endings else alt(endings)
+        return Threads(running, ending, self._behind.forgotten(last) if running else "")
 
     def _entered(self, place: _Place, last: str, ahead: Term) -> list[_Thread]:
         match place.step:
@@ -137,10 +143,10 @@ class Runner:
                 ahead = NOTHING if last else ahead
             case nodes.Anchor():
                 ahead = BLANK if ahead.nullable else NOTHING
-            case nodes.Lookbehind(character, negated):
-                ahead = NOTHING if character.matches(last) == negated else ahead
+            case nodes.Preceded(texts, negated):
+                ahead = NOTHING if texts.matches(last) == negated else ahead
             case nodes.Lookahead(body, negated):
-                starts = self._starts(body, last if looks_back(body) else "")
+                starts = self._starts(body, last if reach_back(body) else "")
                 ahead = both([ahead], starts) if negated else both([ahead, starts])
         return [_Thread(place, BLANK, ahead)]
 
@@ -151,10 +157,5 @@ class Runner:
             texts, inexact = resolve(nodes.Concat([literal(last), body, ANYTHING]))
             if inexact:
                 raise TooLargeError
-            self._conditions[key] = texts.after(last) if last else texts
+            self._conditions[key] = reduce(Term.after, last, texts)
         return self._conditions[key]
-
-
-def seen_behind(syntax: Syntax) -> frozenset[Term]:
-    """The sets that the look-behinds in `syntax` test."""
-    return edge_sets(part.character for part in nodes.walk(syntax) if isinstance(part, nodes.Lookbehind))
