@@ -209,3 +209,28 @@ def test_a_requests_schema_never_leads_to_a_file(auto, folder, monkeypatch):
     monkeypatch.chdir(folder)
     for reference in ("person.json", str(folder / "person.json"), (folder / "person.json").as_uri()):
         assert "is not in this schema" in str(start(auto, {"$ref": reference}).error)
+
+
+PING = {"name": "ping", "parameters": {"type": "object", "properties": {"host": {"type": "string"}}}}
+BEDROCK = {"toolSpec": {"name": "ping", "inputSchema": {"json": PING["parameters"]}}}
+
+
+@pytest.mark.parametrize(
+    ("body", "choice"),
+    [
+        ({"functionDeclarations": [PING]}, "auto"),
+        (
+            {
+                "tools": [{"functionDeclarations": [PING]}],
+                "toolConfig": {"functionCallingConfig": {"mode": "ANY"}},
+            },
+            "required",
+        ),
+        ({"modelId": "m", "toolConfig": {"tools": [BEDROCK], "toolChoice": {"any": {}}}}, "required"),
+    ],
+)
+def test_a_file_of_tools_may_be_a_body_for_gemini_or_bedrock(tmp_path, body, choice):
+    (path := tmp_path / "tools.json").write_text(json.dumps(body))
+    assert load_tools(path, model_family="hermes") == Constraint.from_tools(
+        [PING], choice, model_family="hermes"
+    )

@@ -9,6 +9,7 @@ from os import PathLike
 from typing import Any
 
 from structured_output.constraints.constraint import Constraint
+from structured_output.constraints.tools.choice import choice_beside
 from structured_output.constraints.tools.family_names import family_name
 from structured_output.constraints.wrappers import unwrapped
 from structured_output.errors import StructuredOutputError
@@ -56,6 +57,7 @@ def load_tools(path: str | PathLike[str], *, model_family: Any, **options: Any) 
         warnings.warn(f"{path} is one page of a longer list of tools", stacklevel=2)
     with _blaming(path, {}):
         body = with_files_in_schemas(body, path)
+    body["tool_choice"] = choice_beside(body)
     fields = {name: options.pop(name, body.get(name)) for name in _BODY_FIELDS}
     with _blaming(path, options):
         return Constraint.from_tools(body["tools"], model_family=family, **fields, **options)
@@ -67,9 +69,19 @@ def _tools_body(value: Any, path: str | PathLike[str]) -> dict[str, Any]:
             return {"tools": value}
         case {"tools": _}:
             return dict(value)
-        case {"result": {"tools": _} as result} | {"body": {"tools": _} as result}:
+        case (
+            {"result": {"tools": _} as result}
+            | {"body": {"tools": _} as result}
+            | {"toolConfig": {"tools": _} as result}
+        ):
             return dict(result)
-        case {"name": _} | {"function": _} | {"type": "function"}:
+        case (
+            {"name": _}
+            | {"function": _}
+            | {"type": "function"}
+            | {"functionDeclarations": _}
+            | {"function_declarations": _}
+        ):
             return {"tools": [value]}
     raise file_error(
         path, 'expected a list of tools, one tool with a "name", or an object with "tools"', (1, 1)

@@ -157,3 +157,11 @@ def test_a_decimal_that_pydantic_would_round_is_an_error():
     assert Constraint(json=Decimal | str).parse("1.5") == Decimal("1.5")
     with pytest.raises(StructuredOutputError, match="would round"):
         Constraint(json=Decimal | str).parse("12345678901234567.89")
+
+
+def test_a_model_is_shown_a_tools_types_without_the_patterns_of_the_masks():
+    def pay(amount: Decimal, at: dt.datetime, site: pydantic.HttpUrl):
+        pass
+
+    listing = Constraint.from_tools([pay], model_family="hermes")._listing
+    assert "date-time" in listing and "x-pydantic" not in listing and len(listing) < 600

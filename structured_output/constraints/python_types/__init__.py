@@ -35,6 +35,13 @@ def schema_of(value: Any, *, closed: bool) -> Any:
     return pydantic_schema(value, closed=closed)
 
 
+def shown_schema_of(kind: Any) -> dict[str, Any]:
+    """The schema of a type, for a model to read. Raises TypeError."""
+    from structured_output.constraints.python_types.shown import ShownGenerator, generated
+
+    return generated(kind, ShownGenerator)
+
+
 def instance_of(kind: Any, text: str) -> Any:
     """The instance that a JSON text stands for. The type's own validators run, and may refuse it."""
     from pydantic import ValidationError

@@ -9,12 +9,11 @@ import zoneinfo
 from functools import partial
 from typing import Any
 
-from pydantic import ByteSize, EncodedBytes, EncodedStr, PydanticUserError, TypeAdapter, ValidationError
-from pydantic.json_schema import GenerateJsonSchema, JsonSchemaValue
+from pydantic import ByteSize, EncodedBytes, EncodedStr, ValidationError
+from pydantic.json_schema import JsonSchemaValue
 from pydantic_core import SchemaValidator, core_schema
 
 from structured_output.constraints.python_types import patterns, times
-from structured_output.constraints.python_types.alias_paths import with_alias_paths
 from structured_output.constraints.python_types.keys import key_schema
 from structured_output.constraints.python_types.limits import (
     flag_bits,
@@ -22,6 +21,7 @@ from structured_output.constraints.python_types.limits import (
     members_of,
     with_limit_inside,
 )
+from structured_output.constraints.python_types.shown import ShownGenerator, generated
 from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 
 _BOUNDS = ("le", "lt", "ge", "gt")
@@ -32,13 +32,10 @@ _HASHABLE = ["string", "number", "boolean", "null"]
 
 
 def pydantic_schema(kind: Any, *, closed: bool) -> JsonSchemaValue:
-    try:
-        return TypeAdapter(kind).json_schema(schema_generator=_ClosingGenerator if closed else _Generator)
-    except PydanticUserError as error:
-        raise TypeError(str(error)) from None
+    return generated(kind, _ClosingGenerator if closed else _Generator)
 
 
-class _Generator(GenerateJsonSchema):
+class _Generator(ShownGenerator):
     def __init__(self, *arguments: Any, **keywords: Any) -> None:
         super().__init__(*arguments, **keywords)
         self._core_definitions: dict[str, Any] = {}
@@ -66,14 +63,6 @@ class _Generator(GenerateJsonSchema):
             result = result | {PYDANTIC: {"type": name}}
         if isinstance(name, str) and name in patterns.OF_FORMAT and "pattern" not in result:
             return _matching(result, patterns.OF_FORMAT[name])
-        return result
-
-    def default_schema(self, schema: Any) -> JsonSchemaValue:
-        result = super().default_schema(schema)
-        try:
-            json.dumps(result.get("default"), allow_nan=False)
-        except ValueError:
-            del result["default"]  # JSON has no infinity, and a default constrains nothing.
         return result
 
     def decimal_schema(self, schema: Any) -> JsonSchemaValue:
@@ -179,16 +168,6 @@ class _Generator(GenerateJsonSchema):
         )
         return super().multi_host_url_schema(schema) | {PYDANTIC: {"spelling": spelling}}
 
-    def model_fields_schema(self, schema: Any) -> JsonSchemaValue:
-        return self._with_alias_paths(super().model_fields_schema(schema), schema["fields"].items())
-
-    def typed_dict_schema(self, schema: Any) -> JsonSchemaValue:
-        return self._with_alias_paths(super().typed_dict_schema(schema), schema["fields"].items())
-
-    def dataclass_args_schema(self, schema: Any) -> JsonSchemaValue:
-        fields = [(field["name"], field) for field in schema["fields"]]
-        return self._with_alias_paths(super().dataclass_args_schema(schema), fields)
-
     def set_schema(self, schema: Any) -> JsonSchemaValue:
         return _of_hashables(super().set_schema(schema))
 
@@ -217,9 +196,6 @@ class _Generator(GenerateJsonSchema):
         if is_seconds or config.get("ser_json_temporal") == "seconds":
             return {"anyOf": [text, times.as_number(schema)]}
         return text
-
-    def _with_alias_paths(self, result: JsonSchemaValue, fields: Any) -> JsonSchemaValue:
-        return result if self._config.validate_by_name else with_alias_paths(result, fields)
 
     def _with_keys(self, mapping: JsonSchemaValue, keys: Any) -> JsonSchemaValue:
         """Pydantic's schema says nothing of keys that are not strings, and takes a pattern as optional."""

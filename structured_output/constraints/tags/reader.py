@@ -19,6 +19,7 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import Arguments
 from structured_output.constraints.tags.free_text import free_of
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, spelled_out
+from structured_output.constraints.wrappers import unwrapped
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, Symbol, choice, loop, sequence
 from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat
@@ -43,7 +44,7 @@ class SchemaPart(NamedTuple):
     def root(self, limits: Limits) -> Node:
         raw = self.schema
         parsed = parse_json(raw, f"schema at {self.pointer}", limits) if isinstance(raw, str) else raw
-        return Document(parsed, self.pointer).root
+        return Document(unwrapped(parsed), self.pointer).root
 
     def within(self, style: Style) -> Style:
         """The constraint's `style`, with this part's own options."""

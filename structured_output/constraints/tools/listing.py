@@ -6,7 +6,7 @@ import json
 from collections.abc import Mapping
 from typing import Any
 
-from structured_output.constraints.python_types import schema_of
+from structured_output.constraints.python_types import is_type, schema_of, shown_schema_of
 from structured_output.constraints.tools.forms import SCHEMA_FIELDS, Entry, fail
 from structured_output.constraints.tools.tool_set import Tool
 
@@ -39,6 +39,6 @@ def listing_text(entries: list[dict[str, Any]]) -> str:
 def _written(value: Any) -> Any:
     """An annotation, such as a `default`, may be any object."""
     try:
-        return schema_of(value, closed=False)
+        return shown_schema_of(value) if is_type(value) else schema_of(value, closed=False)
     except TypeError:
         return str(value)

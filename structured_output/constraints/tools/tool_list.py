@@ -19,6 +19,7 @@ from structured_output.constraints.tools.forms import SCHEMA_FIELDS, Entry, fail
 from structured_output.constraints.tools.listing import listing_text, shown_entry
 from structured_output.constraints.tools.runners import Runners
 from structured_output.constraints.tools.tool_set import Tool
+from structured_output.constraints.wrappers import unwrapped
 
 _NO_PARAMETERS = {"type": "object", "additionalProperties": False}
 
@@ -90,7 +91,7 @@ class ToolList:
 
     def _as_text(self, entry: Entry, schema: Any) -> str:
         as_schema = partial(schema_of, closed=self._closes_by_default)
-        bare = bare_schema(as_schema(schema), opens_empty_objects=self._closes_by_default)
+        bare = bare_schema(as_schema(unwrapped(schema)), opens_empty_objects=self._closes_by_default)
         try:
             return json.dumps(bare, default=as_schema, allow_nan=False)
         except ValueError as error:

@@ -14,33 +14,18 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts, why_forbidden, why_no_value
 from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
+from structured_output.constraints.wrappers import unwrapped
 from structured_output.testing.mistakes.not_schemas import why_no_schema
 from structured_output.testing.mistakes.patterns import in_regex
 from structured_output.testing.mistakes.spelling import Finding, ignored_keywords
 from structured_output.testing.outline import LIMITS
 
-_WRAPPING = (
-    "response_format",
-    "json_schema",
-    "function",
-    "schema",
-    "parameters",
-    "input_schema",
-    "inputSchema",
-)
-_SCHEMA_SIGNS = ("$ref", "properties", "items", "enum", "const", "allOf", "anyOf", "oneOf")
 _MAX_SEARCHES = 20
 _MISPLACED = ("additionalProperties", "unevaluatedProperties", "uniqueItems", "nullable")
 
 
 def in_schema(raw: Any, pointer: str, style: Style) -> Iterator[str]:
-    if path := _wrapped_at(raw):
-        yield (
-            f"{pointer or 'the root'} is an API's wrapper, not a schema; pass what is at {path}, "
-            "or use Constraint.from_response_format or Constraint.from_tools"
-        )
-        return
-    root = Document(raw, pointer).root
+    root = Document(unwrapped(raw), pointer).root
     if problem := why_no_schema(root):
         yield f"{pointer or 'the schema'} {problem}"
     nodes = _subschemas(root)
@@ -48,14 +33,6 @@ def in_schema(raw: Any, pointer: str, style: Style) -> Iterator[str]:
         for path, problem in (*ignored_keywords(node), *_in_patterns(node), *_in_properties(node, nodes)):
             yield f"{shorten(f'{node.pointer}/{path}')}: {problem}"
     yield from _without_values(list(nodes), style)
-
-
-def _wrapped_at(raw: Any) -> str:
-    """The pointer of the schema inside a `response_format` or a tool; empty for a schema."""
-    if not isinstance(raw, dict) or raw.get("type") in TYPES or any(sign in raw for sign in _SCHEMA_SIGNS):
-        return ""
-    key = next((key for key in _WRAPPING if isinstance(raw.get(key), dict)), None)
-    return f"/{key}{_wrapped_at(raw[key])}" if key else ""
 
 
 def _subschemas(root: Node) -> dict[Node, None]:

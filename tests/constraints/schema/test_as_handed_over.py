@@ -25,8 +25,12 @@ PET = {"type": "object", "properties": {"legs": {"type": "integer"}}, "required"
 def test_a_wrapper_means_its_schema(auto, wrapper):
     for given in (wrapper, json.dumps(wrapper)):
         assert Constraint(json=given) == Constraint(json=PET)
-    assert accepts(auto, Constraint(json=wrapper), '{"legs": 4}')
-    assert not accepts(auto, Constraint(json=wrapper), '"cat"')
+    tag = {"format": {"type": "json_schema", "json_schema": wrapper}}
+    for constraint in (Constraint(json=wrapper), Constraint(structural_tag=tag)):
+        assert accepts(auto, constraint, '{"legs": 4}')
+        assert not accepts(auto, constraint, '"cat"')
+    tools = [[{"name": "f", "parameters": schema}] for schema in (wrapper, PET)]
+    assert len({Constraint.from_tools(each, model_family="hermes") for each in tools}) == 1
 
 
 def test_a_wrapper_may_hold_a_type():

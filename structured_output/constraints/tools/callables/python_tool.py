@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 from typing_extensions import Doc, is_typeddict
 
-from structured_output.constraints.python_types import instance_of, schema_of
+from structured_output.constraints.python_types import instance_of, schema_of, shown_schema_of
 from structured_output.constraints.tools.callables.docstrings import wording_of
 from structured_output.constraints.tools.callables.hints import hint_of, keys_as_parameters
 from structured_output.constraints.tools.callables.signature import Signature
@@ -38,7 +38,7 @@ class PythonTool:
 
     def shown_schema(self) -> dict[str, Any]:
         """For the chat template, with each parameter's description and default."""
-        schema = dict(schema_of(self._type, closed=False))
+        schema = shown_schema_of(self._type)
         if "$ref" in schema:  # The class is recursive, and templates look for properties at the top.
             schema |= schema["$defs"][schema.pop("$ref").rpartition("/")[2]]
         properties = {key: dict(each) for key, each in schema.get("properties", {}).items()}
