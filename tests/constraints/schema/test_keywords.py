@@ -23,8 +23,8 @@ from tests.harness import accepts, start
 )
 def test_the_final_check_reads_a_pattern_as_the_masks_do(auto, pattern, good, bad):
     assert [backtracking.search(pattern, text, Limits()) for text in (good, bad)] == [True, False]
-    # Masks cannot look behind by two characters.
-    constraint = Constraint(json={"type": "string", "pattern": f"(?<!~~){pattern}"})
+    # Masks cannot enforce a look-behind that also looks ahead.
+    constraint = Constraint(json={"type": "string", "pattern": f"(?<!~(?=~)){pattern}"})
     assert start(auto, constraint).unenforced == ["/pattern"]
     assert accepts(auto, constraint, f'"{good}"')
     assert not accepts(auto, constraint, f'"{bad}"')
