@@ -31,7 +31,11 @@ def readable(tokenizer: Any) -> Any:
     """The classes are told by name, since importing one needs its own packages."""
     names = {cls.__name__ for cls in type(tokenizer).__mro__}
     if "ErgoTokenizer" in names:
-        return _Listed(tokenizer, tokenizer.get_vocab(), tokenizer.all_special_ids)
+        # Its tags name control tokens by id. With a control character in front, no JSON string can hold one.
+        special = set(tokenizer.all_special_ids)
+        pieces = tokenizer.get_vocab().items()
+        vocab = {f"\x01{piece}" if token in special else piece: token for piece, token in pieces}
+        return _Listed(tokenizer, vocab, special)
     if "TiktokenTokenizer" in names:
         encoding = tokenizer.tokenizer
         texts = {text: encoding.encode_single_token(text) for text in encoding.token_byte_values()}

@@ -24,6 +24,12 @@ class Server(NamedTuple):
     log: Path
 
 
+def listens(port):
+    """A server may say that it runs before it does."""
+    with socket.socket() as probe:
+        return probe.connect_ex(("127.0.0.1", port)) == 0
+
+
 @contextmanager
 def serving(arguments, environment, log, ready, count=1):
     """Runs Python with `arguments`. The server is up once it has printed `ready` `count` times."""
@@ -37,7 +43,7 @@ def serving(arguments, environment, log, ready, count=1):
         )
     try:
         deadline = time.monotonic() + PATIENCE_SECONDS
-        while (printed := log.read_text(errors="replace")).count(ready) < count:
+        while (printed := log.read_text(errors="replace")).count(ready) < count or not listens(port):
             assert process.poll() is None and time.monotonic() < deadline, printed[-5000:]
             time.sleep(0.5)
         url = f"http://127.0.0.1:{port}"

@@ -21,7 +21,7 @@ from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.integrations.server_tokenizers import readable
 from structured_output.integrations.sglang.fallback import Fallback, Key
 from structured_output.integrations.sglang.grammar import Grammar
-from structured_output.integrations.stock.guards import is_guard
+from structured_output.integrations.stock.handover import is_guard, reason_to_hand_over
 from structured_output.integrations.stock.reading import like_stock
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
@@ -86,23 +86,22 @@ class Backend(BaseGrammarBackend):
 
     def _compile(self, key: Key, written: Constraint, **options: Any) -> Any:
         if isinstance(self.manager, str):
-            return self._fall_back(key, self.manager)
+            return self._fall_back(key, self.manager) or InvalidGrammarObject(self.manager)
         start = Request("start", (), like_stock("xgrammar", written, options, is_lenient=self._is_lenient))
         self.manager.grammar_init(start)
         self.manager.wait(start)
-        if start.error is None:
-            return Grammar(self.manager, start, key)
-        if is_guard(start.error):
-            # SGLang caches an invalid grammar but no exception, and a timeout may not happen again.
-            raise StructuredOutputError(str(start.error), kind=start.error.kind)
-        return self._fall_back(key, str(start.error))
+        if (reason := reason_to_hand_over(start)) is not None:
+            if is_guard(reason):
+                # SGLang caches an invalid grammar but no exception, and a timeout may not happen again.
+                raise StructuredOutputError(str(reason), kind=reason.kind)
+            if (stock := self._fall_back(key, str(reason))) is not None:
+                return stock
+        return Grammar(self.manager, start, key) if start.error is None else InvalidGrammarObject(str(reason))
 
     def _fall_back(self, key: Key, refusal: str) -> Any:
-        if not self._is_lenient:
-            return InvalidGrammarObject(refusal)
-        grammar = self._fallback.compile(key)
-        if isinstance(grammar, InvalidGrammarObject):
-            return InvalidGrammarObject(refusal)  # Our message says more.
+        """None if SGLang's own backend may not serve the request, or cannot."""
+        if not self._is_lenient or isinstance(grammar := self._fallback.compile(key), InvalidGrammarObject):
+            return None
         logger.warning("SGLang's own backend serves a constraint, with no final check: %s", refusal)
         grammar.key = key
         return grammar

@@ -94,5 +94,5 @@ class Subschemas:
 
 def stated_types(schema: Schema) -> list[str]:
     stated = schema.get("type")
-    names = stated if isinstance(stated, list) else [stated]
+    names: list[Any] = stated if isinstance(stated, list) else [stated]
     return names[:] if all(isinstance(name, str) for name in names) else []

@@ -8,6 +8,7 @@ from typing import Any
 from weakref import ref
 
 from structured_output.errors import StructuredOutputError
+from structured_output.integrations.stock.handover import reason_to_hand_over
 from structured_output.integrations.vllm.fallback import Served
 from structured_output.integrations.vllm.session import Session
 
@@ -41,7 +42,7 @@ class Admission(Future[Any]):
         if isinstance(self._ours, Session):
             self._ours.wait()
         self._hand_over_if_refused()
-        if self._stock is not None:
+        if self._stock is not None and self._stock.exception() is None:
             served = self._stock.result()
             if (structured := self._structured()) is not None:
                 structured.session = None
@@ -55,7 +56,7 @@ class Admission(Future[Any]):
     def _hand_over_if_refused(self) -> None:
         if self._fall_back is None:
             return
-        refusal = self._ours.output.error if isinstance(self._ours, Session) else self._ours
+        refusal = reason_to_hand_over(self._ours.output) if isinstance(self._ours, Session) else self._ours
         if refusal is not None:
             self._stock = self._fall_back(refusal)
         self._fall_back = None

@@ -10,7 +10,6 @@ from threading import Lock
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from structured_output.errors import StructuredOutputError
 from structured_output.integrations.stock.deep_stack import on_a_deep_stack
 
 _THREADS = 2
@@ -53,7 +52,7 @@ class Fallback:
         self.served = 0
 
     def start(self, request_id: str, sampling_params: Any, refusal: str) -> Future[Served]:
-        """If vLLM refuses the request too, the future raises our `refusal`, which says more."""
+        """`refusal` is our reason, for the log. The future has an exception if vLLM refuses too."""
         future = self._threads.submit(self._serve, request_id, sampling_params, refusal)
         if self._synchronous:
             future.exception()
@@ -66,10 +65,7 @@ class Fallback:
         self._managers.clear()
 
     def _serve(self, request_id: str, sampling_params: Any, refusal: str) -> Served:
-        try:
-            served = self._compile(request_id, sampling_params)
-        except Exception:
-            raise StructuredOutputError(refusal) from None
+        served = self._compile(request_id, sampling_params)
         with self._lock:
             self.served += 1
         logger.warning("vLLM's own backend serves request %s, with no final check: %s", request_id, refusal)

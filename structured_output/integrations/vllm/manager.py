@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.server_tokenizers import readable
-from structured_output.integrations.stock.guards import is_guard
+from structured_output.integrations.stock.handover import is_guard
 from structured_output.integrations.vllm.admission import Admission
 from structured_output.integrations.vllm.failures import stop_reason_for
 from structured_output.integrations.vllm.fallback import Fallback, Served

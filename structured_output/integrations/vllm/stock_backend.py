@@ -31,6 +31,7 @@ class AutoChoice:
     """What no backend would serve counts as xgrammar's, as most requests are."""
 
     def __init__(self, tokenizer: Any) -> None:
+        import xgrammar  # noqa: F401  Loaded now, so that no request waits for it.
         from vllm.utils.mistral import is_mistral_tokenizer
 
         is_mistral = is_mistral_tokenizer(tokenizer)

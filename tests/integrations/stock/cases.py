@@ -98,11 +98,25 @@ LEFT_TO_XGRAMMAR = [
         '{"a":1}',
     ),
     schema(TEXT | {"pattern": r"\h+"}, '"hh"', '"a"'),
+    tag(
+        {
+            "type": "sequence",
+            "elements": [
+                {
+                    "type": "json_schema",
+                    "json_schema": obj(**dict.fromkeys("abcde", NUMBER)),
+                    "any_order": True,
+                },
+                {"type": "token", "token": 257},
+            ],
+        },
+        '{"e":1,"a":1}<|close|>',
+    ),
     regex("a$b", "ab", "a"),
     regex("a{1,200000}", "aa", ""),
     tag({"type": "any_text", "max_tokens": 3}, "ab", "abcde"),
 ]
-"""This library refuses these, and xgrammar serves them."""
+"""xgrammar serves these, and this library would refuse them or allow less."""
 
 REFUSED = [
     schema({"type": "whole number"}),

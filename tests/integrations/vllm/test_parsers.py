@@ -22,8 +22,12 @@ from vllm.tokenizers import cached_tokenizer_from_config, get_tokenizer
 from vllm.tool_parsers import ToolParserManager
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
+from reasoners.spellings import spellings_of
+from structured_output.integrations.server_tokenizers import readable
+from tests.integrations.ergo_model import write_ergo_model
 from tests.integrations.vllm.conftest import MODEL
-from tests.integrations.vllm.driving import admitted, writes
+from tests.integrations.vllm.driving import admitted, rows, writes
+from tests.integrations.vllm.executors import flags
 from tests.integrations.vllm.stock_outputs import encoded, short_output
 
 TRIP = {
@@ -170,7 +174,7 @@ def check_calls(server):
     assert any("Oslo" in text for text in texts)
 
 
-@pytest.mark.parametrize("name", ToolParserManager.list_registered())
+@pytest.mark.parametrize("name", [name for name in ToolParserManager.list_registered() if name != "ergo"])
 def test_a_call_finishes(build, polyglot, name):
     check_calls(Server(build, polyglot, tools=name))
 
@@ -179,6 +183,23 @@ def test_a_call_finishes_under_mistrals_grammar(build, tekken):
     server = Server(build, tekken, tools="mistral", mode="mistral")
     check_calls(server)
     assert server.params.structured_outputs.grammar
+
+
+def test_a_call_under_ergos_tag_allows_no_control_token_that_vllm_bans(build, tmp_path):
+    pytest.importorskip("vllm.tokenizers.ergo")
+    write_ergo_model(tmp_path)
+    LlamaConfig().save_pretrained(tmp_path)
+    server = Server(build, str(tmp_path), tools="ergo", mode="ergo")
+    tokenizer = server.tokenizer
+    text = spellings_of(readable(tokenizer)).spell(b'{"name":"plan","arguments":{"city":"Oslo","days":7}}')
+    call = [tokenizer.control_ids["<ctrl3>"], *text, tokenizer.control_ids["<ctrl4>"]]
+    for body in TOOL_REQUESTS[:3]:
+        assert server.ask(body)
+        requests = {manager: server.admit(manager) for manager in (server.ours, server.stock)}
+        for token in [*call, tokenizer.eos_token_id]:
+            ours, stock = (flags(rows(*pair)[0])[tokenizer.all_special_ids] for pair in requests.items())
+            assert not (ours & ~stock).any(), tokenizer.decode(token)
+            assert all(writes(manager, request, [token]) for manager, request in requests.items())
 
 
 @pytest.mark.parametrize("name", ReasoningParserManager.list_registered())
