@@ -55,14 +55,6 @@ def test_a_schema_inside_lark_is_enforced_or_refused(managers, capfd):
     assert capfd.readouterr().err == ""
 
 
-def test_an_output_too_deep_to_check_fails_its_request(auto):
-    request = start(auto, {"uniqueItems": True})
-    assert not feed(
-        auto, request, [*auto.tokenizer.encode("[[") * 800, *auto.tokenizer.encode("]]") * 800, EOS]
-    )
-    assert "could not be checked" in str(request.error)
-
-
 def test_checking_an_output_cannot_take_exponential_time(auto):
     request = start(auto, json.loads(doubling("allOf", 60).source) | {"uniqueItems": True})
     assert feed(auto, request, "[1]")

@@ -91,7 +91,7 @@ def test_a_regex_matches_as_python_does(manager, gpt2, pattern):
         (Constraint(json={"type": "number", "minimum": 0}), "1.5e-07", "-1e5"),
         (Constraint(json={"type": "number", "exclusiveMaximum": 1}), "0.9999", "0." + "9" * 20),
         (Constraint(json={"multipleOf": 0.01}), "0.07", "0.071"),
-        (Constraint(json={"type": "integer", "multipleOf": 7}), "-1001", "1002"),
+        (Constraint(json={"type": "integer", "multipleOf": 7}, max_digits=64), "-1001", "1002"),
         (Constraint(json={"type": "string", "maxLength": 2}), r'"\ud83d\ude00\n"', '"a\tb"'),
         (Constraint(json={"type": "string", "nullable": True}), "null", "1"),
         (Constraint(json={"format": "date"}), '"2024-02-29"', '"2100-02-29"'),
