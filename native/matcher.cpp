@@ -122,7 +122,7 @@ void Matcher::note_time(double seconds) {
   if (seconds <= core_->mask_seconds || ++slow_masks_ < kMaxSlowMasks) return;
   std::ostringstream problem;
   problem << "masks keep taking longer than the limit mask_seconds=" << core_->mask_seconds;
-  throw LimitError(problem.str());
+  throw SlowMasksError(problem.str());
 }
 
 void Matcher::rows(Ids draft, const std::function<void(Row&)>& take) {

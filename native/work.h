@@ -17,6 +17,12 @@ class LimitError : public std::runtime_error {
   using std::runtime_error::runtime_error;
 };
 
+// Unlike the others, it is no fault of one token.
+class SlowMasksError : public LimitError {
+ public:
+  using LimitError::LimitError;
+};
+
 class Work {
  public:
   explicit Work(std::uint64_t limit) : limit_(limit) {}

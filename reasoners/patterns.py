@@ -118,11 +118,13 @@ class Patterns:
         rests = [start[len(written) :] for start in self.starts if start.startswith(written)]
         return [token for rest in rests for token in self._continuing(rest)]
 
-    def implicit_end_tokens(self, tail: str) -> list[int]:
-        """The tokens that would complete an implicit end after `tail`."""
+    def ending_tokens(self, tail: str) -> list[int]:
+        """The tokens that may complete an end after `tail`, implicit or not. None that does is left out."""
+        markers = [*self._implicit_ends, *(end.head for end in self._ends)]
+        markers += [end.after_note for end in self._ends if end.after_note and end.head in tail]
         return [
             token
-            for marker in self._implicit_ends
+            for marker in markers
             for size in _overlaps(tail, marker)
             for token in self._completing(marker, size)
         ]

@@ -15,7 +15,6 @@ from typing import Any, Self
 import numpy as np
 from numpy.typing import NDArray
 
-from structured_output import kernels
 from structured_output._core import Core
 from structured_output.backends import NAMES, Backends
 from structured_output.compiling.compiler import Compiler
@@ -23,18 +22,18 @@ from structured_output.compiling.program import Builder
 from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.limits import Limits, as_count
-from structured_output.masks import Masks, packed_rows
+from structured_output.masks import Masks
 from structured_output.stats import Stats
-from structured_output.step.batch import step_masks
-from structured_output.step.drafts import Draft, DraftTree, as_draft, visit_tree
+from structured_output.step.batch import Step, StepMasks
+from structured_output.step.drafts import Draft, DraftTree, as_draft
 from structured_output.step.forced import forced_tokens
+from structured_output.step.grammar import read_reasoning
 from structured_output.step.output import Output, split_output
 from structured_output.step.request import Request, Status, handle_of, start, state_of
-from structured_output.step.rewind import go_back
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
 from structured_output.step.stream import Stream
-from structured_output.tokens.vocabulary import Vocabulary, as_ints
+from structured_output.tokens.vocabulary import Vocabulary
 
 _TOOLS_SHARE = 8
 """One part in so many of `cache_bytes` is for the rules of single tools."""
@@ -87,11 +86,11 @@ class StructuredOutputManager:
             limits.compile_seconds,
             self._stats,
         )
-        self._services = Services(vocabulary, compiler, self._stats, None)
+        self._services = Services(vocabulary, self._core, compiler, self._stats, None)
+        self._step = Step(self._services)
         self.reasoner_cls = reasoner_cls
         self._background = ThreadPoolExecutor(1, "structured-output-masks")
         vocabulary.build_tables()
-        kernels.warm_up()
 
     @property
     def reasoner_cls(self) -> Callable[..., Any] | None:
@@ -105,7 +104,7 @@ class StructuredOutputManager:
         with services.lock, services.start_lock:
             services.reasoner_cls = reasoner_cls
             for state in services.states:
-                state.plain = None
+                state.course.is_stale = True
 
     def __enter__(self) -> Self:
         return self
@@ -131,6 +130,8 @@ class StructuredOutputManager:
             stats,
             requests=copy(stats.requests),
             engine_rows=stats.engine_rows + core.rows_built,
+            draft_tokens=self._step.draft_tokens,
+            draft_tokens_refused=self._step.draft_tokens_refused,
             cache_bytes=stats.cache_bytes + self._kept_tools.size,
             shared_mask_bytes=core.cached_bytes,
         )
@@ -177,26 +178,22 @@ class StructuredOutputManager:
 
     def validate_tokens(self, request: Request, draft: Sequence[int]) -> list[int]:
         """The longest acceptable prefix of `draft`. Changes nothing."""
-        state, tokens, stats = self._state(request), as_ints(draft), self._stats
         with self._services.lock:
-            count = state.count_allowed(tokens)
-        stats.draft_tokens += len(tokens)
-        if count < len(tokens):
-            stats.draft_tokens_refused += len(tokens) - count
-            del tokens[count:]
-        return tokens
+            return self._step.validate(request, draft)
+
+    def validate_all(self, requests: Iterable[Request], drafts: Mapping[str, Draft]) -> dict[str, Any]:
+        """For each request's id, the acceptable prefix of its draft. Changes nothing.
+
+        A request with no draft gets an empty list, and a tree is pruned. So `masks` takes the result as it is.
+        """
+        drafts = _checked_batch("validate_all", requests, drafts)
+        with self._services.lock:
+            return self._step.validate_all(requests, drafts)
 
     def validate_tree(self, request: Request, tree: DraftTree) -> list[int]:
         """The nodes whose whole path is acceptable; `tree.keep` prunes to them. Changes nothing."""
-        state, draft = self._state(request), as_draft(tree)
-        if not isinstance(draft, DraftTree):
-            return list(range(len(self.validate_tokens(request, draft))))
-        nodes = (
-            state.guard(lambda: sorted(visit_tree(state.walker(), draft, lambda: None)), on_error=None) or []
-        )
-        self._stats.draft_tokens += len(draft)
-        self._stats.draft_tokens_refused += len(draft) - len(nodes)
-        return nodes
+        with self._services.lock:
+            return self._step.validate_tree(request, tree)
 
     def masks(
         self,
@@ -209,15 +206,27 @@ class StructuredOutputManager:
 
         With `last_only`, each such request has just the row after its drafts.
         """
-        started, services = perf_counter(), self._services
-        _check_batch(requests, drafts)
-        with services.lock:
-            masks = step_masks(services, requests, drafts or {}, last_only=last_only)
-            self._core.trim()
-            self._stats.steps += 1
-            self._stats.rows += len(packed_rows(masks))
-            self._stats.step_seconds += perf_counter() - started
-        return masks
+        started, stats = perf_counter(), self._stats
+        drafts = _checked_batch("masks", requests, drafts)
+        with self._services.lock:
+            packed, counts, failed = self._step.rows(requests, drafts, bool(last_only))
+            stats.steps += 1
+            stats.rows += len(packed)
+            stats.step_seconds += perf_counter() - started
+        return StepMasks(packed, counts, failed, self.vocab_size)
+
+    def fill(self, request: Request, buffer: NDArray[np.int32], row: int, draft: Draft = ()) -> bool:
+        """Writes the request's rows into `buffer`, from `row` on. False if the request has failed.
+
+        It always writes one row, and one more for each draft token. A free request's allow everything.
+        """
+        started, stats = perf_counter(), self._stats
+        with self._services.lock:
+            count = self._step.fill(request, buffer, row, draft)
+            stats.steps += 1
+            stats.rows += abs(count)
+            stats.step_seconds += perf_counter() - started
+        return count > 0
 
     def start_masks(
         self,
@@ -227,9 +236,9 @@ class StructuredOutputManager:
         last_only: bool = False,
     ) -> Future[Masks]:
         """`masks` on another thread, to overlap the forward pass. Append no tokens until it is done."""
-        _check_batch(requests, drafts)
+        drafts = _checked_batch("start_masks", requests, drafts)
         self._services.check_process()
-        copied = {name: as_draft(draft) for name, draft in (drafts or {}).items()}
+        copied = {name: as_draft(draft) for name, draft in drafts.items()}
         try:
             return self._background.submit(self.masks, list(requests), copied, last_only=last_only)
         except RuntimeError:
@@ -237,11 +246,14 @@ class StructuredOutputManager:
 
     def advance(self, request: Request) -> bool:
         """Consumes the tokens appended since the last call. If they are refused, the request fails."""
-        services, state = self._services, request._handle.state if type(request) is Request else None
-        if state is None or state.services is not services:
-            state = state_of(request, services)
-        with services.lock:
-            return state.advance()
+        with self._services.lock:
+            return self._step.advance(request)
+
+    def advance_all(self, requests: Iterable[Request]) -> list[Request]:
+        """`advance` for each request. Gives those that finished or failed in this call."""
+        _checked_batch("advance_all", requests, None)
+        with self._services.lock:
+            return self._step.advance_all(requests)
 
     def rollback(self, request: Request, n: int) -> None:
         """Takes back the last `n` tokens of the output, and all that they led to."""
@@ -251,7 +263,7 @@ class StructuredOutputManager:
         if count:
             with self._services.lock:
                 state.tokens.cut(length - count)
-                state.guard(lambda: go_back(state, length - count), on_error=None)
+                state.guard(lambda: state.go_back(length - count), on_error=None)
 
     def finish(self, request: Request) -> bool:
         """Ends the output as a stop token would. If it is not complete, returns False and changes nothing."""
@@ -300,7 +312,7 @@ class StructuredOutputManager:
     def should_advance(self, request: Request) -> bool:
         """Looks for the end of the reasoning in the tokens appended since the last call."""
         state = self._state(request)
-        return request._has_rows and state.guard(state.read_reasoning, on_error=False)
+        return request._has_rows and state.guard(lambda: read_reasoning(state), on_error=False)
 
     def trim_reasoning_for_advance(self, request: Request, new_token_ids: Sequence[int]) -> list[int]:
         """Drops those of the tokens just appended that are part of the reasoning."""
@@ -315,7 +327,12 @@ class StructuredOutputManager:
         return state
 
 
-def _check_batch(requests: object, drafts: object) -> None:
-    is_list = isinstance(requests, Iterable) and not isinstance(requests, Mapping)
-    if not is_list or not (drafts is None or isinstance(drafts, Mapping)):
-        raise StructuredOutputError("masks takes a list of requests, and a dict from request id to drafts")
+def _checked_batch(call: str, requests: object, drafts: Mapping[str, Draft] | None) -> dict[str, Draft]:
+    """`drafts` as a plain dict."""
+    if type(requests) is not list and (not isinstance(requests, Iterable) or isinstance(requests, Mapping)):
+        raise StructuredOutputError(f"{call} takes a list of requests, not a {type(requests).__name__}")
+    if type(drafts) is dict:
+        return drafts
+    if not (drafts is None or isinstance(drafts, Mapping)):
+        raise StructuredOutputError(f"{call} takes a dict from request id to drafts, not a {type(drafts).__name__}")
+    return dict(drafts or {})

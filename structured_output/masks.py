@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
+from structured_output._core import write_rows
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.kernels.dispatch import Layout, check_writable, kernel_for, layout_of, plain_kernel
 from structured_output.kernels.plan import Plan, deduplicate, stack, unconstrained, word_count
@@ -72,20 +73,19 @@ class Masks:
         """For each row, its place in `distinct`."""
         return np.array(self._deduplicated[1], dtype=np.int32)
 
-    def fill(self, buffer: NDArray[np.int32]) -> NDArray[np.int32]:
-        """Write the dense rows to the top of the caller's buffer, and return that part of it."""
-        height, words = len(self._packed), word_count(self.vocab_size)
-        if not isinstance(buffer, np.ndarray) or buffer.dtype != np.int32 or not buffer.flags.writeable:
-            raise StructuredOutputError(
-                "the buffer must be a writable numpy int32 array; for a tensor, pass tensor.numpy()"
-            )
-        if buffer.shape[1:] != (words,) or len(buffer) < height:
-            raise StructuredOutputError(
-                f"the buffer needs at least {height} rows of {words} words, but its shape is {buffer.shape}"
-            )
-        for row, packed in enumerate(self._packed):
-            buffer[row] = np.frombuffer(packed, dtype=np.int32)
-        return buffer[:height]
+    def fill(self, buffer: NDArray[np.int32], first_rows: Mapping[str, int] | None = None) -> NDArray[np.int32]:
+        """Write the dense rows to the top of the caller's buffer, and return that part of it.
+
+        With `first_rows`, each request's rows go to its own place, as for `apply`, and the whole buffer is
+        returned. Its other rows are untouched. A wrong call raises and writes nothing.
+        """
+        words = word_count(self.vocab_size)
+        if first_rows is None:
+            write_rows(buffer, self._packed, words)
+            return buffer[: len(self._packed)]
+        write_rows(buffer, [], words)  # Checks the buffer.
+        write_rows(buffer, self._place(first_rows, len(buffer)), words)
+        return buffer
 
     def apply(
         self,

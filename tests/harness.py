@@ -63,6 +63,6 @@ def fresh_row(request, tokens):
     state = state_of(request)
     matcher = state.program.compiled.matcher(state.filter, has_budget=False)
     text = list(takewhile(lambda token: token != EOS, tokens))
-    assert matcher.accept(text) == len(text)
+    assert all(map(matcher.take, text)) if hasattr(matcher, "take") else matcher.accept(text) == len(text)
     row = state.filter.stop_row if EOS in tokens else matcher.row() or state.filter.nothing
     return np.frombuffer(row, dtype=np.int32)

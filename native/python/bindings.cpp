@@ -4,20 +4,19 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "python/buffers.h"
 #include "python/conversions.h"
 #include "python/freezing.h"
+#include "python/kernel.h"
 #include "python/shared_core.h"
 #include "recogniser.h"
+#include "step/bindings.h"
 
 namespace core::python {
 namespace {
 
 using nb::literals::operator""_a;
 
-// As with a grammar, Python owns only this holder.
-struct SharedFilter {
-  std::shared_ptr<const TokenFilter> filter;
-};
 struct SharedRecogniser {
   SharedRecogniser(const SharedGrammar& rules, std::uint64_t max_work)
       : recogniser(rules.grammar, max_work) {}
@@ -176,8 +175,19 @@ NB_MODULE(_core, module) {
   const nanobind::object base =
       nanobind::module_::import_("structured_output.errors").attr("StructuredOutputError");
   nanobind::exception<core::LimitError>(module, "LimitError", base).attr("kind") = "limit";
+  nanobind::register_exception_translator(
+      [](const std::exception_ptr& thrown, void* type) {
+        try {
+          std::rethrow_exception(thrown);
+        } catch (const core::python::CallError& error) {
+          PyErr_SetString(static_cast<PyObject*>(type), error.what());
+        }
+      },
+      base.inc_ref().ptr());
   core::python::bind_inputs(module);
   core::python::bind_core(module);
   core::python::bind_matcher(module);
   core::python::bind_recogniser(module);
+  core::python::bind_kernel(module);
+  core::step::bind_step(module);
 }

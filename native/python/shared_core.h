@@ -41,6 +41,11 @@ class SharedCore {
   std::uint64_t generation_ = 0;
 };
 
+// As with a grammar, Python owns only this holder.
+struct SharedFilter {
+  std::shared_ptr<const TokenFilter> filter;
+};
+
 // A matcher that keeps its core alive.
 struct SharedMatcher {
   std::shared_ptr<SharedCore> shared;

@@ -21,7 +21,6 @@ from structured_output.backends.interface import (
     Rules,
     Source,
 )
-from structured_output.backends.matcher import Stepwise
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze
 from structured_output.stats import Stats
@@ -63,7 +62,7 @@ class CompiledByEngine:
         return EngineMatcher(self, token_filter, follower)
 
 
-class EngineMatcher(Stepwise):
+class EngineMatcher:
     """`follower` goes through the same rules on the core, since an engine knows no endings."""
 
     def __init__(
@@ -71,38 +70,32 @@ class EngineMatcher(Stepwise):
     ) -> None:
         self._compiled, self._filter, self._follower = compiled, token_filter, follower
         self._tokens: list[int] = []
-        self._stops_taken = self._slow_masks = 0
+        self._has_stop = False
+        self._slow_masks = 0
         self._row: bytes | None = None
         self._parser: Parser | None = None
         """It has taken `_tokens`. It is None while it is being used, so any exception leaves it rebuilt."""
 
-    @property
-    def depth(self) -> int:
-        return len(self._tokens) + self._stops_taken
-
-    @property
-    def has_ended(self) -> bool:
-        return self._stops_taken > 0
-
     def tokens(self, start: int, /) -> list[int]:
         return self._tokens[start:]
 
-    def accept(self, tokens: list[int], /) -> int:
-        depth = self.depth
-        try:
-            for token in tokens:
-                if not self._allows(token):
-                    break
-                self._take(token)
-        except EngineError:
-            self.rollback(self.depth - depth)
-            raise
-        return self.depth - depth
+    def take(self, token: int, /) -> bool:
+        if not self._allows(token):
+            return False
+        if token in self._filter.stops:
+            self._has_stop = True
+            return True
+        self._ask(lambda parser: parser.consume([token]), at_dead_end=None)
+        self._tokens.append(token)
+        self._row = None
+        if self._follower is not None and not self._follower.accept([token]):
+            self._follower = None  # The engine has gone where no text can be completed.
+        return True
 
     def rollback(self, count: int, /) -> None:
-        stops = min(count, self._stops_taken)
-        self._stops_taken -= stops
-        if count := count - stops:
+        count -= self._has_stop
+        self._has_stop = False
+        if count:
             parser, self._parser, self._row = self._parser, None, None
             del self._tokens[-count:]
             if parser is not None:
@@ -112,8 +105,6 @@ class EngineMatcher(Stepwise):
             self._parser = parser
 
     def row(self) -> bytes:
-        if self._stops_taken:
-            return self._filter.stop_row
         if self._row is None:
             started = thread_time()
             row = self._ask(self._compute_row, at_dead_end=b"")
@@ -128,8 +119,6 @@ class EngineMatcher(Stepwise):
         return 1 if self._follower is None else self._follower.tokens_to_end()
 
     def row_within(self, left: int, /) -> bytes | None:
-        if self._stops_taken:
-            return None
         if self._follower is not None:
             fitting = self._follower.row_within(left)
         else:  # No ending is known, but the last token must be a stop token.
@@ -151,20 +140,10 @@ class EngineMatcher(Stepwise):
 
     def _allows(self, token: int) -> bool:
         # An engine that has read the grammar itself may validate other tokens than its masks allow.
-        if self._stops_taken or token in self._filter.stops or self._compiled.rules is None:
+        if token in self._filter.stops or self._compiled.rules is None:
             return allows(self.row(), token)
         is_text = allows(self._filter.text_row, token)
         return is_text and self._ask(lambda parser: parser.allows(token), at_dead_end=False)
-
-    def _take(self, token: int) -> None:
-        if token in self._filter.stops:
-            self._stops_taken += 1
-            return
-        self._ask(lambda parser: parser.consume([token]), at_dead_end=None)
-        self._tokens.append(token)
-        self._row = None
-        if self._follower is not None and not self._follower.accept([token]):
-            self._follower = None  # The engine has gone where no text can be completed.
 
     def _ask(self, use: Callable[[Parser], T], at_dead_end: T) -> T:
         """A parser can be broken by another that shares its lexer, so a fault gets one more try."""

@@ -105,16 +105,16 @@ def plain_kernel(device: torch.device) -> Kernel:
 
 
 def warm_up(like: torch.Tensor | None = None) -> None:
-    """Compile now what the first step would have to. Cheap when it is already done.
+    """Compile now what the first step on a GPU would have to. Cheap when it is already done.
 
-    Prepares the CPU kernel for every dtype. Given logits `like` the real ones, which it leaves
-    unchanged, it prepares the kernel for their device, dtype and width instead.
+    It prepares the kernel for the device, dtype and width of `like`, which it leaves unchanged. The CPU's
+    kernel is in the core, and needs nothing.
     """
-    scratch: Any = np.zeros((1, 32), dtype=np.float32)
-    if like is not None:
-        layout_of(like)
-        strides = like.stride() if all(like.stride()) else (like.shape[1], 1)
-        scratch = like.new_empty_strided((1, like.shape[1]), strides).zero_()
+    if like is None:
+        return
+    layout_of(like)
+    strides = like.stride() if all(like.stride()) else (like.shape[1], 1)
+    scratch = like.new_empty_strided((1, like.shape[1]), strides).zero_()
     device, _, (_, width) = layout_of(scratch)
     words = word_count(width)
     kernel_for(device)(Plan([b"\1" * (4 * words)], words, width, vocab_start=None))(scratch)

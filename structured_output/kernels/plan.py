@@ -19,6 +19,15 @@ class Plan(NamedTuple):
     width: int  # The columns of the logits.
     vocab_start: int | None  # Only without one is a row of -inf known to be dead, and restored.
 
+    def from_first_column(self) -> list[bytes | None]:
+        """The masks, shifted so that bit `c` is column `c`. None for a row that is left alone."""
+        free = unconstrained(self.words)
+        rows = [None if row == free else row for row in self.rows]
+        if not self.vocab_start:
+            return rows
+        windows = {row: row and _column_window(row, self.vocab_start, self.width) for row in set(rows)}
+        return [windows[row] for row in rows]
+
     def by_column(self) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
         """The distinct masks, cut so that bit `c` is column `c`, and each row's place among them."""
         free = unconstrained(self.words)

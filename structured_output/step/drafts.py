@@ -1,17 +1,14 @@
-"""Draft tokens, and the ways to walk them that a plain list does not need."""
+"""Draft tokens: a list, or a tree."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from operator import index
-from typing import Any, TypeVar
+from typing import Any
 
-from structured_output.backends.matcher import Walker
 from structured_output.errors import StructuredOutputError
 from structured_output.tokens.vocabulary import as_ints
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True, init=False)
@@ -59,42 +56,3 @@ def as_draft(draft: Any) -> list[int] | DraftTree:
     if isinstance(draft, DraftTree):
         return draft
     return [] if draft is None else as_ints(draft)
-
-
-def last_row(walker: Walker, draft: list[int]) -> list[bytes]:
-    taken = walker.accept(draft)
-    try:
-        return [walker.row()]
-    finally:
-        walker.rollback(taken)
-
-
-def tree_rows(walker: Walker, tree: DraftTree) -> list[bytes]:
-    """A refused node repeats the row of its nearest ancestor that is not."""
-    rows = [walker.row()]
-    reached = visit_tree(walker, tree, walker.row)
-    for node, parent in enumerate(tree.parents):
-        rows.append(reached.get(node, rows[parent + 1]))
-    return rows
-
-
-def visit_tree(walker: Walker, tree: DraftTree, look: Callable[[], T]) -> dict[int, T]:
-    """What `look` gives with the walker at each node whose whole path is allowed."""
-    children: list[list[int]] = [[] for _ in range(len(tree) + 1)]
-    for node, parent in enumerate(tree.parents):
-        children[parent + 1].append(node)
-    seen: dict[int, T] = {}
-    unvisited = [iter(children[0])]  # For the root, and for each token that the walker has taken.
-    try:
-        while True:
-            if (child := next(unvisited[-1], None)) is not None:
-                if walker.accept([tree.tokens[child]]):
-                    unvisited.append(iter(children[child + 1]))
-                    seen[child] = look()
-            elif len(unvisited) > 1:
-                unvisited.pop()
-                walker.rollback(1)
-            else:
-                return seen
-    finally:
-        walker.rollback(len(unvisited) - 1)

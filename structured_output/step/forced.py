@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from structured_output.step.answer import Answer
+from structured_output._core import Course
 from structured_output.step.state import RequestState
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import NO_TOKEN, Vocabulary, allows, tokens_of
@@ -15,44 +15,39 @@ _CONTEXT_TOKENS = 4
 
 def forced_tokens(state: RequestState) -> list[int]:
     """The forced text as the tokenizer splits it, less any last tokens that could merge with what follows."""
-    vocabulary, walker, answer = state.services.vocabulary, state.walker(), state.guide.answer
-    if not state.is_running or state.guide.phase is not None or state.program is None:
+    vocabulary, course = state.services.vocabulary, state.settled()
+    if not state.is_running or course.phase is not None or state.program is None:
         return []
-    # Not through the walker, whose token budget would count each byte as a token.
-    text = _forced_text(answer, state.filter)
+    text = _forced_text(course, state.filter)
     # The forced bytes may start or end inside a character.
     whole = text.decode(errors="ignore")
     if not whole or not text.startswith(whole.encode()):
         return []
-    context = answer.matcher.tokens(max(answer.matcher.depth - _CONTEXT_TOKENS, 0))
+    context = course.answer_tokens(max(course.depth - _CONTEXT_TOKENS, 0))
     tokens: list[int] = []
-    try:
-        for token in vocabulary.tokenize(whole, context):
-            if _may_run_past(text, walker.row(), vocabulary) or not walker.accept([token]):
-                break
-            tokens.append(token)
-            text = text[len(vocabulary.tokens[token]) :]
-    finally:
-        walker.rollback(len(tokens))
+    for token in vocabulary.tokenize(whole, context):
+        row = course.row_after(tokens) or b""
+        if _may_run_past(text, row, vocabulary) or not allows(row, token):
+            break
+        tokens.append(token)
+        text = text[len(vocabulary.tokens[token]) :]
     return tokens
 
 
-def _forced_text(answer: Answer, token_filter: TokenFilter) -> bytes:
-    """Grows the text for as long as all the allowed tokens start with the same byte."""
-    text, vocabulary, depth = b"", token_filter.vocabulary, answer.depth
-    try:
-        while len(text) < _MAX_BYTES:
-            row = answer.row()
-            if not row or any(allows(row, stop) for stop in token_filter.stops):
-                break
-            firsts = vocabulary.first_bytes[tokens_of(row)]
-            if np.any(firsts != firsts[0]):
-                break
-            text += (byte := bytes([firsts[0]]))
-            if not answer.accept([vocabulary.spellings.ids.get(byte, NO_TOKEN)]):
-                break
-    finally:
-        answer.rollback(answer.depth - depth)
+def _forced_text(course: Course, token_filter: TokenFilter) -> bytes:
+    """Grows the text for as long as all the allowed tokens start with the same byte.
+
+    It asks the answer alone, since a token budget would count each byte as a token.
+    """
+    vocabulary = token_filter.vocabulary
+    text = b""
+    byte_tokens: list[int] = []
+    while len(text) < _MAX_BYTES and (row := course.answer_row_after(byte_tokens)):
+        firsts = vocabulary.first_bytes[tokens_of(row)]
+        if any(allows(row, stop) for stop in token_filter.stops) or np.any(firsts != firsts[0]):
+            break
+        text += bytes([firsts[0]])
+        byte_tokens.append(vocabulary.spellings.ids.get(text[-1:], NO_TOKEN))
     return text
 
 

@@ -1,27 +1,56 @@
-"""Speaks to a built-in reasoner by phases, and to any other through the two-method protocol."""
+"""One request's reasoner. A built-in one is asked by phases, and any other through its two methods."""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator, Sequence
 from copy import copy
-from itertools import chain, islice
+from functools import partial
+from itertools import chain, count, islice
 from typing import Any, TypeVar
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
 from reasoners.patterns import Expected
+from structured_output import _core
 from structured_output.errors import StructuredOutputError
 from structured_output.step.options import Options
+from structured_output.step.phases import MarkerTable, OwnTable, usable
+from structured_output.step.services import Services
 
 T = TypeVar("T")
+
+_numbers = count(1)
 
 
 class Gate:
     """`tokens` are the request's own list, with its prompt."""
 
-    def __init__(self, reasoner: Any, tokens: list[int], options: Options) -> None:
-        self.reasoner, self.tokens, self._prompt_length = reasoner, tokens, options.prompt_length
-        self.markers = reasoner.before(_expected(options)) if isinstance(reasoner, MarkerReasoner) else None
+    def __init__(
+        self, reasoner: Any, tokens: list[int], options: Options, services: Services, stops: frozenset[int]
+    ) -> None:
+        self.reasoner = reasoner
+        self.tokens = tokens
+        self.number = next(_numbers)
+        self._prompt_length = options.prompt_length
         self._implicit_ends = guarded(lambda: frozenset(getattr(reasoner, "implicit_end_token_ids", ())))
+        self.markers: MarkerReasoner | None = None
+        self.table: MarkerTable | OwnTable
+        vocabulary = services.vocabulary
+        if isinstance(reasoner, MarkerReasoner):
+            self.markers = reasoner.before(_expected(options))
+            make = partial(MarkerTable, self.markers, vocabulary, stops, options.needs_answer)
+            self.table = services.tables.get((type(reasoner), self.markers.patterns, stops, options.needs_answer), make)
+            return
+        make_own = partial(OwnTable, usable(self._implicit_ends, vocabulary, stops))
+        if isinstance(reasoner, TokenwiseReasoner):
+            self.table = services.tables.get((reasoner.memo_key, self._implicit_ends, stops), make_own)
+        else:
+            self.table = make_own()
+
+    def over(self, tokens: list[int]) -> Gate:
+        """For a twin of the request."""
+        twin = copy(self)
+        twin.tokens = tokens
+        return twin
 
     def first_phase(self) -> Phase | None:
         """Where the prompt leaves the model; None if the answer comes next."""
@@ -52,9 +81,29 @@ class Gate:
             return Boundary(takes_token=token in self._implicit_ends)
         return phase
 
-    def implicit_ends(self, phase: Phase) -> Iterable[int]:
-        """The tokens that may start the answer with no end marker."""
-        return self.markers.patterns.implicit_end_tokens(phase.tail) if self.markers else self._implicit_ends
+    def in_core(self, phase: Phase) -> _core.Phase:
+        return self.table.in_core(phase) if isinstance(self.table, MarkerTable) else self.table.thinking
+
+    def follow(self, number: int, length: int, drafted: list[int]) -> _core.Edge:
+        """`step`, for the core. It calls this where its memo has no answer."""
+        table, token = self.table, drafted[-1]
+        if isinstance(table, MarkerTable):
+            return table.follow(number, token)
+        outcome = self.step(Phase(thinking=True), length, tuple(drafted))
+        edge = _core.Edge(table.thinking if isinstance(outcome, Phase) else _core.Boundary([], outcome.takes_token))
+        if isinstance(self.reasoner, TokenwiseReasoner) and guarded(self.reasoner.needs_no_context, token):
+            table.remember(table.thinking, token, edge)
+        return edge
+
+
+class TokenwiseReasoner:
+    """A two-method reasoner whose verdict on some tokens does not depend on those before."""
+
+    memo_key: Hashable
+    """Reasoners with equal keys give the same verdicts, and so share a memo."""
+
+    def needs_no_context(self, token: int) -> bool:
+        raise NotImplementedError
 
 
 def _expected(options: Options) -> Expected:
@@ -66,8 +115,11 @@ def _expected(options: Options) -> Expected:
 class Gates:
     """Keeps the gate for a request's reasoner, which its caller or its manager may change at any time."""
 
-    def __init__(self, tokenizer: Any, options: Options, tokens: list[int]) -> None:
-        self._tokenizer, self._options, self._tokens = tokenizer, options, tokens
+    def __init__(self, services: Services, options: Options, tokens: list[int], stops: frozenset[int]) -> None:
+        self._services = services
+        self._options = options
+        self._tokens = tokens
+        self._stops = stops
         self._made_by: Any = None
         self._made: Any = None
         self.latest: Gate | None = None
@@ -75,24 +127,24 @@ class Gates:
     def reasoner(self, assigned: Any) -> Any:
         return self._made if assigned is None else assigned
 
-    def gate_for(self, assigned: Any, reasoner_cls: Any) -> Gate | None:
+    def gate_for(self, assigned: Any) -> Gate | None:
+        reasoner_cls = self._services.reasoner_cls
         if assigned is None and self._made_by is not reasoner_cls:
-            arguments = {"tokenizer": self._tokenizer, **self._options.reasoner_kwargs}
+            arguments = {"tokenizer": self._services.vocabulary.tokenizer, **self._options.reasoner_kwargs}
             self._made = None if reasoner_cls is None else guarded(reasoner_cls, **arguments)
             self._made_by = reasoner_cls
         reasoner = self.reasoner(assigned)
         if reasoner is None:
             return None
         if self.latest is None or self.latest.reasoner is not reasoner:
-            self.latest = Gate(reasoner, self._tokens, self._options)
+            self.latest = Gate(reasoner, self._tokens, self._options, self._services, self._stops)
         return self.latest
 
     def over(self, tokens: list[int]) -> Gates:
         """For a twin of the request."""
         twin = copy(self)
-        twin._tokens, twin.latest = tokens, copy(self.latest)
-        if twin.latest is not None:
-            twin.latest.tokens = tokens
+        twin._tokens = tokens
+        twin.latest = self.latest and self.latest.over(tokens)
         return twin
 
 

@@ -7,17 +7,16 @@ from copy import copy
 from functools import partial
 from typing import Any
 
+from structured_output._core import LONGEST, Course
 from structured_output.compiling.program import Program
-from structured_output.errors import StructuredOutputError
-from structured_output.step.grammar import Grammar
+from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.step.grammar import Grammar, follow_cut
 from structured_output.step.history import History
-from structured_output.step.marks import Marks
 from structured_output.step.options import Options
 from structured_output.step.record import Assignment, Record
-from structured_output.step.rewind import SHORT_HISTORY, follow_cut, go_back, replay
 from structured_output.step.services import Services
 from structured_output.step.startup import Startup
-from structured_output.step.state import RequestState
+from structured_output.step.state import SHORT_HISTORY, RequestState
 
 
 class _Assignable:
@@ -49,6 +48,8 @@ class Handle:
         self.startup: Startup | None = None
         """Set while the request waits for the compile pool."""
         self.state: RequestState | None = None
+        self.course: Course | None = None
+        """The state's, where the core finds it."""
         self._prepared: RequestState | None = None
         self._grammar: Grammar | None = None
         self._is_released = False
@@ -64,9 +65,13 @@ class Handle:
         state = self.state
         if name == "reasoner":
             return self._record.reasoner if state is None else state.gates.reasoner(state.record.reasoner)
-        return getattr(Marks().assigned(self._record.assignments) if state is None else state.marks, name)
+        return self._record.assigned(name) if state is None else getattr(state.course, name)
 
     def assign(self, name: str, value: Any) -> None:
+        if value is not None and name == "reasoning_ended":
+            value = bool(value)
+        elif value is not None and name == "reasoning_end_token_index":
+            value = whole_number(name, value, -1, LONGEST)
         if self.state is not None:
             with self.state.services.lock:
                 self.state.assign(name, value)
@@ -101,7 +106,7 @@ class Handle:
         if (state := self.poll()) is not None:
             with state.services.lock:
                 state.count("released")
-                state.guide.answer.matcher.release()
+                state.course.release()
 
     def fork(self) -> Handle:
         """A twin of a request that is still compiling has yet to be started."""
@@ -123,6 +128,7 @@ class Handle:
 
     def _adopt(self, state: RequestState) -> None:
         state.services.states.add(state)
+        self.course = state.course
         self.state = state
 
     def _on_cut(self, kept: int, length: int) -> None:
@@ -148,13 +154,14 @@ class Handle:
     def _prepare(self, services: Services, program: Program) -> None:
         """Runs on the compile pool."""
         state = self._new_state(services, program)
-        replay(state, self._record.read_until)
+        state.replay(self._record.read_until)
         self._prepared = state
 
     def _ready_state(self, services: Services, startup: Startup | None) -> RequestState:
         if startup is not None and (error := startup.error) is not None:
             state = self._new_state(services, None)
-            state.marks = Marks().assigned(self._record.assignments)
+            for _, name, value in self._record.assignments:
+                setattr(state.course, name, value)
             state.count("released" if self._is_released else "failed")
             state.fail(copy(error), at=0)
             return state
@@ -162,12 +169,12 @@ class Handle:
         services.stats.requests_unenforced += bool(program and program.unenforced)
         if self._prepared is None:
             state = self._new_state(services, program)
-            replay(state, self._record.read_until)
+            state.replay(self._record.read_until)
             return state
         # The caller may have cut its tokens or assigned something meanwhile.
         state = self._prepared
-        if state.read > (read_until := max(self._record.read_until, self._options.prompt_length)):
-            go_back(state, read_until)
+        if state.course.read > (read_until := max(self._record.read_until, self._options.prompt_length)):
+            state.go_back(read_until)
         state.assign("reasoner", self._record.reasoner)
         for _, name, value in self._record.assignments[len(state.record.assignments) :]:
             state.assign(name, value)

@@ -62,7 +62,7 @@ class Splitter:
     @property
     def is_past_matcher(self) -> bool:
         """Whether the matcher has given back tokens that were read."""
-        return self._asks_grammar and self._state.guide.answer.matcher.depth < self._answer_read
+        return self._asks_grammar and self._state.course.depth < self._answer_read
 
     def read(self, end: int, *, is_final: bool) -> tuple[str, str]:
         """Up to `end` of the request's tokens. With `is_final`, nothing is held back."""
@@ -76,7 +76,7 @@ class Splitter:
             if self._reasoning.boundary is not None:
                 self._begin_answer(self._reasoning.boundary, self._reasoning.length)
         if self._asks_grammar:
-            tokens = state.guide.answer.matcher.tokens(self._answer_read)
+            tokens = state.course.answer_tokens(self._answer_read)
             self._answer_read += len(tokens)
             answer = self._spellings.text(tokens + self._needed_stop() if is_final else tokens)
         else:
@@ -87,11 +87,11 @@ class Splitter:
 
     def _needed_stop(self) -> list[int]:
         """Once, a stop token that is the last mark of a call. Without it, the reply would not parse."""
-        state, matcher = self._state, self._state.guide.answer.matcher
-        if not (self._keeps_needed_stop and state.is_finished and matcher.has_ended) or matcher.is_complete():
+        state, course = self._state, self._state.course
+        if not (self._keeps_needed_stop and state.is_finished and course.has_ended) or course.is_complete():
             return []
         self._keeps_needed_stop = False
-        return state.tokens[state.read - 1 : state.read]
+        return [course.last_token]
 
     def _begin_answer(self, boundary: Boundary, length: int) -> None:
         self._reasoning = None
@@ -161,7 +161,7 @@ class _Reasoning:
         state, start = self._state, self._state.options.prompt_length
         ended_at = state.record.assigned_at("reasoning_ended", True) if state.record.assignments else None
         if ended_at is not None and not state.options.constrain_reasoning:
-            last = state.marks.reasoning_end_token_index
+            last = state.course.reasoning_end_token_index
             self.length = max((ended_at if last is None else last + 1) - start, self._given)
             self.boundary = Boundary()
             return

@@ -51,6 +51,10 @@ class Record:
             kept.failed_at, kept.error = 0, None
         return kept
 
+    def assigned(self, name: str) -> Any:
+        """What the caller set `name` to last, or None."""
+        return next((each.value for each in reversed(self.assignments) if each.name == name), None)
+
     def assigned_at(self, name: str, value: Any) -> int | None:
         """When the caller set `name`, if what it set last was `value`."""
         last = next((each for each in reversed(self.assignments) if each.name == name), None)

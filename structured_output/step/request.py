@@ -105,7 +105,7 @@ class Request:
     def steered(self) -> bool:
         """Whether `finish_within_budget` has taken a choice away from the model."""
         state = self._handle.state
-        return state is not None and state.is_steered
+        return state is not None and state.course.is_steered
 
     @property
     def _program(self) -> Program | None:

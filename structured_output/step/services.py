@@ -5,15 +5,15 @@ from __future__ import annotations
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import lru_cache
 from threading import RLock
 from typing import Any, NoReturn
 from weakref import WeakSet
 
+from structured_output._core import Core
 from structured_output.compiling.compiler import Compiler
 from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
-from structured_output.step.answer import blank_tokens
+from structured_output.step.phases import Tables
 from structured_output.tokens.token_filter import TokenFilters
 from structured_output.tokens.vocabulary import Vocabulary
 
@@ -21,6 +21,7 @@ from structured_output.tokens.vocabulary import Vocabulary
 @dataclass(eq=False)
 class Services:
     vocabulary: Vocabulary
+    core: Core
     compiler: Compiler
     stats: Stats
     reasoner_cls: Callable[..., Any] | None
@@ -31,7 +32,7 @@ class Services:
         self.start_lock: Any = RLock()
         """Held briefly while a request starts, so that this need not wait for a step."""
         self.filters = TokenFilters(self.vocabulary)
-        self.blank_tokens = lru_cache(maxsize=16)(blank_tokens)
+        self.tables = Tables()
         self.states: WeakSet[Any] = WeakSet()
         """Those of its requests, to tell them of a new `reasoner_cls`. It needs `start_lock`."""
         _alive.add(self)

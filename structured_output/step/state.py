@@ -1,11 +1,10 @@
-"""The state of a request that is past compiling.
+"""A request that is past compiling.
 
-The rules:
-- One walker stands where the request does: its matcher, or the guide around it while reasoning, a gap or a
-  budget has a say. `rows` is the one route to a row, and `advance` the one to an accept.
+Its `course` in the core is where it stands: see native/step/trail.h. This class has what the core leaves to
+Python: how the request starts, what its reasoner and its caller say, and how it ends.
+
 - An error fails the request and leaves it where it stood. Any other exception fails it too.
-- Its own data are its tokens and its record. All else is derived from them, and `rewind.py` derives it again.
-- Only this class, `rewind.py` (going back) and `grammar.py` (the lower layer) change it.
+- Its own data are its tokens and its record. `replay` derives all else from them.
 - Every method needs the step's lock, unless nobody else can see the state yet.
 """
 
@@ -13,73 +12,128 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from copy import copy
-from math import inf
 from typing import Any, TypeVar
 
-from structured_output.backends.free import FreeMatcher
-from structured_output.backends.matcher import Matcher, Walker
+from structured_output._core import LONGEST, Course, Event, Outcome
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
+from structured_output.pacing import checkpoint
 from structured_output.step import faults
-from structured_output.step.answer import Answer
-from structured_output.step.budget import Budget
-from structured_output.step.drift import Drift
 from structured_output.step.gate import Gate, Gates
-from structured_output.step.guide import Guide
 from structured_output.step.history import History
-from structured_output.step.marks import Marks
 from structured_output.step.options import Options
-from structured_output.step.reasoning import Reasoning, needs_markers
 from structured_output.step.record import Assignment, Record
 from structured_output.step.services import Services
 
 T = TypeVar("T")
+
+SHORT_HISTORY = 64
+"""So many tokens can be read again within a step."""
+_MAX_ANSWER_RESERVE = 256
 
 
 class RequestState:
     def __init__(
         self, services: Services, options: Options, tokens: History, record: Record, program: Program | None
     ) -> None:
-        self.services, self.options, self.tokens, self.record = services, options, tokens, record
+        self.services = services
+        self.options = options
+        self.tokens = tokens
+        self.record = record
         self.program = program
         stops = services.vocabulary.eos | options.stop_token_ids
         named = program.named if program else frozenset()
         self.filter = services.filters.get(stops, options.allowed_token_ids, named)
-        self.gates = Gates(services.vocabulary.tokenizer, options, tokens)
+        self.gates = Gates(services, options, tokens, stops)
+        self.course = self._new_course()
+        self.cut_early: int | None = None
+        """For the lower layer, once it is used: tokens that the grammar lost when the output was cut."""
         self._is_counted = False
-        self.start_over()
+        self._was_interrupted = False
 
-    def start_over(self) -> None:
-        options, budget = self.options, None
-        matcher: Matcher = FreeMatcher(self.filter)
-        if self.program is not None:
-            if options.token_budget is not None:
-                budget = Budget(options.prompt_length, options.token_budget)
-            matcher = self.program.compiled.matcher(self.filter, has_budget=budget is not None)
-        answer = Answer(matcher, self.filter, self.services.blank_tokens)
-        self.guide = Guide(answer, self.filter, budget, options.needs_answer)
-        self.read = options.start
-        """How many of the request's tokens lead to where it stands."""
-        self.ignored_until = 0
-        """`advance` has passed over the tokens from the end of the output up to here."""
-        self.marks, self.drift = Marks(), Drift()
-        self.is_finished = self.is_steered = False
-        self.plain: Matcher | None = None
-        """The matcher, for as long as it is known to decide alone."""
-        self.traceable_from: float = 0
-        """Going back to fewer tokens than this takes a replay, since not only they led to where it stands."""
+    def _new_course(self) -> Course:
+        options, program = self.options, self.program
+        budget = options.token_budget if program else None
+        return Course(
+            self.services.core,
+            self.tokens,
+            options.start,
+            program and program.compiled.matcher(self.filter, has_budget=budget is not None),
+            self.filter.rules,
+            options.needs_answer,
+            last_length=budget and options.prompt_length + min(budget, LONGEST),
+            reserve=min((budget or 0) // 4, _MAX_ANSWER_RESERVE),
+            thinking_budget=options.thinking_budget and min(options.thinking_budget, LONGEST),
+            gap_room=options.constraint and options.constraint.max_whitespace,
+        )
 
     @property
     def is_running(self) -> bool:
-        return self.record.error is None and not self.is_finished
+        return self.course.outcome is Outcome.RUNNING
+
+    @property
+    def is_finished(self) -> bool:
+        return self.course.outcome is Outcome.FINISHED
 
     @property
     def read_until(self) -> int:
         """How many tokens a replay must read."""
-        return len(self.tokens) if self.record.error or self.drift else self.read
+        return len(self.tokens) if self.record.error or self.course.has_drifted else self.course.read
+
+    def fork(self, tokens: History) -> RequestState:
+        """An independent state at the same place. `tokens` is a copy of the request's."""
+        twin = copy(self)
+        twin.tokens = tokens
+        twin.record = copy(self.record)
+        twin.gates = self.gates.over(tokens)
+        twin.course = self.course.fork(tokens)
+        twin.course.is_stale = True
+        return twin
+
+    # The reasoner, and what a caller assigns
 
     def gate(self) -> Gate | None:
-        return self.gates.gate_for(self.record.reasoner, self.services.reasoner_cls)
+        return self.gates.gate_for(self.record.reasoner)
+
+    def assign(self, name: str, value: Any) -> None:
+        if name == "reasoner":
+            self.record.reasoner = value
+        elif value != getattr(self.course, name):
+            setattr(self.course, name, value)
+            self.record.assignments += (Assignment(self.course.read, name, value),)
+        self.course.is_stale = True
+
+    def settled(self) -> Course:
+        """The course, at the phase that the reasoner and the assignments give it.
+
+        It waits until the request is next used, since a caller may assign several things in any order.
+        """
+        course = self.course
+        if course.is_stale and self.is_running:
+            self._settle_phase()
+            if course.phase is None and (last := course.reasoning_end_token_index) is not None:
+                course.pass_over(max(min(last + 1, len(self.tokens)), 0))
+            course.is_stale = False
+        return course
+
+    def _settle_phase(self) -> None:
+        course = self.course
+        has_ended = course.reasoning_ended
+        gate = self.gate() if self.options.has_rows and not has_ended else None
+        if self.options.thinking_budget is not None and not has_ended and not (gate and gate.markers):
+            raise faults.needs_markers()
+        if gate is None:
+            course.set_phase(None, None, 0)
+            return
+        is_new = course.gate_number != gate.number
+        course.gate = gate
+        if is_new and (has_ended is None or course.phase is not None):
+            phase = gate.phase_after(course.read)
+            course.set_phase(gate, phase and gate.in_core(phase), phase.length if phase else 0)
+        if has_ended is False and not (course.phase and course.phase.is_thinking):
+            course.set_phase(gate, gate.in_core(gate.thinking_after(course.read)), 0)
+
+    # Ending
 
     def guard(self, use: Callable[[], T], on_error: T) -> T:
         """Calls `use` under the step's lock. If that raises, the request fails."""
@@ -93,13 +147,13 @@ class RequestState:
     def fail(self, error: BaseException, at: int | None = None) -> None:
         """A rollback to fewer than `at` tokens undoes it. An exception that is not ours is raised again."""
         ours = error if isinstance(error, StructuredOutputError) else faults.interruption(error)
-        self.plain, self.is_finished = None, False
+        self.course.outcome = Outcome.FAILED
         if self.record.error is None:
             self.record.error = ours.with_traceback(None)
             self.record.failed_at = len(self.tokens) if at is None else at
             self.count("failed")
         if ours is not error:
-            self.traceable_from = inf
+            self._was_interrupted = True
             raise error
 
     def count(self, outcome: str) -> None:
@@ -108,143 +162,24 @@ class RequestState:
             self._is_counted = True
             self.services.stats.requests[self.program.backend if self.program else "none", outcome] += 1
 
-    def assign(self, name: str, value: Any) -> None:
-        if name == "reasoner":
-            self.record.reasoner = value
-        elif value != getattr(self.marks, name):
-            self.record.assignments += (Assignment(self.read, name, value),)
-            self.marks = self.marks.assigned(self.record.assignments[-1:])
-        self.plain = None
+    def conclude(self, event: Event) -> None:
+        """Deals with what the course has come upon while it read tokens."""
+        course = self.course
+        if event is Event.REFUSED:
+            self.fail(faults.refusal(course, self.tokens[course.read], self.filter, self.options), course.read + 1)
+        elif event is Event.OUT_OF_BUDGET:
+            raise faults.no_end()
+        elif event is Event.STOPPED:
+            self.end(course.read)
 
-    # Choosing the walker
-
-    def walker(self) -> Walker:
-        """For looking ahead. Rows count every appended token, whether or not `advance` has read it."""
-        if self.plain is not None:
-            return self.plain
-        if not self.is_running:
-            return FreeMatcher(self.filter, has_ended=True)
-        walker = self.choose_walker()
-        self.guide.length = len(self.tokens)
-        return walker
-
-    def choose_walker(self) -> Walker:
-        guide = self.guide
-        self._update_phase()
-        guide.length = self.read
-        may_reason = guide.reasoning is not None and not self.marks.reasoning_ended
-        if may_reason or guide.budget is not None or guide.answer.is_in_gap or self.drift:
-            return guide
-        self.plain = guide.answer.matcher
-        return self.plain
-
-    def _update_phase(self) -> None:
-        """Makes the guide agree with the reasoner and the marks, which a caller may just have assigned."""
-        (has_ended, last_index), guide, phase = self.marks, self.guide, None
-        if self.options.has_rows and not has_ended and (gate := self.gate()) is not None:
-            phase = guide.phase
-            if guide.reasoning is None or guide.reasoning.gate is not gate:
-                guide.reasoning = Reasoning(gate, self.options, self.filter, guide.answer, guide.budget)
-                phase = gate.phase_after(self.read) if has_ended is None or phase else None
-            if has_ended is False and not (phase and phase.thinking):
-                phase = gate.thinking_after(self.read)
-        elif self.options.thinking_budget is not None and not has_ended:
-            raise needs_markers()
-        read = self.read
-        if phase is None and last_index is not None:
-            read = max(read, min(last_index + 1, len(self.tokens)))
-        if phase != guide.phase or read != self.read:
-            self.read, self.traceable_from, guide.phase = read, max(self.traceable_from, read), None
-            if phase is not None:
-                guide.resume_reasoning(phase)
-
-    # A step
-
-    def rows(self, draft: Any, walk: Callable[[Walker, Any], list[bytes]] | None = None) -> list[bytes]:
-        """The rows for a list of drafts, or those that `walk` finds. Raises only if it is interrupted."""
-        try:
-            walker = self.plain or self.walker()
-            rows = walker.rows(draft) if walk is None else walk(walker, draft)
-            if all(rows):
-                return rows
-            # An empty row after a draft fails nothing yet.
-            if rows[0] or walker.row():
-                return [row or self.filter.stop_row for row in rows]
-            raise faults.dead_end(self.guide, self.options)
-        except BaseException as error:
-            self.fail(error)
-            return self.rows(draft, walk)
-
-    def count_allowed(self, tokens: list[int]) -> int:
-        try:
-            return (self.plain or self.walker()).count_allowed(tokens)
-        except BaseException as error:
-            self.fail(error)
-            return 0
-
-    def advance(self, end: int | None = None) -> bool:
-        """Reads the tokens that were appended since the last call."""
-        try:
-            if self.plain is not None or self.is_running:
-                walker = self.plain or self.choose_walker()
-                tokens = self.tokens[self.read : end]
-                taken = walker.accept(tokens)
-                self.read += taken
-                if walker is self.plain and taken == len(tokens) and not walker.has_ended:
-                    return True
-                self.conclude(walker, tokens, taken)
-            else:
-                self.ignored_until = len(self.tokens)
-        except BaseException as error:
-            self.fail(error)
-        return self.record.error is None
-
-    def read_reasoning(self) -> bool:
-        """Reads new tokens only as far as the reasoning goes, and says whether the answer has begun."""
-        guide = self.guide
-        if not self.is_running or self.plain is not None or self.choose_walker() is not guide:
-            return True
-        tokens = self.tokens[self.read :] if guide.phase is not None else []
-        taken = guide.accept_reasoning(tokens)
-        self.read += taken
-        if tokens:
-            self.conclude(guide, tokens[:taken] if guide.phase is None else tokens, taken)
-        self._note_progress()
-        return self.is_running and guide.phase is None
-
-    def conclude(self, walker: Walker, tokens: list[int], taken: int) -> None:
-        """What follows when `walker` has just read `taken` of `tokens`."""
-        guide = self.guide
-        if self.drift and taken:
-            self.traceable_from = inf
-        if walker.has_ended:
-            # Tokens after the end are ignored. An answer that began wrongly ends at a token that is no stop.
-            stops = sum(token in self.filter.stops for token in tokens[:taken])
-            ignored = stops if guide.error and guide.error.kind == "refused" else stops - 1
-            walker.rollback(ignored)
-            self.ignored_until, self.read = self.read - taken + len(tokens), self.read - ignored
-            self._note_progress()
-            if not self.end(tokens[taken - ignored - 1], self.read):
-                walker.rollback(1)
-                self.read -= 1
-            return
-        self._note_progress()
-        if taken < len(tokens):
-            error = faults.refusal(guide, tokens[taken], self.read, self.filter, self.options)
-            self.fail(error, self.read + 1)
-        elif walker is guide and guide.budget is not None and guide.phase is None:
-            guide.budget.check(guide.answer, self.read)
-
-    def _note_progress(self) -> None:
-        self.marks, self.is_steered = self.marks.following(self.guide), self.guide.is_steered
-
-    def end(self, stop: int | None, length: int) -> bool:
+    def end(self, length: int) -> bool:
         """Finishes the request, or fails it if its answer is missing or does not pass the final check."""
-        error = self.guide.error or faults.invalid_output(self.program, self.guide, self.filter, stop)
-        self.plain, self.is_finished = None, error is None
+        error = faults.invalid_output(self.program, self.course, self.filter, self.options)
         if error is None:
+            self.course.outcome = Outcome.FINISHED
             self.count("finished")
         else:
+            self.course.undo_stop()
             self.fail(error, length)
         return error is None
 
@@ -252,39 +187,66 @@ class RequestState:
         """Ends the output as a stop token would, if it is complete after `length` tokens."""
         if not self.is_running:
             return self.is_finished
-        self.choose_walker()
-        self.catch_up()
-        self.guide.length = self.read
-        guide, unread = self.guide, self.drift.unseen(self.tokens[self.read : length])
-        if unread is None:
+        if not self.settled().finish(length):
             return False
-        taken = guide.accept(unread)
-        if guide.has_ended:
-            guide.rollback(taken)
-            return self.advance()
-        has_answer = guide.skip_reasoning() if self.options.needs_answer else True
-        if taken < len(unread) or not has_answer or not guide.answer.matcher.is_complete():
-            guide.rollback(taken + self.options.needs_answer)
-            return False
-        self.read += taken
+        if self.course.has_ended:
+            return self.end(self.course.read)
         self.record.finished_at = length
-        self._note_progress()
-        return self.end(None, length)
+        return self.end(length)
 
-    def catch_up(self) -> None:
-        """Counts as read the tokens that the grammar was given, and that the output now has too."""
-        if not self.drift:
+    # Going back
+
+    def go_back(self, length: int) -> None:
+        """Takes back all that the tokens past `length` led to."""
+        read_until = min(self.read_until, length)
+        self.record = record = self.record.cut_at(length)
+        if self._was_interrupted:  # An engine's matcher may be anywhere.
+            self._was_interrupted = False
+            self.course.restart(self._new_course())
+            self.replay(read_until)
             return
-        has_reasoner = self.record.reasoner is not None or self.services.reasoner_cls is not None
-        if self.guide.phase is not None:
-            self.traceable_from = inf
-        elif self.marks.reasoning_ended or self.guide.reasoning is not None or not has_reasoner:
-            self.read += self.drift.catch_up(self.tokens, self.read)
+        course = self.course
+        had_drifted = course.go_back(length)
+        if record.error is not None:
+            return
+        course.outcome = Outcome.FINISHED if course.has_ended or record.finished_at is not None else Outcome.RUNNING
+        if had_drifted:
+            self._replay_from(course.read, length)
 
-    def fork(self, tokens: History) -> RequestState:
-        """An independent state at the same place. `tokens` is a copy of the request's."""
-        twin = copy(self)
-        twin.tokens, twin.record, twin.drift = tokens, copy(self.record), self.drift.copy()
-        twin.gates, twin.plain = self.gates.over(tokens), None
-        twin.guide = self.guide.copy(twin.gates.latest)
-        return twin
+    def replay(self, end: int) -> None:
+        """From the start, goes through the request's first `end` tokens and its record."""
+        record = self.record
+        error, failed_at = record.error, record.failed_at
+        record.error = None
+        try:
+            self._replay_from(0, end)
+            if self.options.token_budget is not None:  # It may be too small from the start.
+                self.conclude(self.settled().advance(self.course.read))
+        except StructuredOutputError as fault:
+            self.fail(fault, max(self.course.read, self.options.prompt_length))
+        if error is not None:
+            record.error, record.failed_at = error, failed_at
+            self.course.outcome = Outcome.FAILED
+
+    def _replay_from(self, start: int, end: int) -> None:
+        record, prompt_length = self.record, self.options.prompt_length
+        for length, name, value in record.assignments:
+            if length >= start:
+                self._read_in_pieces(min(length, end) if length > prompt_length else 0)
+                setattr(self.course, name, value)
+                self.course.is_stale = True
+        if record.finished_at is not None:
+            self._read_in_pieces(record.finished_at)
+            self.finish(record.finished_at)
+        self._read_in_pieces(max(end, prompt_length))
+
+    def _read_in_pieces(self, end: int) -> None:
+        course, prompt_length = self.course, self.options.prompt_length
+        end = min(end, len(self.tokens))
+        while course.read < end and self.is_running:
+            checkpoint()
+            piece_end = min(course.read + SHORT_HISTORY, end)
+            if course.read < prompt_length:
+                self.conclude(course.read_prompt(min(piece_end, prompt_length)))
+            else:
+                self.conclude(self.settled().advance(piece_end))

@@ -80,7 +80,7 @@ class Stream:
         tokens, options = state.tokens, state.options
         if len(tokens.cuts) > self._cuts_seen:
             self._check_cuts(state)
-        end = state.read if options.has_rows and not state.drift else len(tokens)
+        end = state.course.read if options.has_rows and not state.course.has_drifted else len(tokens)
         if self._splitter is None:
             # Until the first token, a caller may still assign a reasoner.
             if end == options.start and not state.is_finished:

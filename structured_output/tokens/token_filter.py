@@ -7,6 +7,7 @@ from threading import Lock
 from weakref import WeakValueDictionary
 
 from structured_output._core import TokenFilter as CoreFilter
+from structured_output._core import TokenRules
 from structured_output.tokens.vocabulary import Vocabulary, Words, allows, edited
 
 _RECENT_FILTERS = 16
@@ -27,6 +28,15 @@ class TokenFilter:
         self._final_stops = [token for token in sorted(stops) if allows(allowed_row, token)]
         self.named_stops = [token for token in self._final_stops if token in named]
         self.for_core = CoreFilter(self.text_row, sorted(stops), self._final_stops, self.named_stops)
+        self.rules = TokenRules(
+            self.for_core,
+            vocabulary.indents,
+            vocabulary.width,
+            allowed=allowed_row,
+            only_stops=self.stop_row,
+            everything=vocabulary.everything,
+            every_token=vocabulary.every_token,
+        )
 
     def row_of(self, mask: Words, *, is_complete: bool) -> bytes:
         """Turns an engine's mask into a row."""

@@ -7,28 +7,18 @@ from collections.abc import Iterable
 from functools import cached_property
 from hashlib import sha256
 from numbers import Integral
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from reasoners.spellings import encode, spellings_of
-from structured_output._core import ints_of
+from structured_output._core import Indents, ints_of
 from structured_output.errors import StructuredOutputError
 
 Words = NDArray[np.uint32]
 NO_TOKEN = -1
 _WHITESPACE = b" \n\r\t"
-
-
-class Indents(NamedTuple):
-    """The tokens that are whitespace and then at most one other token."""
-
-    tokens: NDArray[np.intp]
-    widths: NDArray[np.intp]
-    rests: NDArray[np.intp]
-    """That other token, or NO_TOKEN."""
-    longest: int
 
 
 class Vocabulary:
@@ -123,14 +113,14 @@ class Vocabulary:
 
     @cached_property
     def indents(self) -> Indents:
+        """The tokens that are whitespace and then at most one other token."""
         found = []
         for token, text in enumerate(self.tokens):
             rest = text.lstrip(_WHITESPACE)
             rest_token = self.spellings.ids.get(rest, self.size) if rest else NO_TOKEN
             if rest != text and rest_token < self.size:
                 found.append((token, len(text) - len(rest), rest_token))
-        tokens, widths, rests = np.array(found, dtype=np.intp).reshape(-1, 3).T.copy()
-        return Indents(tokens, widths, rests, int(widths.max(initial=0)))
+        return Indents(found)
 
 
 def token_ids(values: Iterable[int], name: str) -> list[int]:

@@ -10,7 +10,7 @@ from transformers import AutoTokenizer
 
 import reasoners
 from structured_output import Constraint, Status, StructuredOutputError, StructuredOutputManager
-from structured_output.step import rewind
+from structured_output.step.state import RequestState
 from tests.harness import EOS, PERSON, allowed, feed, rows, start
 
 WRITTEN = '{"name": "Ada", "age": 36}'
@@ -99,7 +99,7 @@ def test_rollback_and_fork_read_nothing_again(gpt2, layer, options, monkeypatch)
     with StructuredOutputManager(gpt2, reasoner_cls=reasoners.markers()) as manager:
         request = start(manager, PERSON, prompt=gpt2.encode("<think>"), **options)
         expected = rows(manager, request, tokens)
-        monkeypatch.delattr(rewind, "replay")
+        monkeypatch.delattr(RequestState, "_read_in_pieces")
         assert all(give(manager, request, [token], layer) for token in tokens)
         for row in expected[-2::-1]:
             request = manager.fork(request, "r")

@@ -6,7 +6,7 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, DraftTree, Request, Status
-from structured_output.step.answer import Answer
+from structured_output._core import Course
 from tests.step.reasoning.bench import ANSWER, JSON, LAYERS, SCHEMA, TwoMethods, boundary, is_free, tokens_in
 
 THINK = reasoners.markers()
@@ -155,7 +155,7 @@ class TestBlankLines:
             for _ in range(requests):
                 special.rows(special.start(THINK, OPEN), special.ids("</think>", "\n", "\n"))
             gc.collect()
-            return sum(type(each) is Answer for each in gc.get_objects())
+            return sum(type(each) is Course for each in gc.get_objects())
 
         assert gaps_after(1) == gaps_after(20)
 
