@@ -60,7 +60,7 @@ lint-native: .venv/installed .venv-build/installed
 		-I. -Inative -isystem "$$($(NANOBIND) --include_dir)" \
 		-isystem "$$($(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")"
 
-# What needs vLLM, and what can differ on the older llguidance, numba and transformers that it pins.
+# What needs vLLM, and what can differ on the older llguidance and transformers that it pins.
 test-vllm: .venv-vllm/installed
 	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile -k "vllm or guidance or backends or test_lark or \
 		test_engine_faults or test_kernels or test_tokenizer_kinds or test_vocabulary"
@@ -70,6 +70,7 @@ test-sglang: .venv-sglang/installed
 
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
+	$(BIN)/python -m benchmarks.kinds_of_step $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.reasoning
 	$(BIN)/python -m benchmarks.streaming
 	$(if $(DATA),$(BIN)/python -m benchmarks.masks $(DATA_OPTION))

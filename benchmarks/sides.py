@@ -46,17 +46,18 @@ class Ours:
 
     def step(self, moves: list[Move]) -> bool:
         manager, requests = self.manager, [self._requests[move.request] for move in moves]
-        drafts = {}
-        for request, move in zip(requests, moves, strict=True):
-            if move.draft:
-                valid = manager.validate_tokens(request, move.draft)
-                drafts[request.request_id] = valid + [-1] * (len(move.draft) - len(valid))
+        drafts = {
+            each.request_id: move.draft for each, move in zip(requests, moves, strict=True) if move.draft
+        }
+        if drafts:
+            valid = manager.validate_all(requests, drafts)
+            drafts = {
+                name: valid[name] + [-1] * (len(draft) - len(valid[name])) for name, draft in drafts.items()
+            }
         self.bitmask = manager.masks(requests, drafts).bitmask
-        accepted = True
         for request, move in zip(requests, moves, strict=True):
             request.append_output_token_ids(move.sampled)
-            accepted &= manager.advance(request)
-        return accepted
+        return not any(request.error for request in manager.advance_all(requests))
 
     def finish(self, request: int) -> None:
         self.manager.release(self._requests.pop(request))

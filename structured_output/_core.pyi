@@ -1,8 +1,8 @@
 """The C++ core in native/. docs/core.md explains it. Any thread may call anything here."""
 
-from collections.abc import Sequence
-from enum import IntEnum
-from typing import final
+from collections.abc import Iterable, Sequence
+from enum import Enum, IntEnum
+from typing import Any, final
 
 from structured_output.errors import StructuredOutputError
 
@@ -82,7 +82,7 @@ class Core:
 
 @final
 class Matcher:
-    """See `Matcher` in `backends/matcher.py`."""
+    """Stands at one place in a grammar. A row that allows nothing is `b""`."""
 
     def accept(self, tokens: list[int], /) -> int: ...
     def count_allowed(self, tokens: list[int], /) -> int: ...
@@ -113,3 +113,158 @@ class Recogniser:
     def next_bytes(self, position: int, /) -> list[int]: ...
     def open_marks(self, position: int, /) -> list[tuple[int, bool]]:
         """The labels ahead in the rules that have begun, nearest first, and if each needs no more text."""
+
+def mask_logits(logits: object, rows: Sequence[bytes | None], banned: int, restores: bool, /) -> None:
+    """Writes the bits `banned` wherever a row bans a column. With `restores`, a row with nothing left gets zeros."""
+
+def write_rows(buffer: object, rows: Sequence[bytes | None], words: int, /) -> None:
+    """Into a caller's int32 array. None leaves a row as it is."""
+
+# The step, from native/step/. Its calls need the manager's lock, or a course that no other thread has.
+
+@final
+class Indents:
+    def __init__(self, found: Sequence[tuple[int, int, int]], /) -> None:
+        """In order, each token with the width of its whitespace, and the token after that or -1."""
+
+@final
+class TokenRules:
+    def __init__(
+        self,
+        token_filter: TokenFilter,
+        indents: Indents,
+        width: int,
+        allowed: bytes,
+        only_stops: bytes,
+        everything: bytes,
+        every_token: bytes,
+    ) -> None: ...
+
+@final
+class Boundary:
+    """How an answer begins. See native/step/phase.h for this class and the next two."""
+
+    def __init__(
+        self,
+        carried: Sequence[int] = (),
+        takes_token: bool = False,
+        has_gap: bool = False,
+        blanks: int = 0,
+        gap_openers: Sequence[int] = (),
+    ) -> None: ...
+
+@final
+class Phase:
+    def __init__(
+        self,
+        number: int,
+        is_thinking: bool,
+        enders: Sequence[tuple[int, Boundary]],
+        openers: Sequence[int] = (),
+        skip: Boundary = ...,
+        closer: int | None = None,
+        closing_length: int = 0,
+        opening_length: int = 0,
+    ) -> None: ...
+    @property
+    def is_thinking(self) -> bool: ...
+    def may_end_at(self, token: int, /) -> bool: ...
+    def remember(self, token: int, edge: Edge, /) -> None: ...
+
+@final
+class Edge:
+    """It does not keep a phase alive. The table that both belong to does."""
+
+    def __init__(self, target: Phase | Boundary, /) -> None: ...
+
+class Outcome(Enum):
+    RUNNING = 0
+    FINISHED = 1
+    FAILED = 2
+
+class Event(Enum):
+    """What reading has come upon."""
+
+    NOTHING = 0
+    REFUSED = 1
+    STOPPED = 2
+    OUT_OF_BUDGET = 3
+
+@final
+class Course:
+    """Where one request stands. native/step/course.h describes each call, and trail.h each attribute."""
+
+    read: int
+    outcome: Outcome
+    is_stale: bool
+    gate: object
+    reasoning_ended: bool | None
+    reasoning_end_token_index: int | None
+
+    def __init__(
+        self,
+        core: Core,
+        tokens: list[int],
+        start: int,
+        matcher: object,
+        rules: TokenRules,
+        needs_answer: bool,
+        last_length: int | None,
+        reserve: int,
+        thinking_budget: int | None,
+        gap_room: int | None,
+    ) -> None: ...
+    def fork(self, tokens: list[int], /) -> Course: ...
+    def restart(self, fresh: Course, /) -> None: ...
+    def set_phase(self, gate: object, phase: Phase | None, thought: int) -> None: ...
+    def advance(self, end: int, /) -> Event: ...
+    def read_prompt(self, end: int, /) -> Event: ...
+    def read_reasoning(self) -> Event: ...
+    def finish(self, end: int, /) -> bool: ...
+    def go_back(self, length: int, /) -> bool: ...
+    def pass_over(self, length: int, /) -> None: ...
+    def undo_stop(self) -> None: ...
+    def give(self, tokens: list[int], /) -> Event: ...
+    def take_back(self, count: int, /) -> None: ...
+    def count_in_answer(self, tokens: list[int], /) -> int: ...
+    def row_after(self, tokens: list[int], /) -> bytes | None: ...
+    def answer_row_after(self, tokens: list[int], /) -> bytes | None: ...
+    def answer_tokens(self, start: int, /) -> list[int]: ...
+    def is_complete(self) -> bool: ...
+    def release(self) -> None: ...
+    @property
+    def phase(self) -> Phase | None: ...
+    @property
+    def gate_number(self) -> int: ...
+    @property
+    def last_token(self) -> int: ...
+    @property
+    def depth(self) -> int: ...
+    @property
+    def answered(self) -> int: ...
+    @property
+    def has_ended(self) -> bool: ...
+    @property
+    def has_no_answer(self) -> bool: ...
+    @property
+    def has_drifted(self) -> bool: ...
+    @property
+    def is_steered(self) -> bool: ...
+
+class Batch:
+    """The calls of a step. See native/step/batch.h, and step/batch.py for the methods that it calls."""
+
+    def __init__(self, core: Core, /) -> None: ...
+    def rows(
+        self, requests: Iterable[Any], drafts: dict[str, Any], last_only: bool, /
+    ) -> tuple[list[bytes], dict[str, int], list[str]]: ...
+    def fill(self, request: object, buffer: object, row: object, draft: object, /) -> int: ...
+    def validate(self, request: object, draft: object, /) -> list[int]: ...
+    def validate_all(self, requests: Iterable[Any], drafts: dict[str, Any], /) -> dict[str, Any]: ...
+    def validate_tree(self, request: object, tree: object, /) -> list[int]: ...
+    def advance(self, request: object, /) -> bool: ...
+    def advance_all(self, requests: Iterable[Any], /) -> list[Any]: ...
+    @property
+    def draft_tokens(self) -> int: ...
+    @property
+    def draft_tokens_refused(self) -> int: ...

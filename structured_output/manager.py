@@ -334,5 +334,7 @@ def _checked_batch(call: str, requests: object, drafts: Mapping[str, Draft] | No
     if type(drafts) is dict:
         return drafts
     if not (drafts is None or isinstance(drafts, Mapping)):
-        raise StructuredOutputError(f"{call} takes a dict from request id to drafts, not a {type(drafts).__name__}")
+        raise StructuredOutputError(
+            f"{call} takes a dict from request id to drafts, not a {type(drafts).__name__}"
+        )
     return dict(drafts or {})

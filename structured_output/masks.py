@@ -73,7 +73,9 @@ class Masks:
         """For each row, its place in `distinct`."""
         return np.array(self._deduplicated[1], dtype=np.int32)
 
-    def fill(self, buffer: NDArray[np.int32], first_rows: Mapping[str, int] | None = None) -> NDArray[np.int32]:
+    def fill(
+        self, buffer: NDArray[np.int32], first_rows: Mapping[str, int] | None = None
+    ) -> NDArray[np.int32]:
         """Write the dense rows to the top of the caller's buffer, and return that part of it.
 
         With `first_rows`, each request's rows go to its own place, as for `apply`, and the whole buffer is

@@ -53,7 +53,8 @@ class RowBuffer {
     const bool is_signed = matrix_.format() == "i" || matrix_.format() == "l";
     if (!is_signed || matrix_.item_size() != kWord) throw CallError(kNoBuffer);
     if (!matrix_.has_two_dimensions() || matrix_.width() != words)
-      throw CallError("the buffer must be shaped (rows, " + std::to_string(words) + "), for rows of so many words");
+      throw CallError("the buffer must be shaped (rows, " + std::to_string(words) +
+                      "), for rows of so many words");
   }
 
   // Gives `first_row` as a number, if `count` rows fit from there on.
@@ -61,11 +62,12 @@ class RowBuffer {
     const Py_ssize_t first = PyNumber_AsSsize_t(first_row.ptr(), nullptr);
     if (first < 0) {
       PyErr_Clear();
-      throw CallError(std::string("a first row must be a whole number, 0 or more, not ") + nb::repr(first_row).c_str());
+      throw CallError(std::string("a first row must be a whole number, 0 or more, not ") +
+                      nb::repr(first_row).c_str());
     }
     if (const std::size_t needed = std::size_t(first) + count; needed > matrix_.height()) {
-      throw CallError("the buffer needs at least " + std::to_string(needed) + " rows of " + std::to_string(words_) +
-                      " words, but it has " + std::to_string(matrix_.height()));
+      throw CallError("the buffer needs at least " + std::to_string(needed) + " rows of " +
+                      std::to_string(words_) + " words, but it has " + std::to_string(matrix_.height()));
     }
     return static_cast<std::size_t>(first);
   }

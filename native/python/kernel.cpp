@@ -24,7 +24,8 @@ template <class Logit>
 [[gnu::always_inline]] inline void mask_words(char* row, Numbers words, Logit banned) {
   constexpr std::size_t kBytes = 32;
   constexpr std::size_t kLanes = kBytes / sizeof(Logit);
-  typedef Logit Lanes __attribute__((vector_size(kBytes)));  // NOLINT(modernize-use-using): it needs this form.
+  typedef Logit Lanes
+      __attribute__((vector_size(kBytes)));  // NOLINT(modernize-use-using): it needs this form.
   Lanes lane_bits;
   for (std::size_t lane = 0; lane < kLanes; ++lane) lane_bits[lane] = static_cast<Logit>(1U << lane);
   const Lanes all_banned = Lanes{} + banned;
@@ -43,9 +44,15 @@ template <class Logit>
   }
 }
 
-CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint16_t banned) { mask_words(row, words, banned); }
-CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint32_t banned) { mask_words(row, words, banned); }
-CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint64_t banned) { mask_words(row, words, banned); }
+CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint16_t banned) {
+  mask_words(row, words, banned);
+}
+CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint32_t banned) {
+  mask_words(row, words, banned);
+}
+CORE_FOR_EACH_PROCESSOR void mask_vectors(char* row, Numbers words, std::uint64_t banned) {
+  mask_words(row, words, banned);
+}
 
 template <class Logit>
 class MaskedRow {
@@ -54,7 +61,8 @@ class MaskedRow {
       : logits_(logits), row_(row), bits_(bits), banned_(banned) {}
 
   void mask() const {
-    const std::size_t words = logits_.has_adjacent_columns() ? std::min(logits_.width() / 32, bits_.size()) : 0;
+    const std::size_t words =
+        logits_.has_adjacent_columns() ? std::min(logits_.width() / 32, bits_.size()) : 0;
     mask_vectors(logits_.at(row_, 0), bits_.first(words), banned_);
     for (std::size_t column = 32 * words; column < logits_.width(); ++column) {
       if (!allows(column)) set(column, banned_);
@@ -93,7 +101,9 @@ class MaskedRow {
     return value;
   }
 
-  void set(std::size_t column, Logit value) const { std::memcpy(logits_.at(row_, column), &value, sizeof(Logit)); }
+  void set(std::size_t column, Logit value) const {
+    std::memcpy(logits_.at(row_, column), &value, sizeof(Logit));
+  }
 
   const Matrix& logits_;
   std::size_t row_;
@@ -102,7 +112,8 @@ class MaskedRow {
 };
 
 template <class Logit>
-void mask_all(const Matrix& logits, const std::vector<std::optional<Numbers>>& masks, std::int64_t banned, bool restores) {
+void mask_all(const Matrix& logits, const std::vector<std::optional<Numbers>>& masks, std::int64_t banned,
+              bool restores) {
   const nb::gil_scoped_release released;
   for (std::size_t row = 0; row < masks.size(); ++row) {
     if (const std::optional<Numbers>& bits = masks[row]) {
@@ -113,13 +124,16 @@ void mask_all(const Matrix& logits, const std::vector<std::optional<Numbers>>& m
   }
 }
 
-void mask_logits(nb::handle array, const std::vector<std::optional<nb::bytes>>& rows, std::int64_t banned, bool restores) {
+void mask_logits(nb::handle array, const std::vector<std::optional<nb::bytes>>& rows, std::int64_t banned,
+                 bool restores) {
   const Matrix logits(array, "the logits must be writable");
-  if (!logits.has_two_dimensions() || logits.height() != rows.size()) throw CallError("each row of logits needs a mask or None");
+  if (!logits.has_two_dimensions() || logits.height() != rows.size())
+    throw CallError("each row of logits needs a mask or None");
   std::vector<std::optional<Numbers>> masks(rows.size());
   for (std::size_t at = 0; at < rows.size(); ++at) {
     if (const std::optional<nb::bytes>& row = rows[at])
-      masks[at] = Numbers(static_cast<const std::uint32_t*>(row->data()), row->size() / sizeof(std::uint32_t));
+      masks[at] =
+          Numbers(static_cast<const std::uint32_t*>(row->data()), row->size() / sizeof(std::uint32_t));
   }
   switch (logits.item_size()) {
     case 2:

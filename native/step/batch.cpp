@@ -44,7 +44,8 @@ bool read_list(nb::handle given, std::vector<Token>& tokens) {
 void add_once(nb::dict& by_id, nb::handle id, nb::handle value) {
   const std::size_t size = by_id.size();
   by_id[id] = value;
-  if (by_id.size() == size) throw python::CallError(std::string("two requests in one batch have the id ") + nb::repr(id).c_str());
+  if (by_id.size() == size)
+    throw python::CallError(std::string("two requests in one batch have the id ") + nb::repr(id).c_str());
 }
 
 bool has_rows(nb::handle request) {
@@ -65,7 +66,8 @@ Batch::Held Batch::find_course(nb::handle request) {
 }
 
 Batch::Held Batch::course_of(nb::handle request, Held found) {
-  if (found.course != nullptr && found.course->owner == shared_.get() && !found.course->is_stale) return found;
+  if (found.course != nullptr && found.course->owner == shared_.get() && !found.course->is_stale)
+    return found;
   found.owner = self().attr("course_of")(request);
   found.course = nb::cast<Course*>(found.owner);
   return found;
@@ -105,7 +107,9 @@ bool Batch::guarded(nb::handle request, const Use& use) {
 void Batch::add_rows(nb::handle request, Course& course, const Draft& draft, bool last_only,
                      std::vector<nb::bytes>& rows) {
   const std::size_t size = rows.size();
-  const auto add = [&] { return last_only ? course.add_last_row(draft, rows) : course.add_rows(draft, rows); };
+  const auto add = [&] {
+    return last_only ? course.add_last_row(draft, rows) : course.add_rows(draft, rows);
+  };
   bool is_added = false;
   guarded(request, [&] {
     is_added = add();
@@ -218,7 +222,8 @@ nb::list Batch::advance_all(nb::handle requests) {
   for (const nb::handle request : requests) {
     Held found = find_course(request);
     const Outcome before = found.course == nullptr ? Outcome::Running : found.course->outcome;
-    members.push_back({.request = nb::borrow(request), .held = course_of(request, std::move(found)), .before = before});
+    members.push_back(
+        {.request = nb::borrow(request), .held = course_of(request, std::move(found)), .before = before});
   }
   nb::list ended;
   for (const Member& member : members) {

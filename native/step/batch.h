@@ -43,7 +43,8 @@ class Batch {
   nb::object read_draft(nb::handle given, Draft& draft);
   template <class Use>
   bool guarded(nb::handle request, const Use& use);
-  void add_rows(nb::handle request, Course& course, const Draft& draft, bool last_only, std::vector<nb::bytes>& rows);
+  void add_rows(nb::handle request, Course& course, const Draft& draft, bool last_only,
+                std::vector<nb::bytes>& rows);
   nb::object acceptable(nb::handle request, Course& course, nb::handle given);
   void read_tokens(nb::handle request, Course& course);
 

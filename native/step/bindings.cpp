@@ -34,23 +34,27 @@ void bind_token_rules(nb::module_& module) {
       .def("__init__", [](SharedIndents* self, const std::vector<std::array<std::int64_t, 3>>& found) {
         auto indents = std::make_shared<Indents>();
         for (const auto& [token, width, rest] : found)
-          indents->by_token.push_back({.token = token_of(token), .width = std::uint32_t(width), .rest = token_of(rest)});
+          indents->by_token.push_back(
+              {.token = token_of(token), .width = std::uint32_t(width), .rest = token_of(rest)});
         new (self) SharedIndents{std::move(indents)};
       });
   nb::class_<SharedRules>(module, "TokenRules")
       .def(
           "__init__",
-          [](SharedRules* self, const python::SharedFilter& tokens, const SharedIndents& indents, std::size_t width,
-             nb::bytes allowed, nb::bytes only_stops, nb::bytes everything, nb::bytes every_token) {
-            new (self) SharedRules{std::make_shared<TokenRules>(TokenRules{.filter = tokens.filter,
-                                                                           .indents = indents.indents,
-                                                                           .width = width,
-                                                                           .allowed = std::move(allowed),
-                                                                           .only_stops = std::move(only_stops),
-                                                                           .everything = std::move(everything),
-                                                                           .every_token = std::move(every_token)})};
+          [](SharedRules* self, const python::SharedFilter& tokens, const SharedIndents& indents,
+             std::size_t width, nb::bytes allowed, nb::bytes only_stops, nb::bytes everything,
+             nb::bytes every_token) {
+            new (self)
+                SharedRules{std::make_shared<TokenRules>(TokenRules{.filter = tokens.filter,
+                                                                    .indents = indents.indents,
+                                                                    .width = width,
+                                                                    .allowed = std::move(allowed),
+                                                                    .only_stops = std::move(only_stops),
+                                                                    .everything = std::move(everything),
+                                                                    .every_token = std::move(every_token)})};
           },
-          "token_filter"_a, "indents"_a, "width"_a, "allowed"_a, "only_stops"_a, "everything"_a, "every_token"_a);
+          "token_filter"_a, "indents"_a, "width"_a, "allowed"_a, "only_stops"_a, "everything"_a,
+          "every_token"_a);
 }
 
 void bind_phases(nb::module_& module) {
@@ -61,9 +65,9 @@ void bind_phases(nb::module_& module) {
   nb::class_<Phase>(module, "Phase")
       .def(
           "__init__",
-          [](Phase* self, std::size_t number, bool is_thinking, const std::vector<std::pair<Token, Boundary>>& enders,
-             std::vector<Token> openers, Boundary skip, std::optional<Token> closer, std::int64_t closing_length,
-             std::int64_t opening_length) {
+          [](Phase* self, std::size_t number, bool is_thinking,
+             const std::vector<std::pair<Token, Boundary>>& enders, std::vector<Token> openers, Boundary skip,
+             std::optional<Token> closer, std::int64_t closing_length, std::int64_t opening_length) {
             new (self) Phase{.number = number,
                              .is_thinking = is_thinking,
                              .enders = {},
@@ -73,7 +77,8 @@ void bind_phases(nb::module_& module) {
                              .closing_length = closing_length,
                              .opening_length = opening_length,
                              .edges = {}};
-            for (const auto& [token, boundary] : enders) self->enders.push_back({.token = token, .boundary = boundary});
+            for (const auto& [token, boundary] : enders)
+              self->enders.push_back({.token = token, .boundary = boundary});
           },
           "number"_a, "is_thinking"_a, "enders"_a, "openers"_a = std::vector<Token>(), "skip"_a = Boundary(),
           "closer"_a = nb::none(), "closing_length"_a = 0, "opening_length"_a = 0)
@@ -84,7 +89,8 @@ void bind_phases(nb::module_& module) {
            })
       .def("remember", [](Phase& self, Token token, const Edge& edge) { self.edges.emplace(token, edge); });
   nb::class_<Edge>(module, "Edge")
-      .def("__init__", [](Edge* self, const Phase& phase) { new (self) Edge{.phase = &phase, .boundary = {}}; })
+      .def("__init__",
+           [](Edge* self, const Phase& phase) { new (self) Edge{.phase = &phase, .boundary = {}}; })
       .def("__init__", [](Edge* self, const Boundary& boundary) {
         new (self) Edge{.phase = nullptr, .boundary = std::make_shared<Boundary>(boundary)};
       });
@@ -118,15 +124,17 @@ void bind_position(nb::class_<Course>& course) {
   bind_field<&Position::has_ended>(course, "has_ended");
   bind_field<&Position::has_no_answer>(course, "has_no_answer");
   bind_field<&Position::is_steered>(course, "is_steered");
-  course
-      .def_prop_ro("phase", [](Course& self) { return self.trail.last().phase; }, nb::rv_policy::reference)
+  course.def_prop_ro(
+            "phase", [](Course& self) { return self.trail.last().phase; }, nb::rv_policy::reference)
       .def_prop_rw(
           "reasoning_ended", [](Course& self) { return self.trail.last().reasoning_ended; },
           [](Course& self, std::optional<bool> value) { self.trail.last().reasoning_ended = value; },
           nb::for_setter(nb::arg().none()))
       .def_prop_rw(
           "reasoning_end_token_index", [](Course& self) { return self.trail.last().last_of_reasoning; },
-          [](Course& self, std::optional<std::int32_t> value) { self.trail.last().last_of_reasoning = value; },
+          [](Course& self, std::optional<std::int32_t> value) {
+            self.trail.last().last_of_reasoning = value;
+          },
           nb::for_setter(nb::arg().none()))
       .def(
           "set_phase",
@@ -158,15 +166,18 @@ void bind_course(nb::module_& module) {
   course
       .def(
           "__init__",
-          [](Course* self, const python::SharedCore& core, nb::list tokens, std::uint32_t start, nb::handle matcher,
-             const SharedRules& shared, bool needs_answer, std::optional<std::int64_t> last_length, std::int64_t reserve,
+          [](Course* self, const python::SharedCore& core, nb::list tokens, std::uint32_t start,
+             nb::handle matcher, const SharedRules& shared, bool needs_answer,
+             std::optional<std::int64_t> last_length, std::int64_t reserve,
              std::optional<std::int64_t> thinking, std::optional<std::int64_t> gap) {
-            const Allowances allowances{.last_length = last_length, .reserve = reserve, .thinking = thinking, .gap = gap};
+            const Allowances allowances{
+                .last_length = last_length, .reserve = reserve, .thinking = thinking, .gap = gap};
             new (self) Course(&core, std::move(tokens),
-                              Trail(walker_for(matcher, shared.rules), shared.rules, allowances, start), needs_answer);
+                              Trail(walker_for(matcher, shared.rules), shared.rules, allowances, start),
+                              needs_answer);
           },
-          "core"_a, "tokens"_a, "start"_a, "matcher"_a.none(), "rules"_a, "needs_answer"_a, "last_length"_a.none(),
-          "reserve"_a, "thinking_budget"_a.none(), "gap_room"_a.none())
+          "core"_a, "tokens"_a, "start"_a, "matcher"_a.none(), "rules"_a, "needs_answer"_a,
+          "last_length"_a.none(), "reserve"_a, "thinking_budget"_a.none(), "gap_room"_a.none())
       .def("fork", [](Course& self, nb::list tokens) { return Course(self, std::move(tokens)); })
       .def("restart", [](Course& self, Course& fresh) { self.restart(fresh); })
       .def_rw("read", &Course::read)
@@ -174,7 +185,8 @@ void bind_course(nb::module_& module) {
       .def_rw("is_stale", &Course::is_stale)
       .def_prop_rw(
           "gate", [](const Course& self) { return self.trail.gate; },
-          [](Course& self, nb::object gate) { self.trail.gate = std::move(gate); }, nb::for_setter(nb::arg().none()))
+          [](Course& self, nb::object gate) { self.trail.gate = std::move(gate); },
+          nb::for_setter(nb::arg().none()))
       .def_prop_ro("has_drifted", &Course::has_drifted)
       .def("advance", &Course::advance)
       .def("read_prompt", &Course::read_prompt)
@@ -185,11 +197,14 @@ void bind_course(nb::module_& module) {
       .def("undo_stop", &Course::undo_stop)
       .def("give", [](Course& self, const nb::list& tokens) { return self.give(tokens_of(tokens)); })
       .def("take_back", &Course::take_back)
-      .def("count_in_answer", [](Course& self, const nb::list& tokens) { return self.count_in_answer(tokens_of(tokens)); })
-      .def("row_after", [](Course& self, const nb::list& tokens) { return self.row_after(tokens_of(tokens)); })
+      .def("count_in_answer",
+           [](Course& self, const nb::list& tokens) { return self.count_in_answer(tokens_of(tokens)); })
+      .def("row_after",
+           [](Course& self, const nb::list& tokens) { return self.row_after(tokens_of(tokens)); })
       .def("answer_row_after",
            [](Course& self, const nb::list& tokens) { return self.answer_row_after(tokens_of(tokens)); })
-      .def("answer_tokens", [](Course& self, std::size_t start) { return self.trail.walker().tokens_from(start); })
+      .def("answer_tokens",
+           [](Course& self, std::size_t start) { return self.trail.walker().tokens_from(start); })
       .def("is_complete", [](Course& self) { return self.trail.walker().is_complete(); })
       .def("release", [](Course& self) { self.trail.walker().release(); });
   bind_position(course);

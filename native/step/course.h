@@ -1,7 +1,7 @@
 // A request's trail beside its list of tokens: which of them are read, and whether the request is over.
 //
-// Usually the trail has just the tokens that are read. The lower layer can part the two, since it gives tokens
-// to the grammar and takes them back without touching the list. The trail has then *drifted*.
+// Usually the trail has just the tokens that are read. The lower layer can part the two, since it gives
+// tokens to the grammar and takes them back without touching the list. The trail has then *drifted*.
 #pragma once
 
 #include "step/trail.h"
@@ -24,7 +24,11 @@ struct Draft {
 class Course {
  public:
   Course(const void* manager, nb::list list, Trail&& own, bool needs_answer)
-      : owner(manager), tokens(std::move(list)), trail(std::move(own)), read(trail.last().length), needs_answer_(needs_answer) {}
+      : owner(manager),
+        tokens(std::move(list)),
+        trail(std::move(own)),
+        read(trail.last().length),
+        needs_answer_(needs_answer) {}
   Course(Course& other, nb::list list);
 
   // Each reads the tokens up to `end`. The part of an answer that is in the prompt is free of the budget.

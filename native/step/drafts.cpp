@@ -39,7 +39,8 @@ void Course::visit(const Draft& draft, const Look& look) {
     return;
   }
   std::vector<std::vector<std::size_t>> children(count + 1);
-  for (std::size_t node = 0; node < count; ++node) children.at(std::size_t(draft.parents[node] + 1)).push_back(node);
+  for (std::size_t node = 0; node < count; ++node)
+    children.at(std::size_t(draft.parents[node] + 1)).push_back(node);
   struct Visit {
     std::size_t node;
     std::size_t size;  // Of the trail, at the node's parent.
@@ -106,7 +107,8 @@ std::optional<nb::bytes> Course::row_after(const std::vector<Token>& ahead) {
 
 std::optional<nb::bytes> Course::answer_row_after(const std::vector<Token>& ahead) {
   const Trail::Detour detour(trail);
-  if (!std::ranges::all_of(ahead, [&](Token token) { return trail.push_to_answer(token); })) return std::nullopt;
+  if (!std::ranges::all_of(ahead, [&](Token token) { return trail.push_to_answer(token); }))
+    return std::nullopt;
   return trail.answer_row();
 }
 

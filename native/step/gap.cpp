@@ -12,7 +12,8 @@ bool Trail::give_to_gap(Token token) {
   }
   const std::vector<Indent>& indents = rules_->indents->by_token;
   const auto indent = std::ranges::lower_bound(indents, token, {}, &Indent::token);
-  if (indent == indents.end() || indent->token != token || !has_bit(rules_->filter->text, token)) return false;
+  if (indent == indents.end() || indent->token != token || !has_bit(rules_->filter->text, token))
+    return false;
   if (std::cmp_greater(indent->width, last().gap_room)) return false;
   if (indent->rest == kNoToken) {
     last().gap_room -= static_cast<std::int32_t>(indent->width);

@@ -48,7 +48,8 @@ Edge Trail::edge_of(Token token) {
 // Begins the answer at the last position. If the grammar refuses that, the position stays in its reasoning.
 bool Trail::enter(const Boundary& boundary) {
   if (boundary.has_gap && allowances_.gap && last().depth == 0) {
-    last().gap_room = static_cast<std::int32_t>(std::max<std::int64_t>(*allowances_.gap - boundary.blanks, 0));
+    last().gap_room =
+        static_cast<std::int32_t>(std::max<std::int64_t>(*allowances_.gap - boundary.blanks, 0));
     last().gap_has_opener = false;
     gap_openers_ = boundary.gap_openers;
   }
@@ -88,7 +89,8 @@ bool Trail::begin_answer_before(Token token) {
 nb::bytes Trail::reasoning_row() {
   const Phase& phase = *last().phase;
   if (!phase.is_thinking) return undecided_row(phase);
-  if ((allowances_.thinking && last().thought >= *allowances_.thinking) || must_answer(phase.closing_length)) {
+  if ((allowances_.thinking && last().thought >= *allowances_.thinking) ||
+      must_answer(phase.closing_length)) {
     return rules_->edited(nb::bytes(""), [&](Bits bits) {
       if (phase.closer != kNoToken) set_bit(bits, phase.closer);
     });
@@ -116,7 +118,9 @@ Trail::ThinkingRow Trail::thinking_row(const Phase& phase, std::int64_t room) {
       banned.push_back(ender.token);
     }
   }
-  const auto ban = [&](Bits bits) { std::ranges::for_each(banned, [&](Token token) { clear_bit(bits, token); }); };
+  const auto ban = [&](Bits bits) {
+    std::ranges::for_each(banned, [&](Token token) { clear_bit(bits, token); });
+  };
   return {.row = banned.empty() ? rules_->everything : rules_->edited(rules_->every_token, ban),
           .most_needed = most_needed};
 }
@@ -132,7 +136,9 @@ nb::bytes Trail::undecided_row(const Phase& phase) {
   for (const Ender& ender : phase.enders) {
     if (needed_after(ender) >= left()) banned.push_back(ender.token);
   }
-  const bool is_hurried = phase.opening_length > 0 && must_answer(phase.opening_length + phase.closing_length);
+  // A start marker that is begun must be finished, unless the answer can go on from there.
+  const bool has_choice = answers.size() > 0 || phase.skip.carried.empty();
+  const bool is_hurried = has_choice && must_answer(phase.opening_length + phase.closing_length);
   if (answers.is(rules_->everything) && banned.empty()) return answers;
   return rules_->edited(answers, [&](Bits bits) {
     if (!is_hurried) std::ranges::for_each(phase.openers, [&](Token token) { set_bit(bits, token); });

@@ -4,7 +4,11 @@ namespace core::step {
 
 Trail::Trail(std::unique_ptr<Walker> walker, std::shared_ptr<const TokenRules> rules, Allowances allowances,
              std::uint32_t length)
-    : gate(nb::none()), walker_(std::move(walker)), rules_(std::move(rules)), allowances_(allowances), positions_(1) {
+    : gate(nb::none()),
+      walker_(std::move(walker)),
+      rules_(std::move(rules)),
+      allowances_(allowances),
+      positions_(1) {
   last().length = length;
 }
 
@@ -17,7 +21,8 @@ Trail Trail::fork() {
 
 // A cut leaves the walker where it is, so that it cannot fail. The walker follows when it is next used.
 Walker& Trail::walker() {
-  if (const std::size_t depth = walker_->depth(); depth > last().depth) walker_->rollback(depth - last().depth);
+  if (const std::size_t depth = walker_->depth(); depth > last().depth)
+    walker_->rollback(depth - last().depth);
   return *walker_;
 }
 

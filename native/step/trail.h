@@ -95,7 +95,9 @@ class Trail {
   [[nodiscard]] std::size_t size() const { return positions_.size(); }
   [[nodiscard]] const Position& at(std::size_t index) const { return positions_[index]; }
   Position& last() { return positions_.back(); }
-  void cut(std::size_t size) { positions_.erase(positions_.begin() + std::ptrdiff_t(size), positions_.end()); }
+  void cut(std::size_t size) {
+    positions_.erase(positions_.begin() + std::ptrdiff_t(size), positions_.end());
+  }
 
   // From here on, the last position counts as having `length` tokens. A row counts every token that was
   // appended, whether or not it was pushed, and the lower layer pushes tokens that were never appended.

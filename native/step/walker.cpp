@@ -12,7 +12,8 @@ std::optional<nb::bytes> row_or_none(const nb::object& row) {
 // Each call takes its own turn, so Python never runs under the core's lock.
 class CoreWalker final : public Walker {
  public:
-  explicit CoreWalker(const python::SharedMatcher& like) : shared_(like.shared), matcher_(copy_of(like.matcher)) {}
+  explicit CoreWalker(const python::SharedMatcher& like)
+      : shared_(like.shared), matcher_(copy_of(like.matcher)) {}
 
   [[nodiscard]] std::size_t depth() const override { return matcher_.depth(); }
   bool accept(Token token) override {

@@ -45,7 +45,9 @@ class Step(Batch):
 class StepMasks(Masks):
     """It works out `rows` only if asked, since a scheduler that takes the dense bitmask never does."""
 
-    def __init__(self, packed: list[bytes], counts: dict[str, int], failed: list[str], vocab_size: int) -> None:
+    def __init__(
+        self, packed: list[bytes], counts: dict[str, int], failed: list[str], vocab_size: int
+    ) -> None:
         self._packed = packed
         self._counts = counts
         self.failed = failed

@@ -38,7 +38,9 @@ class Gate:
         if isinstance(reasoner, MarkerReasoner):
             self.markers = reasoner.before(_expected(options))
             make = partial(MarkerTable, self.markers, vocabulary, stops, options.needs_answer)
-            self.table = services.tables.get((type(reasoner), self.markers.patterns, stops, options.needs_answer), make)
+            self.table = services.tables.get(
+                (type(reasoner), self.markers.patterns, stops, options.needs_answer), make
+            )
             return
         make_own = partial(OwnTable, usable(self._implicit_ends, vocabulary, stops))
         if isinstance(reasoner, TokenwiseReasoner):
@@ -90,7 +92,9 @@ class Gate:
         if isinstance(table, MarkerTable):
             return table.follow(number, token)
         outcome = self.step(Phase(thinking=True), length, tuple(drafted))
-        edge = _core.Edge(table.thinking if isinstance(outcome, Phase) else _core.Boundary([], outcome.takes_token))
+        edge = _core.Edge(
+            table.thinking if isinstance(outcome, Phase) else _core.Boundary([], outcome.takes_token)
+        )
         if isinstance(self.reasoner, TokenwiseReasoner) and guarded(self.reasoner.needs_no_context, token):
             table.remember(table.thinking, token, edge)
         return edge
@@ -115,7 +119,9 @@ def _expected(options: Options) -> Expected:
 class Gates:
     """Keeps the gate for a request's reasoner, which its caller or its manager may change at any time."""
 
-    def __init__(self, services: Services, options: Options, tokens: list[int], stops: frozenset[int]) -> None:
+    def __init__(
+        self, services: Services, options: Options, tokens: list[int], stops: frozenset[int]
+    ) -> None:
         self._services = services
         self._options = options
         self._tokens = tokens

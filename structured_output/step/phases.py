@@ -40,7 +40,9 @@ class OwnTable(Table):
 
 
 class MarkerTable(Table):
-    def __init__(self, markers: MarkerReasoner, vocabulary: Vocabulary, stops: frozenset[int], needs_answer: bool) -> None:
+    def __init__(
+        self, markers: MarkerReasoner, vocabulary: Vocabulary, stops: frozenset[int], needs_answer: bool
+    ) -> None:
         super().__init__()
         self._markers = markers
         self._vocabulary = vocabulary
@@ -80,8 +82,9 @@ class MarkerTable(Table):
             openers,
             self._boundary(self._markers.skip(phase)),
             closing_length=patterns.closing_length,
-            # A start marker that is begun may be finished, however little room is left.
-            opening_length=0 if phase.tail or not patterns.starts else len(patterns.starts[0]),
+            opening_length=next(
+                (len(start) - len(phase.tail) for start in patterns.starts if start.startswith(phase.tail)), 0
+            ),
         )
 
     def _enders(self, phase: Phase, candidates: Iterable[int]) -> list[tuple[int, _core.Boundary]]:

@@ -166,7 +166,9 @@ class RequestState:
         """Deals with what the course has come upon while it read tokens."""
         course = self.course
         if event is Event.REFUSED:
-            self.fail(faults.refusal(course, self.tokens[course.read], self.filter, self.options), course.read + 1)
+            self.fail(
+                faults.refusal(course, self.tokens[course.read], self.filter, self.options), course.read + 1
+            )
         elif event is Event.OUT_OF_BUDGET:
             raise faults.no_end()
         elif event is Event.STOPPED:
@@ -209,7 +211,9 @@ class RequestState:
         had_drifted = course.go_back(length)
         if record.error is not None:
             return
-        course.outcome = Outcome.FINISHED if course.has_ended or record.finished_at is not None else Outcome.RUNNING
+        course.outcome = (
+            Outcome.FINISHED if course.has_ended or record.finished_at is not None else Outcome.RUNNING
+        )
         if had_drifted:
             self._replay_from(course.read, length)
 

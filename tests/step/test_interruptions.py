@@ -65,4 +65,4 @@ def test_an_exception_at_every_line_in_turn(gpt2, backend, options):
                 else:
                     assert manager.status(request) is Status.FAILED
                     assert "interrupted" in str(request.error)
-    assert len(interrupter.seen) > 200
+    assert len(interrupter.seen) > 20

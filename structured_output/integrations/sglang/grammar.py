@@ -76,7 +76,7 @@ class Grammar(BaseGrammarObject):
         return self.terminated
 
     def fill_vocab_mask(self, vocab_mask: torch.Tensor, idx: int) -> None:
-        self.manager.masks([self.request]).fill(vocab_mask.numpy()[idx:])
+        self.manager.fill(self.request, vocab_mask.numpy(), idx)
 
     @staticmethod
     def apply_vocab_mask(logits: torch.Tensor, vocab_mask: torch.Tensor) -> None:

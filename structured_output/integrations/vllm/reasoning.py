@@ -12,15 +12,17 @@ from typing import Any
 
 import reasoners
 from structured_output.errors import StructuredOutputError
+from structured_output.step.gate import TokenwiseReasoner
 
 # This parser splits a response, but never reports an end. Our reasoner has the same markers.
 _SILENT_PARSERS = {"GraniteReasoningParser": "granite"}
 
 
-class ParserReasoner:
+class ParserReasoner(TokenwiseReasoner):
     """The manager has only the output, so the parser is shown vLLM's own buffer, which has the prompt."""
 
     def __init__(self, parser: Any, request: Any) -> None:
+        from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
         from vllm.v1.token_buffer import TokenIdsView
 
         self._parser, self._view = parser, TokenIdsView
@@ -28,6 +30,14 @@ class ParserReasoner:
         self.implicit_end_token_ids: frozenset[int] = parser.implicit_reasoning_end_token_ids
         self.unseen: int = request.num_prompt_tokens
         """How many of the request's tokens the manager was not given."""
+        self.memo_key = type(parser), repr(request.structured_output_request.reasoning_parser_kwargs)
+        self._looks_for_one_token = (
+            type(parser).is_reasoning_end_streaming is BaseThinkingReasoningParser.is_reasoning_end_streaming
+        )
+
+    def needs_no_context(self, token: int) -> bool:
+        """vLLM gives `find_reasoning_end` no context, and it declines wherever it would need some."""
+        return self._looks_for_one_token or self._parser.find_reasoning_end([token]) is not None
 
     def is_reasoning_end(self, input_ids: Sequence[int]) -> bool:
         return False  # It is made only for a request that starts in its reasoning.

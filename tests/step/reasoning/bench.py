@@ -63,6 +63,11 @@ class Bench:
     def is_free(self, request, layer="advance"):
         return is_free(self.rows(request, layer=layer)[0])
 
+    def is_thinking(self, row):
+        """The row is free, but for tokens that run on past the end of a text marker."""
+        banned = set(range(len(self.tokenizer))) - tokens_in(row)
+        return is_free(row) or all(">" in self.tokenizer.decode(token)[:-1] for token in banned)
+
     def oracle(self, *parts, constraint=JSON, **options):
         """What a request with no reasoner allows after `parts`."""
         reasoner_cls = self.manager.reasoner_cls

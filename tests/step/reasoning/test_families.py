@@ -4,7 +4,7 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status
-from tests.step.reasoning.bench import ANSWER, LAYERS, SCHEMA, boundary, is_free, tokens_in
+from tests.step.reasoning.bench import ANSWER, LAYERS, SCHEMA, boundary, tokens_in
 from tests.step.reasoning.families import BY_NAME, FAMILIES
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=BY_NAME)
@@ -154,7 +154,7 @@ class TestChannels:
         for thought, before in [("", ""), ("Hmm.", f"{self.family.start}Hmm.<|end|><|start|>assistant")]:
             request = bench.start("gpt_oss", self.family.prompt())
             rows = bench.rows(request, bench.ids(before + header, '{"'))
-            assert is_free(rows[-3])
+            assert bench.is_thinking(rows[-3])
             assert tokens_in(rows[-1]) == bench.oracle('{"')
             assert bench.feed(request, before + header, ANSWER)
             assert bench.text(request) == (thought, ANSWER)

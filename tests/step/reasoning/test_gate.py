@@ -21,7 +21,7 @@ class TestDrafts:
         thought = bench.ids("so", "</think>")
         draft = thought + bench.ids('{"', "no", -1)
         rows = bench.rows(request, draft, layer)
-        assert [is_free(row) for row in rows] == [True] * len(thought) + [False] * 4
+        assert list(map(bench.is_thinking, rows)) == [True] * len(thought) + [False] * 4
         assert [tokens_in(row) for row in rows[-3:]] == [bench.oracle('{"')] * 3
         assert bench.manager.validate_tokens(request, draft) == draft[:-2]
         assert boundary(request) == (None, None)
@@ -54,7 +54,7 @@ class TestTextMarkers:
     def test_any_split_matches(self, plain, layer, pieces):
         request = plain.start(THINK, OPEN)
         for token in plain.ids(*pieces):
-            assert plain.is_free(request)
+            assert plain.is_thinking(plain.rows(request)[0])
             assert plain.feed(request, token, layer=layer)
         assert boundary(request) == (True, len(request.all_token_ids) - 1)
 
@@ -66,6 +66,22 @@ class TestTextMarkers:
         assert plain.allowed(request) == plain.oracle("<", constraint=tag)
         assert plain.feed(request, "b>", plain.eos, layer=layer)
         assert plain.text(request) == ("so", "<b>")
+
+    @pytest.mark.parametrize(
+        ("name", "begun"),
+        [("olmo3", "<think>ok</think"), ("granite", "Here is my thought process: Here is my response")],
+    )
+    @pytest.mark.parametrize("constraint", [JSON, Constraint(regex="[<:/].*")])
+    def test_a_token_that_runs_past_the_marker_is_allowed_only_if_it_can_go_on(
+        self, plain, name, begun, constraint
+    ):
+        request = plain.start(name, "So?", constraint)
+        assert plain.feed(request, begun)
+        allowed, texts = plain.allowed(request), plain.tokenizer.convert_ids_to_tokens(range(plain.eos))
+        run_on = [token for token, text in enumerate(texts) if text[0] == (">" if name == "olmo3" else ":")]
+        for token in run_on:
+            assert plain.feed(plain.manager.fork(request, "twin"), token) == (token in allowed)
+        assert 0 < len(allowed.intersection(run_on)) < len(run_on)
 
     @each_layer
     def test_the_request_fails_if_the_grammar_refuses_them(self, plain, layer):
@@ -343,7 +359,7 @@ def test_a_fork_inside_a_marker_goes_its_own_way(plain):
     assert plain.feed(request, "so", "</", "think")
     twin = plain.manager.fork(request, "twin")
     assert plain.feed(twin, ">", ANSWER)
-    assert plain.is_free(request) and boundary(request) == (False, None)
+    assert plain.is_thinking(plain.rows(request)[0]) and boundary(request) == (False, None)
     assert plain.feed(request, " a", " b")
     assert plain.allowed(request) == {plain.id("</")}
     assert plain.allowed(twin) == plain.oracle(ANSWER)
