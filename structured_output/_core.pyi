@@ -115,7 +115,7 @@ class Recogniser:
         """The labels ahead in the rules that have begun, nearest first, and if each needs no more text."""
 
 def mask_logits(logits: object, rows: Sequence[bytes | None], banned: int, restores: bool, /) -> None:
-    """Writes the bits `banned` wherever a row bans a column. With `restores`, a row with nothing left gets zeros."""
+    """Writes the bits `banned` where a row bans a column. With `restores`, a dead row gets zeros."""
 
 def write_rows(buffer: object, rows: Sequence[bytes | None], words: int, /) -> None:
     """Into a caller's int32 array. None leaves a row as it is."""

@@ -184,7 +184,7 @@ class StructuredOutputManager:
     def validate_all(self, requests: Iterable[Request], drafts: Mapping[str, Draft]) -> dict[str, Any]:
         """For each request's id, the acceptable prefix of its draft. Changes nothing.
 
-        A request with no draft gets an empty list, and a tree is pruned. So `masks` takes the result as it is.
+        A request with no draft gets an empty list, and a tree is pruned. `masks` takes the result as it is.
         """
         drafts = _checked_batch("validate_all", requests, drafts)
         with self._services.lock:

@@ -160,7 +160,8 @@ kernels.warm_up()
 for dtype in (np.float16, np.float32, np.float64):
     logits = np.ones((1, 3), dtype)
     Masks([bytes([2, 0, 0, 0])], {"a": range(1)}, [], 3).apply(logits, {"a": 0})
-print(logits.tolist(), sorted({"torch", "numba", "jax", "triton", "xgrammar", "llguidance"} & set(sys.modules)))
+heavy = {"torch", "numba", "jax", "triton", "xgrammar", "llguidance"}
+print(logits.tolist(), sorted(heavy & set(sys.modules)))
 """
 
 
