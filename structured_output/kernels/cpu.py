@@ -22,7 +22,8 @@ class CpuStep:
 
     def __call__(self, logits: torch.Tensor | NDArray[Any]) -> None:
         if isinstance(logits, np.ndarray):
-            array, banned = logits, _minus_infinity(logits.dtype)
+            integers, banned = _numpy_bit_pattern(logits.dtype)
+            array = np.asarray(logits).view(integers)
         else:
             integer, banned = _torch_bit_pattern(logits.dtype)
             array = logits.view(integer).numpy()
@@ -30,13 +31,14 @@ class CpuStep:
 
 
 @cache
-def _minus_infinity(dtype: np.dtype[Any]) -> int:
-    return int(np.array(-np.inf, dtype=dtype).view(f"i{dtype.itemsize}"))
+def _numpy_bit_pattern(dtype: np.dtype[Any]) -> tuple[np.dtype[Any], int]:
+    """The integer type of the same size, and the value that -inf has in it."""
+    integers = np.array(-np.inf, dtype=dtype).view(f"i{dtype.itemsize}")
+    return integers.dtype, int(integers)
 
 
 @cache
 def _torch_bit_pattern(dtype: torch.dtype) -> tuple[torch.dtype, int]:
-    """The integer type of the same size, since numpy has no bfloat16, and the value that -inf has in it."""
     import torch
 
     from structured_output.kernels.bit_patterns import as_integers
