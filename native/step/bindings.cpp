@@ -189,6 +189,7 @@ void bind_course(nb::module_& module) {
           nb::for_setter(nb::arg().none()))
       .def_prop_ro("has_drifted", &Course::has_drifted)
       .def("advance", &Course::advance)
+      .def("is_out_of_budget", &Course::is_out_of_budget)
       .def("read_prompt", &Course::read_prompt)
       .def("read_reasoning", &Course::read_reasoning)
       .def("finish", &Course::finish)

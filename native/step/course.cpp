@@ -55,7 +55,12 @@ Event Course::advance(std::size_t end) {
   if (outcome == Outcome::Finished) read = std::max(read, end);
   if (outcome != Outcome::Running) return Event::Nothing;
   const Event event = read_with(end, [&](Token token) { return trail.push(token); });
-  return event == Event::Nothing && trail.is_out_of_budget() ? Event::OutOfBudget : event;
+  return event == Event::Nothing && is_out_of_budget() ? Event::OutOfBudget : event;
+}
+
+bool Course::is_out_of_budget() {
+  trail.count_from(read);
+  return outcome == Outcome::Running && trail.is_out_of_budget();
 }
 
 Event Course::read_prompt(std::size_t end) {

@@ -65,6 +65,7 @@ class Course {
   // For an output that has failed its final check.
   void undo_stop();
   [[nodiscard]] bool has_drifted();
+  bool is_out_of_budget();
 
   const void* owner;  // Its manager's core.
   nb::list tokens;

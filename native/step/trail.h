@@ -96,7 +96,7 @@ class Trail {
   [[nodiscard]] const Position& at(std::size_t index) const { return positions_[index]; }
   Position& last() { return positions_.back(); }
   void cut(std::size_t size) {
-    positions_.erase(positions_.begin() + std::ptrdiff_t(size), positions_.end());
+    if (size < positions_.size()) positions_.resize(size);
   }
 
   // From here on, the last position counts as having `length` tokens. A row counts every token that was

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from copy import copy
 from functools import partial
 from itertools import chain, count, islice
@@ -103,7 +103,7 @@ class Gate:
 class TokenwiseReasoner:
     """A two-method reasoner whose verdict on some tokens does not depend on those before."""
 
-    memo_key: Hashable
+    memo_key: tuple[Any, ...]
     """Reasoners with equal keys give the same verdicts, and so share a memo."""
 
     def needs_no_context(self, token: int) -> bool:

@@ -63,9 +63,12 @@ class Handle:
 
     def read(self, name: str) -> Any:
         state = self.state
+        if state is None:
+            return self._record.reasoner if name == "reasoner" else self._record.assigned(name)
         if name == "reasoner":
-            return self._record.reasoner if state is None else state.gates.reasoner(state.record.reasoner)
-        return self._record.assigned(name) if state is None else getattr(state.course, name)
+            return state.gates.reasoner(state.record.reasoner)
+        with state.services.lock:  # A step on another thread may stand at a draft.
+            return getattr(state.course, name)
 
     def assign(self, name: str, value: Any) -> None:
         if value is not None and name == "reasoning_ended":

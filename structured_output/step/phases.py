@@ -5,7 +5,7 @@ The core asks about each pair once, and every request with the same reasoner the
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterable
+from collections.abc import Callable, Iterable
 from threading import Lock
 from typing import TypeVar, cast
 
@@ -117,10 +117,10 @@ class Tables:
     """A manager's tables. One that has grown large is left to the requests that have it."""
 
     def __init__(self) -> None:
-        self._tables: LRUCache[Hashable, Table] = LRUCache(_MAX_TABLES)
+        self._tables: LRUCache[object, Table] = LRUCache(_MAX_TABLES)
         self._lock = Lock()
 
-    def get(self, key: Hashable, make: Callable[[], AnyTable]) -> AnyTable:
+    def get(self, key: object, make: Callable[[], AnyTable]) -> AnyTable:
         with self._lock:
             table = self._tables.get(key)
             if table is None or table.edge_count > _MAX_EDGES:

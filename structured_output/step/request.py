@@ -104,8 +104,10 @@ class Request:
     @property
     def steered(self) -> bool:
         """Whether `finish_within_budget` has taken a choice away from the model."""
-        state = self._handle.state
-        return state is not None and state.course.is_steered
+        if (state := self._handle.state) is None:
+            return False
+        with state.services.lock:  # A step on another thread may stand at a draft.
+            return state.course.is_steered
 
     @property
     def _program(self) -> Program | None:

@@ -64,7 +64,7 @@ class RequestState:
             last_length=budget and options.prompt_length + min(budget, LONGEST),
             reserve=min((budget or 0) // 4, _MAX_ANSWER_RESERVE),
             thinking_budget=options.thinking_budget and min(options.thinking_budget, LONGEST),
-            gap_room=options.constraint and options.constraint.max_whitespace,
+            gap_room=options.constraint.max_whitespace if options.constraint else None,
         )
 
     @property
@@ -171,8 +171,8 @@ class RequestState:
             )
         elif event is Event.OUT_OF_BUDGET:
             raise faults.no_end()
-        elif event is Event.STOPPED:
-            self.end(course.read)
+        elif event is Event.STOPPED and self.end(course.read):
+            course.advance(len(self.tokens))  # Passes over the tokens after the stop token.
 
     def end(self, length: int) -> bool:
         """Finishes the request, or fails it if its answer is missing or does not pass the final check."""
@@ -211,11 +211,11 @@ class RequestState:
         had_drifted = course.go_back(length)
         if record.error is not None:
             return
-        course.outcome = (
-            Outcome.FINISHED if course.has_ended or record.finished_at is not None else Outcome.RUNNING
-        )
+        course.outcome = Outcome.FINISHED if course.has_ended else Outcome.RUNNING
         if had_drifted:
             self._replay_from(course.read, length)
+        elif record.finished_at is not None:
+            course.outcome = Outcome.FINISHED
 
     def replay(self, end: int) -> None:
         """From the start, goes through the request's first `end` tokens and its record."""
@@ -224,8 +224,8 @@ class RequestState:
         record.error = None
         try:
             self._replay_from(0, end)
-            if self.options.token_budget is not None:  # It may be too small from the start.
-                self.conclude(self.settled().advance(self.course.read))
+            if self.options.token_budget is not None and self.settled().is_out_of_budget():
+                raise faults.no_end()
         except StructuredOutputError as fault:
             self.fail(fault, max(self.course.read, self.options.prompt_length))
         if error is not None:
