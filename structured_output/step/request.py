@@ -6,6 +6,7 @@ from collections.abc import Iterable, Mapping
 from enum import Enum
 from typing import Any, SupportsIndex
 
+from structured_output._core import ints_of
 from structured_output.compiling.program import Program
 from structured_output.constraints.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
@@ -115,7 +116,11 @@ class Request:
         return state.program if state else None
 
     def append_output_token_ids(self, token_ids: int | Iterable[int]) -> None:
-        self._handle.tokens.extend(as_ints(token_ids) if type(token_ids) is list else _as_list(token_ids))
+        try:
+            ids = ints_of(token_ids) if type(token_ids) is list else _as_list(token_ids)
+        except TypeError:
+            ids = _as_list(token_ids)  # Raises with a clear message.
+        self._handle.tokens.extend(ids)
 
     def __repr__(self) -> str:
         return f"Request({self.request_id!r}, {self.constraint!r})"
