@@ -38,8 +38,8 @@ class Matrix {
   [[nodiscard]] std::size_t width() const { return static_cast<std::size_t>(view_.shape[1]); }
   [[nodiscard]] bool has_adjacent_columns() const { return view_.strides[1] == view_.itemsize; }
   [[nodiscard]] char* at(std::size_t row, std::size_t column) const {
-    return static_cast<char*>(view_.buf) + (std::ptrdiff_t(row) * view_.strides[0]) +
-           (std::ptrdiff_t(column) * view_.strides[1]);
+    return static_cast<char*>(view_.buf) + (static_cast<std::ptrdiff_t>(row) * view_.strides[0]) +
+           (static_cast<std::ptrdiff_t>(column) * view_.strides[1]);
   }
 
  private:
@@ -65,7 +65,7 @@ class RowBuffer {
       throw CallError(std::string("a first row must be a whole number, 0 or more, not ") +
                       nb::repr(first_row).c_str());
     }
-    if (const std::size_t needed = std::size_t(first) + count; needed > matrix_.height()) {
+    if (const std::size_t needed = static_cast<std::size_t>(first) + count; needed > matrix_.height()) {
       throw CallError("the buffer needs at least " + std::to_string(needed) + " rows of " +
                       std::to_string(words_) + " words, but it has " + std::to_string(matrix_.height()));
     }

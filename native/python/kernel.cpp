@@ -24,10 +24,11 @@ template <class Logit>
 [[gnu::always_inline]] inline void mask_words(char* row, Numbers words, Logit banned) {
   constexpr std::size_t kBytes = 32;
   constexpr std::size_t kLanes = kBytes / sizeof(Logit);
-  typedef Logit Lanes
-      __attribute__((vector_size(kBytes)));  // NOLINT(modernize-use-using): it needs this form.
+  // NOLINTNEXTLINE(modernize-use-using): with a template's type, the attribute needs this form.
+  typedef Logit Lanes __attribute__((vector_size(kBytes)));
   Lanes lane_bits;
-  for (std::size_t lane = 0; lane < kLanes; ++lane) lane_bits[lane] = static_cast<Logit>(1U << lane);
+  for (std::size_t lane = 0; lane < kLanes; ++lane)
+    lane_bits[lane] = static_cast<Logit>(std::uint64_t{1} << lane);
   const Lanes all_banned = Lanes{} + banned;
   for (std::size_t word = 0; word < words.size(); ++word) {
     const std::uint32_t bits = words[word];
@@ -88,7 +89,7 @@ class MaskedRow {
   bool for_each_allowed(const Visit& visit) const {  // NOLINT(modernize-use-nodiscard)
     for (std::size_t word = 0; word < bits_.size(); ++word) {
       for (std::uint32_t left = bits_[word]; left != 0; left &= left - 1) {
-        const std::size_t column = (32 * word) + std::size_t(std::countr_zero(left));
+        const std::size_t column = (32 * word) + static_cast<std::size_t>(std::countr_zero(left));
         if (column < logits_.width() && !visit(column)) return false;
       }
     }

@@ -33,6 +33,7 @@ nb::object draft_of(nb::handle drafts, nb::handle id) {
 bool read_list(nb::handle given, std::vector<Token>& tokens) {
   tokens.clear();
   if (!PyList_CheckExact(given.ptr())) return false;
+  tokens.reserve(nb::len(given));
   for (const nb::handle item : nb::borrow<nb::list>(given)) {
     if (!PyLong_CheckExact(item.ptr())) return false;
     int overflow = 0;

@@ -15,7 +15,7 @@ class Batch {
   // The rows, how many each request has, and the ids of those that have failed.
   nb::tuple rows(nb::handle requests, nb::handle drafts, bool last_only);
   // How many rows it has written, or the negative of that if the request has failed.
-  std::int64_t fill(nb::handle request, nb::handle buffer, nb::handle first_row, nb::handle draft);
+  std::int64_t fill(nb::handle request, nb::handle buffer, nb::handle first_row, nb::handle given);
 
   nb::list validate(nb::handle request, nb::handle draft);
   nb::dict validate_all(nb::handle requests, nb::handle drafts);

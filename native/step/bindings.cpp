@@ -35,7 +35,7 @@ void bind_token_rules(nb::module_& module) {
         auto indents = std::make_shared<Indents>();
         for (const auto& [token, width, rest] : found)
           indents->by_token.push_back(
-              {.token = token_of(token), .width = std::uint32_t(width), .rest = token_of(rest)});
+              {.token = token_of(token), .width = static_cast<std::uint32_t>(width), .rest = token_of(rest)});
         new (self) SharedIndents{std::move(indents)};
       });
   nb::class_<SharedRules>(module, "TokenRules")

@@ -40,7 +40,7 @@ void Course::visit(const Draft& draft, const Look& look) {
   }
   std::vector<std::vector<std::size_t>> children(count + 1);
   for (std::size_t node = 0; node < count; ++node)
-    children.at(std::size_t(draft.parents[node] + 1)).push_back(node);
+    children.at(static_cast<std::size_t>(draft.parents[node] + 1)).push_back(node);
   struct Visit {
     std::size_t node;
     std::size_t size;  // Of the trail, at the node's parent.
@@ -83,7 +83,7 @@ bool Course::add_rows(const Draft& draft, std::vector<nb::bytes>& rows) {
   visit(draft, [&](std::size_t node) { rows[first + 1 + node] = row_after_draft(); });
   // A node that is not reached repeats its parent's row.
   for (std::size_t node = 0; node < draft.tokens.size(); ++node) {
-    const std::size_t parent = draft.is_tree() ? std::size_t(draft.parents[node] + 1) : node;
+    const std::size_t parent = draft.is_tree() ? static_cast<std::size_t>(draft.parents[node] + 1) : node;
     if (!rows[first + 1 + node].is_valid()) rows[first + 1 + node] = rows[first + parent];
   }
   return true;

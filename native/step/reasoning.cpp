@@ -38,8 +38,9 @@ Edge Trail::edge_of(Token token) {
   const Phase& phase = *last().phase;
   if (const auto known = phase.edges.find(token); known != phase.edges.end()) return known->second;
   // The gate has the request's own tokens, and is told of the drafts that follow them.
-  const std::int64_t appended = std::min(length(), std::int64_t(nb::len(nb::object(gate.attr("tokens")))));
-  const std::size_t count = std::min(std::size_t(length() - appended) + 1, size());
+  const std::int64_t appended =
+      std::min(length(), static_cast<std::int64_t>(nb::len(nb::object(gate.attr("tokens")))));
+  const std::size_t count = std::min(static_cast<std::size_t>(length() - appended) + 1, size());
   std::vector<Token> drafted;
   for (const Position& position : std::span(positions_).last(count)) drafted.push_back(position.token);
   return nb::cast<Edge>(gate.attr("follow")(phase.number, appended, drafted));

@@ -27,7 +27,7 @@ Walker& Trail::walker() {
 }
 
 Position& Trail::add_position(Token token) {
-  positions_.push_back(Position(last()));
+  positions_.push_back(last());
   last().token = token;
   last().is_for_next_token = false;
   return last();

@@ -101,7 +101,7 @@ class Trail {
 
   // From here on, the last position counts as having `length` tokens. A row counts every token that was
   // appended, whether or not it was pushed, and the lower layer pushes tokens that were never appended.
-  void count_from(std::size_t length) { shift_ = std::int64_t(length) - last().length; }
+  void count_from(std::size_t length) { shift_ = static_cast<std::int64_t>(length) - last().length; }
 
   // It stands at the last position.
   Walker& walker();
