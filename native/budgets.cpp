@@ -1,102 +1,108 @@
 #include "budgets.h"
 
-#include "sweep.h"
+#include "liveness.h"
+#include "symbols.h"
 
 namespace core {
 namespace {
 
-constexpr std::int64_t kTokensPerCharacter = 4;
-// For intersections, whose least length is an estimate, and for texts that split in another way when joined.
+constexpr std::int64_t kBytesPerCharacter = 4;
+// For the stop token, and for texts that split in another way when joined.
 constexpr std::int64_t kMargin = 16;
 
 }  // namespace
 
-std::uint32_t Budgets::need(Node* state) {
-  if (const std::uint32_t* known = needs_.find(state->serial)) return *known;
-  std::uint32_t least = kEndless;
-  for (const std::string& text : endings_.of(state)) {
-    store_.work.spend(2 * text.size());
-    least = std::min(least, vocabulary_.count_tokens(text) + 1);
-  }
-  return *needs_.add(state->serial, store_.arena.make(least));
-}
-
 Budgets::Outlook& Budgets::outlook_of(Node* state) {
   if (Outlook* known = outlooks_.find(state->serial)) return *known;
-  std::vector<Lead> leads = rows_.gather(state).leads;
-  std::ranges::sort(leads, std::greater(),
-                    [](const Lead& lead) { return std::pair(lead.state->serial, lead.characters); });
-  leads.erase(std::ranges::unique(leads, {}, &Lead::state).begin(), leads.end());
-  Outlook outlook;
-  outlook.leads = store_.arena.copy(leads);
-  for (const auto& [characters, rest] : leads) {
-    outlook.most_by_lengths =
-        std::max(outlook.most_by_lengths, kTokensPerCharacter * (std::int64_t{characters} + rest->shortest));
-  }
-  return *outlooks_.add(state->serial, store_.arena.make(outlook));
+  Node* same = states_.representative(state);
+  return *outlooks_.add(state->serial, same == state ? store_.arena.make<Outlook>() : &outlook_of(same));
 }
 
-bool Budgets::may_ban(Node* state, std::int64_t left) {
-  Outlook& outlook = outlook_of(states_.representative(state));
-  if (left > outlook.most_by_lengths + kMargin) return false;
-  if (outlook.most_by_endings < 0) {
-    std::int64_t most = 0;
-    for (const auto& [characters, rest] : outlook.leads)
-      most = std::max(most, (kTokensPerCharacter * characters) + need(rest));
-    outlook.most_by_endings = most;
+bool Budgets::may_ban(Node* state, std::int64_t left, const std::shared_ptr<const Grammar>& grammar) {
+  Outlook& outlook = outlook_of(state);
+  state = states_.representative(state);
+  if (outlook.basis == Basis::Nothing) {
+    outlook.most = most_by_lengths(state, tokens_per_character(grammar));
+    outlook.basis = Basis::Lengths;
   }
-  return left <= outlook.most_by_endings + kMargin;
+  if (outlook.basis == Basis::Lengths && left <= outlook.most) {
+    outlook.most = std::min(outlook.most, most_by_endings(state, tokens_per_character(grammar)));
+    outlook.basis = Basis::Endings;
+  }
+  if (outlook.basis == Basis::Endings && left <= outlook.most) {
+    find_costs(state, outlook);
+    outlook.basis = Basis::Tokens;
+  }
+  return left <= outlook.most;
+}
+
+// For each character of a least length. It is more than a character's bytes where an intersection has no
+// text as short as its parts suggest, as with `(aaa)+` and `(aaaaa)+`.
+std::int64_t Budgets::tokens_per_character(const std::shared_ptr<const Grammar>& grammar) {
+  Node* source = store_.source_node(grammar);
+  if (const std::int64_t* known = rates_.find(source->serial)) return *known;
+  const Work::Level level(store_.work);
+  std::int64_t rate = kBytesPerCharacter;
+  for (const auto& part : grammar->parts()) {
+    if (part != nullptr) rate = std::max(rate, tokens_per_character(part));
+  }
+  for (const std::uint32_t entry : grammar->intersections()) {
+    Node* term = load(store_, source, entry);
+    const std::int64_t length = length_of_a_text(store_, term);
+    if (length == 0 || length == kEndless) continue;
+    rate = std::max(rate, ((kBytesPerCharacter * length) + term->shortest - 1) / term->shortest);
+  }
+  return *rates_.add(source->serial, store_.arena.make(std::min<std::int64_t>(rate, kLongest)));
+}
+
+std::int64_t Budgets::most_by_lengths(Node* state, std::int64_t rate) {
+  std::int64_t most = 0;
+  for (const auto& [characters, rest] : rows_.leads_of(state)) {
+    std::uint32_t hidden = 0;
+    for (Node* stack : stacks_of(rest)) hidden = std::max(hidden, hidden_length(store_, top_of(stack)));
+    most = std::max(most, std::int64_t{characters} + hidden + rest->shortest);
+  }
+  return (rate * capped(static_cast<std::uint64_t>(most))) + kMargin;
+}
+
+std::int64_t Budgets::most_by_endings(Node* state, std::int64_t rate) {
+  std::int64_t most = 0;
+  for (const auto& [characters, rest] : rows_.leads_of(state))
+    most = std::max(most, (rate * characters) + needs.at_most(rest));
+  return most + kMargin;
 }
 
 void Budgets::find_costs(Node* state, Outlook& outlook) {
+  const Groups groups = groups_.of(state);
   std::vector<Cost> costs;
-  const Node* last = nullptr;
-  std::uint32_t last_need = 0;
-  const auto add_cost = [&](Token token, Node* reached) {
-    if (reached != last) last_need = need(reached);
-    last = reached;
-    costs.push_back({.token = token, .need = last_need});
+  const auto add_cost = [&](Numbers tokens) {
+    Node* reached = states_.after_token(state, vocabulary_, tokens[0]);
+    if (reached != store_.nothing) costs.push_back({.need = needs.of(reached), .tokens = tokens});
   };
-  // Where a token may also be taken as a whole, its bytes tell only a part of where it leads.
-  const bool has_token_threads = !states_.expand(state).token_threads.empty();
-  std::vector<Node*> by_bytes(has_token_threads ? 32 * vocabulary_.words() : 0, store_.nothing);
-  const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
-  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, [&](Branch branch, Node* reached) {
-    for (const Token token : vocabulary_.tokens_at(branch)) {
-      if (has_token_threads) {
-        by_bytes[token] = reached;
-      } else {
-        add_cost(token, reached);
-      }
-    }
-  });
-  for (Token token = 0; token < by_bytes.size(); ++token) {
-    Node* reached = states_.with_whole_token(state, token, by_bytes[token]);
-    if (reached != store_.nothing) add_cost(token, reached);
-  }
-  // Inside a string most tokens have one cost, which Boyer and Moore's vote finds.
-  std::size_t votes = 0;
-  for (const Cost& cost : costs) {
-    if (votes == 0) outlook.usual_need = cost.need;
-    votes = cost.need == outlook.usual_need ? votes + 1 : votes - 1;
-  }
+  std::ranges::for_each(groups.lists, add_cost);
+  for (std::size_t at = 0; at < groups.others.size(); ++at) add_cost(groups.others.subspan(at, 1));
+
+  const std::uint32_t most = costs.empty() ? 0 : std::ranges::max(costs, {}, &Cost::need).need;
+  outlook.usual_need = costs.empty() ? 0 : costs[0].need;
   std::erase_if(costs, [&](const Cost& cost) { return cost.need == outlook.usual_need; });
   outlook.unusual = store_.arena.copy(costs);
-  outlook.has_costs = true;
+  outlook.most = most == kEndless ? INT64_MAX : most;
 }
 
 bool Budgets::ban(Node* state, std::int64_t left, Bits row) {
-  state = states_.representative(state);
-  Outlook& outlook = outlook_of(state);
-  if (!outlook.has_costs) find_costs(state, outlook);
+  const Outlook& outlook = outlook_of(state);
   const auto fits = [&](std::uint32_t need) { return need != kEndless && need < left; };
   const std::vector<std::uint32_t> before(row.begin(), row.end());
-  if (!fits(outlook.usual_need)) std::ranges::fill(row, 0);
-  for (const auto& [token, need] : outlook.unusual) {
-    if (!fits(need)) {
-      clear_bit(row, token);
-    } else if (has_bit(before, token)) {
-      set_bit(row, token);
+  const bool usual_fits = fits(outlook.usual_need);
+  if (!usual_fits) std::ranges::fill(row, 0);
+  for (const auto& [need, tokens] : outlook.unusual) {
+    if (fits(need) == usual_fits) continue;
+    for (const Token token : tokens) {
+      if (usual_fits) {
+        clear_bit(row, token);
+      } else if (has_bit(before, token)) {
+        set_bit(row, token);
+      }
     }
   }
   return !std::ranges::equal(before, row);

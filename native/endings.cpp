@@ -12,9 +12,6 @@
 namespace core {
 namespace {
 
-constexpr std::uint32_t kMaxText = 1'000'000;
-constexpr std::size_t kMaxListed = 32;
-
 std::size_t characters_in(const std::string& text) {
   return static_cast<std::size_t>(
       std::ranges::count_if(text, [](char byte) { return (byte & 0xC0) != 0x80; }));
@@ -22,36 +19,38 @@ std::size_t characters_in(const std::string& text) {
 
 }  // namespace
 
-std::vector<std::string> Endings::of(Node* state) {
-  open_rules_.clear();
-  std::vector<std::string> endings;
-  for (Node* stack : stacks_of(state)) add_endings("", stack, endings);
-  return endings;
+std::optional<Token> whole_token_at(std::string_view text) {
+  if (text.size() < kWholeTokenBytes || text[0] != '\xFF') return std::nullopt;
+  Token token = 0;
+  for (const char byte : text.substr(1, kWholeTokenBytes - 1)) token = (token << 6) | (static_cast<Byte>(byte) & 0x3FU);
+  return token;
 }
 
-void Endings::add_endings(std::string before, Node* stack, std::vector<std::string>& endings) {
-  if (stack->shortest > kMaxText) return;
-  Node* top = top_of(stack);
-  Node* rest = rest_of(store_, stack);
-  if (top_of(rest)->kind == Kind::Keys) {
-    if (append(top, before)) add_endings(before, rest, endings);
-    return;
-  }
+Endings::Text Endings::whole_token(const Node* symbol) const {
+  const Numbers choices = is_negated(symbol) ? vocabulary_.sorted_tokens() : symbol->numbers.subspan(1);
+  const auto token = std::ranges::find_if(choices, [&](Token each) { return matches(symbol, each); });
+  if (token == choices.end()) return std::nullopt;
+  std::string text = "\xFF";
+  for (const unsigned shift : {18U, 12U, 6U, 0U}) text += static_cast<char>(0x80U | ((*token >> shift) & 0x3FU));
+  return text;
+}
+
+bool Endings::write(Node* node, std::string& text) {
+  open_rules_.clear();
+  return append(node, text);
+}
+
+std::vector<Node*> Endings::starts_of(Node* top, std::size_t most) {
   while (top->kind == Kind::Rule && body_of(store_, top)->term != nullptr) top = body_of(store_, top);
+  if (top->kind == Kind::Keys) return Object(store_, top).likely_keys(most);
   std::vector<Node*> starts{top};
-  if (top->kind == Kind::Keys) {
-    starts = Object(store_, top).likely_keys(kMaxListed);
-  } else if (top->kind == Kind::Alt && top->parts.size() <= kMaxListed) {
+  if (top->kind == Kind::Alt && top->parts.size() <= most) {
     std::ranges::copy_if(top->parts, std::back_inserter(starts),
                          [](const Node* option) { return option->kind == Kind::Text; });
   }
-  for (Node* start : starts) {
-    if (std::string text = before; append(start, text) && append(rest, text))
-      endings.push_back(std::move(text));
-  }
+  return starts;
 }
 
-// False if `node` has no text that is short enough.
 bool Endings::append(Node* node, std::string& text) {
   const Work::Level level(store_.work);
   if (node->shortest > kMaxText) return false;
@@ -94,9 +93,9 @@ Endings::Text Endings::find(Node* node) {
     case Kind::Both:
       return search(node);
     case Kind::Tokens:
-      return "\xFF";  // No text holds this byte, so it counts as one token and joins no other.
+      return whole_token(node);
     case Kind::Keys:
-      return shortest_option(Object(store_, node).likely_keys(1));
+      return append(Object(store_, node).soonest_key(), text) ? Text(text) : std::nullopt;
     case Kind::Members:
       for (Node* symbol : Object(store_, node).ending()) {
         if (!append(symbol, text)) return std::nullopt;

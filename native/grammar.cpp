@@ -47,7 +47,8 @@ Layout read_layout(const Entry& entry) {
                 .close = parts.next(),
                 .close_empty = parts.next(),
                 .keys = {},
-                .openings = {}};
+                .openings = {},
+ .required = {}};
   for (std::uint32_t count = numbers.next(), index = 0; index < count; ++index) {
     const Layout::Key key{.is_required = numbers.next() != 0,
                           .repeats = numbers.next() != 0,
@@ -58,6 +59,7 @@ Layout read_layout(const Entry& entry) {
     require(key.waits_for == kEndless || key.waits_for < index, "a key waits for a later one");
     require(key.shortest > 0 && key.shortest <= kLongest, "a member can be empty");
     layout.keys.push_back(key);
+    if (key.is_required) layout.required.push_back(index);
   }
   while (numbers.left() > 0) {
     const Layout::Opening opening{.key = numbers.next(),
@@ -80,7 +82,7 @@ Layout read_layout(const Entry& entry) {
 std::size_t bytes_of(const Layout& layout) {
   constexpr std::size_t kSmallestBlock = 32;  // For each key's list of openings.
   return sizeof(Layout) + (layout.keys.capacity() * (sizeof(Layout::Key) + kSmallestBlock)) +
-         (layout.openings.capacity() * sizeof(Layout::Opening));
+         (layout.openings.capacity() * sizeof(Layout::Opening)) + (layout.required.capacity() * sizeof(std::uint32_t));
 }
 
 }  // namespace
@@ -99,7 +101,9 @@ Grammar::Grammar(std::vector<std::uint32_t> words, std::vector<std::shared_ptr<c
     check(index);
     if (entry(index).kind == Kind::Members)
       own_bytes_ += bytes_of(layouts_[index] = read_layout(entry(index)));
+    if (entry(index).kind == Kind::Both) intersections_.push_back(index);
   }
+  own_bytes_ += intersections_.capacity() * sizeof(std::uint32_t);
 }
 
 Entry Grammar::entry(std::uint32_t index) const {

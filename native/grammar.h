@@ -52,6 +52,7 @@ struct Layout {
   std::uint32_t close_empty;
   std::vector<Key> keys;
   std::vector<Opening> openings;
+  std::vector<std::uint32_t> required;  // Keys.
 };
 
 class Grammar {
@@ -65,6 +66,9 @@ class Grammar {
   [[nodiscard]] Entry entry(std::uint32_t index) const;
   [[nodiscard]] const Layout& layout(std::uint32_t index) const { return layouts_.at(index); }
 
+  // The entries of the kind Both.
+  [[nodiscard]] Numbers intersections() const { return intersections_; }
+
   [[nodiscard]] Numbers words() const { return words_; }
   [[nodiscard]] const std::vector<std::shared_ptr<const Grammar>>& parts() const { return parts_; }
 
@@ -77,6 +81,7 @@ class Grammar {
 
   std::vector<std::uint32_t> words_;
   std::vector<std::uint32_t> starts_;
+  std::vector<std::uint32_t> intersections_;
   std::vector<std::shared_ptr<const Grammar>> parts_;
   std::unordered_map<std::uint32_t, Layout> layouts_;
   std::size_t own_bytes_ = 0;

@@ -14,33 +14,33 @@ class Search {
  public:
   explicit Search(Store& store) : store_(store) {}
 
-  bool finds_a_text(Node* start) {
+  std::uint32_t find_a_text(Node* start) {
     came_from_[start] = nullptr;
     queue(start);
     while (!frontier_.empty()) {
       Node* term = std::get<Node*>(frontier_.top());
       frontier_.pop();
-      if (leads_to_a_text(term)) {
-        for (; term != nullptr; term = came_from_[term]) term->term->life = Life::Alive;
-        return true;
+      if (std::uint32_t length = length_after_one_byte(term); length != kEndless) {
+        for (; term != nullptr; term = came_from_[term]) term->term->found_length = length = capped(length + 1);
+        return length;
       }
     }
-    for (const auto& [term, _] : came_from_) term->term->life = Life::Dead;
-    return false;
+    for (const auto& [term, _] : came_from_) term->term->found_length = kEndless;
+    return kEndless;
   }
 
  private:
   void queue(Node* term) { frontier_.emplace(-std::int64_t{term->shortest}, ++queued_, term); }
 
-  // True if one byte leads to a term that is known to be alive. Queues those that are not known.
-  bool leads_to_a_text(Node* term) {
-    bool is_found = false;
+  // kEndless unless one byte leads to a term that is known to be alive. Queues those that are not known.
+  std::uint32_t length_after_one_byte(Node* term) {
+    std::uint32_t length = kEndless;
     (term->term->cuts & term->term->first).any_of([&](Byte byte) {
       store_.work.spend(20);
       Node* rest = derive(store_, term, byte);
-      if (rest->kind != Kind::Both || rest->is_nullable() || rest->term->life != Life::Unknown) {
-        is_found = is_alive(store_, rest);
-        return is_found;
+      if (rest->kind != Kind::Both || rest->is_nullable() || rest->term->found_length != 0) {
+        length = length_of_a_text(store_, rest);
+        return length != kEndless;
       }
       if (is_dead_at_any_count(rest) || !came_from_.try_emplace(rest, term).second) return false;
       queue(rest);
@@ -48,7 +48,7 @@ class Search {
       queue(term);  // Its other bytes can wait: a long least length is then one straight path.
       return true;
     });
-    return is_found;
+    return length;
   }
 
   // This spares the search from trying every length that a large count has room for.
@@ -62,29 +62,31 @@ class Search {
   std::uint64_t queued_ = 0;
 };
 
-bool find_out(Store& store, Node* term) {
+std::uint32_t find_out(Store& store, Node* term) {
   const Work::Level level(store.work);
-  switch (term->kind) {
-    case Kind::Both:
-      return Search(store).finds_a_text(term);
-    case Kind::Seq:
-      for (; term->kind == Kind::Seq && !term->term->is_plain; term = term->parts[1]) {
-        store.work.spend(2);
-        if (!is_alive(store, term->parts[0])) return false;
-      }
-      return is_alive(store, term);
-    default:
-      store.work.spend(term->parts.size());
-      return std::ranges::any_of(term->parts, [&](Node* part) { return is_alive(store, part); });
+  if (term->kind == Kind::Both) return Search(store).find_a_text(term);
+  if (term->kind == Kind::Seq) {
+    std::uint64_t total = 0;
+    for (; term->kind == Kind::Seq && !term->term->is_plain; term = term->parts[1]) {
+      store.work.spend(2);
+      if (!is_alive(store, term->parts[0])) return kEndless;
+      total += length_of_a_text(store, term->parts[0]);
+    }
+    return is_alive(store, term) ? capped(total + length_of_a_text(store, term)) : kEndless;
   }
+  store.work.spend(term->parts.size());
+  const auto part = std::ranges::find_if(term->parts, [&](Node* each) { return is_alive(store, each); });
+  if (part == term->parts.end()) return kEndless;
+  const std::uint64_t rounds = term->kind == Kind::Repeat ? term->low() : 1;
+  return capped(rounds * length_of_a_text(store, *part));
 }
 
 }  // namespace
 
-bool is_alive(Store& store, Node* term) {
-  if (term->term->is_plain || term->is_nullable()) return term != store.nothing;
-  if (term->term->life == Life::Unknown) term->term->life = find_out(store, term) ? Life::Alive : Life::Dead;
-  return term->term->life == Life::Alive;
+std::uint32_t length_of_a_text(Store& store, Node* term) {
+  if (term->term->is_plain || term->is_nullable()) return term->shortest;
+  if (term->term->found_length == 0) term->term->found_length = find_out(store, term);
+  return term->term->found_length;
 }
 
 }  // namespace core

@@ -7,7 +7,17 @@
 
 namespace core {
 
-bool is_alive(Store& store, Node* term);
+// Some text of `term` has no more characters than this. kEndless if it has no text.
+std::uint32_t length_of_a_text(Store& store, Node* term);
+
+inline bool is_alive(Store& store, Node* term) { return length_of_a_text(store, term) != kEndless; }
+
+// By how much the least length of a term may be too low. It is 0 for any other symbol.
+inline std::uint32_t hidden_length(Store& store, Node* symbol) {
+  if (symbol->term == nullptr || symbol->term->is_plain) return 0;
+  const std::uint32_t length = length_of_a_text(store, symbol);
+  return length == kEndless ? 0 : length - std::min(length, symbol->shortest);
+}
 
 // The derivative, or `nothing` if it has no text.
 inline Node* after(Store& store, Node* term, Byte byte) {

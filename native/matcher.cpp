@@ -1,6 +1,5 @@
 #include "matcher.h"
 
-#include <chrono>
 #include <sstream>
 #include <stdexcept>
 
@@ -111,14 +110,15 @@ Row& Matcher::row() {
   Cache& cache = core_->cache();
   if (has_ended()) at = cache.store.nothing;
   if (Row* known = cache.rows.known(at, *filter_)) return *known;
-  const auto began = std::chrono::steady_clock::now();
+  const auto began = Clock::now();
   Row& row = cache.rows.of(at, *filter_, core_->rows_built);
-  if (core_->work.spent_on_token() > kLeastSlowWork)
-    note_time(std::chrono::duration<double>(std::chrono::steady_clock::now() - began).count());
+  note_time(began);
   return row;
 }
 
-void Matcher::note_time(double seconds) {
+void Matcher::note_time(Clock::time_point began) {
+  if (core_->work.spent_on_token() <= kLeastSlowWork) return;
+  const double seconds = std::chrono::duration<double>(Clock::now() - began).count();
   if (seconds <= core_->mask_seconds || ++slow_masks_ < kMaxSlowMasks) return;
   std::ostringstream problem;
   problem << "masks keep taking longer than the limit mask_seconds=" << core_->mask_seconds;
@@ -135,8 +135,12 @@ std::vector<std::uint32_t> Matcher::row_within(std::int64_t left) {
   if (has_ended()) return {};
   Node* at = state();
   Cache& cache = core_->cache();
-  if (!cache.budgets.may_ban(at, left)) return {};
+  if (cache.budgets.is_known_to_fit(at, left)) return {};
+  const auto began = Clock::now();
   const Row& whole = cache.rows.of(at, *filter_, core_->rows_built);
+  const bool may_ban = cache.budgets.may_ban(at, left, grammar_);
+  note_time(began);
+  if (!may_ban) return {};
   std::vector<std::uint32_t> bits(core_->vocabulary.words());
   if (left <= 0) return bits;
   Row text = whole;
@@ -144,12 +148,32 @@ std::vector<std::uint32_t> Matcher::row_within(std::int64_t left) {
   write_row(text, *filter_, bits);
   if (!cache.budgets.ban(at, left, bits)) return {};
   for (const Token stop : whole.stops) set_bit(bits, stop);
+  if (std::ranges::all_of(bits, [](std::uint32_t word) { return word == 0; })) {
+    if (const std::optional<Token> token = planned_token(left)) set_bit(bits, *token);
+  }
   return bits;
+}
+
+// A token is allowed because an ending fits after it. But endings are only short, not the shortest, so the
+// states along that ending may all find longer ones. Then the ending that did fit is written out.
+std::optional<Token> Matcher::planned_token(std::int64_t left) {
+  Matcher earlier = copy();
+  for (; earlier.tokens_to_end() > left; ++left) {
+    if (earlier.depth() == 0) return std::nullopt;
+    earlier.rollback(1);
+  }
+  Node* at = earlier.state();
+  const std::vector<Token> plan = core_->cache().budgets.needs.plan(at, filter_->text);
+  const std::vector<Token> written = tokens_from(earlier.depth());
+  const auto [stray, next] = std::ranges::mismatch(written, plan);
+  if (stray != written.end() || next == plan.end()) return std::nullopt;
+  if (count_allowed(std::array{std::int64_t{*next}}) == 0) return std::nullopt;
+  return *next;
 }
 
 std::uint32_t Matcher::tokens_to_end() {
   Node* at = state();
-  return core_->cache().budgets.need(at);
+  return core_->cache().budgets.needs.of(at);
 }
 
 }  // namespace core

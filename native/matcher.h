@@ -1,7 +1,9 @@
 // One request's place in its grammar. If a call throws, the matcher stays where it was.
 #pragma once
 
+#include <chrono>
 #include <functional>
+#include <optional>
 
 #include "core.h"
 
@@ -30,8 +32,9 @@ class Matcher {
   void rows(Ids draft, const std::function<void(Row&)>& take);
 
   // The row without the tokens after which no ending fits in `left` tokens. Empty if that bans none.
+  // After any token that it allows, the row for one token less allows a token again.
   std::vector<std::uint32_t> row_within(std::int64_t left);
-  // With the stop token. kEndless if no ending is short enough.
+  // With the stop token. kEndless if no ending is short enough. `row_within` may know a shorter ending.
   std::uint32_t tokens_to_end();
 
   bool is_complete() { return state()->is_nullable(); }
@@ -43,10 +46,12 @@ class Matcher {
 
  private:
   class Detour;
+  using Clock = std::chrono::steady_clock;
 
   Node* state();
   bool accept_one(std::int64_t id);
-  void note_time(double seconds);
+  void note_time(Clock::time_point began);
+  std::optional<Token> planned_token(std::int64_t left);
 
   Core* core_;
   std::shared_ptr<const Grammar> grammar_;

@@ -54,18 +54,16 @@ struct Source;
 using Numbers = std::span<const std::uint32_t>;
 using Parts = std::span<Node* const>;
 
-enum class Life : std::uint8_t { Unknown, Alive, Dead };
-
 struct TermFacts {
   ByteSet first;               // No text starts with another byte.
   ByteSet cuts;                // Bytes from one cut up to the next have the same derivative.
   Node** derivatives{};        // One for each cut, found when first needed.
   Node* uncounted{};           // See widening.h.
   std::uint32_t longest{};     // In characters. No text is longer.
+  std::uint32_t found_length{};  // See liveness.h. It is 0 until it is known.
   bool is_plain = true;        // It holds no Both, so it has a text unless it is `nothing`.
   bool has_far_count = false;  // It holds an upper bound that no token can reach.
   bool excludes_words = false;
-  Life life = Life::Unknown;
 };
 
 struct Node {
@@ -83,6 +81,8 @@ struct Node {
   Expansion* expansion{};  // Null until it is used as a state.
 
   [[nodiscard]] bool is_nullable() const { return shortest == 0; }
+  // Of a term that is known to be alive: some text has no more characters than this.
+  [[nodiscard]] std::uint32_t ample_length() const { return std::max(shortest, term->found_length); }
   [[nodiscard]] std::uint32_t low() const { return numbers[0]; }
   [[nodiscard]] std::uint32_t high() const { return numbers[1]; }
 };

@@ -28,7 +28,7 @@ Object::Object(Store& store, Node* source, Numbers fields)
       source_(source),
       fields_(fields),
       layout_(store.source(source).grammar->layout(fields[kEntry])) {
-  store.work.spend(2 * layout_.keys.size());
+  store.work.spend(4);
 }
 
 Object::Object(Store& store, Node* node)
@@ -75,8 +75,10 @@ Node* Object::after(std::uint32_t key) const {
 // The required keys that are left, and then the shortest extras that make up what else is lacking.
 std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
   std::vector<std::uint32_t> keys;
-  for (std::uint32_t key = 0; key < layout_.keys.size(); ++key) {
-    if (layout_.keys[key].is_required && !is_written(key)) keys.push_back(key);
+  keys.reserve(layout_.required.size());
+  store_.work.spend(layout_.required.size() / 2);
+  for (const std::uint32_t key : layout_.required) {
+    if (!is_written(key)) keys.push_back(key);
   }
   std::uint32_t lacking = layout_.least_extras - std::min(layout_.least_extras, fields_[kExtras]);
   std::uint32_t unmet = layout_.needs & ~fields_[kMet];
@@ -87,7 +89,7 @@ std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
   for (std::uint32_t key = 0; key < layout_.keys.size(); ++key) {
     if (!layout_.keys[key].is_required && !is_written(key)) extras.push_back(key);
   }
-  store_.work.spend(8 * extras.size());
+  store_.work.spend(layout_.keys.size() + (8 * extras.size()));
   std::ranges::sort(extras, {},
                     [&](std::uint32_t key) { return std::pair(layout_.keys[key].shortest, key); });
   while (lacking > 0 || unmet != 0) {
@@ -114,19 +116,28 @@ std::uint32_t Object::shortest() const {
 }
 
 std::vector<Node*> Object::ending() const {
+  const std::vector<std::uint32_t> keys = closing_keys().value_or(std::vector<std::uint32_t>());
+  if (keys.empty()) return {close()};
+  std::span<Node*>& later = store_.source(source_).later_members[fields_[kEntry]];
+  if (later.empty()) later = store_.arena.array<Node*>(layout_.keys.size());
   std::vector<Node*> symbols;
-  for (const std::uint32_t key : closing_keys().value_or(std::vector<std::uint32_t>())) {
-    if (!symbols.empty() || fields_[kNext] == kSeparator) symbols.push_back(entry(layout_.separator));
-    std::vector<Node*> ways;
-    for (const std::uint32_t index : layout_.keys[key].openings) {
-      const Layout::Opening& opening = layout_.openings[index];
-      ways.push_back(
-          then(store_, entry(opening.lead), then(store_, text(store_, opening.text), entry(opening.tail))));
-    }
-    symbols.push_back(either(store_, ways));
+  symbols.reserve(keys.size() + 1);
+  for (const std::uint32_t key : keys) {
+    if (later[key] == nullptr) later[key] = then(store_, entry(layout_.separator), whole_member(key));
+    symbols.push_back(symbols.empty() && fields_[kNext] != kSeparator ? whole_member(key) : later[key]);
   }
-  symbols.push_back(symbols.empty() ? close() : entry(layout_.close));
+  symbols.push_back(entry(layout_.close));
   return symbols;
+}
+
+Node* Object::whole_member(std::uint32_t key) const {
+  std::vector<Node*> ways;
+  for (const std::uint32_t index : layout_.keys[key].openings) {
+    const Layout::Opening& opening = layout_.openings[index];
+    ways.push_back(
+        then(store_, entry(opening.lead), then(store_, text(store_, opening.text), entry(opening.tail))));
+  }
+  return either(store_, ways);
 }
 
 Node* Object::rest_of_member(std::uint32_t opening, std::size_t read) const {
@@ -186,21 +197,35 @@ void Object::add_options(std::vector<Node*>& options) const {
   if (const auto keys = closing_keys(); keys && keys->empty()) options.push_back(close());
 }
 
+// Leaves the openings of one key: the first required one, or else the shortest.
+void Object::keep_soonest(std::vector<std::uint32_t>& openings) const {
+  const auto rank = [&](std::uint32_t opening) {
+    const std::uint32_t index = layout_.openings[opening].key;
+    const Layout::Key& key = layout_.keys[index];
+    return std::tuple(!key.is_required, key.is_required ? 0 : key.shortest, index);
+  };
+  const std::uint32_t best = layout_.openings[std::ranges::min(openings, {}, rank)].key;
+  std::erase_if(openings, [&](std::uint32_t opening) { return layout_.openings[opening].key != best; });
+}
+
 std::vector<Node*> Object::likely_keys(std::size_t most) const {
   std::vector<std::uint32_t> openings = open_among(node_->numbers[0], node_->numbers[1]);
-  if (openings.size() > most) {
-    const auto rank = [&](std::uint32_t opening) {
-      const std::uint32_t index = layout_.openings[opening].key;
-      const Layout::Key& key = layout_.keys[index];
-      return std::tuple(!key.is_required, key.is_required ? 0 : key.shortest, index);
-    };
-    const std::uint32_t best = layout_.openings[std::ranges::min(openings, {}, rank)].key;
-    std::erase_if(openings, [&](std::uint32_t opening) { return layout_.openings[opening].key != best; });
-  }
+  if (openings.size() > most) keep_soonest(openings);
   std::vector<Node*> stacks;
   stacks.reserve(openings.size());
   for (const std::uint32_t opening : openings) stacks.push_back(rest_of_member(opening, node_->numbers[2]));
   return stacks;
+}
+
+Node* Object::soonest_key() const {
+  std::vector<std::uint32_t> openings = open_among(node_->numbers[0], node_->numbers[1]);
+  keep_soonest(openings);
+  std::vector<Node*> ways;
+  for (const std::uint32_t index : openings) {
+    const Layout::Opening& opening = layout_.openings[index];
+    ways.push_back(then(store_, text(store_, opening.text.subspan(node_->numbers[2])), entry(opening.tail)));
+  }
+  return then(store_, either(store_, ways), after(layout_.openings[openings[0]].key));
 }
 
 }  // namespace core

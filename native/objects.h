@@ -28,6 +28,8 @@ class Object {
 
   // For Keys: a stack for each key, or for the one that ends soonest if there are more than `most`.
   [[nodiscard]] std::vector<Node*> likely_keys(std::size_t most) const;
+  // For Keys: one stack for the key that ends soonest.
+  [[nodiscard]] Node* soonest_key() const;
 
  private:
   enum Next : std::uint8_t { kFirst, kSeparator, kMember };
@@ -49,6 +51,8 @@ class Object {
 
   [[nodiscard]] Node* with_fields(Numbers fields) const;
   [[nodiscard]] Node* after(std::uint32_t key) const;
+  [[nodiscard]] Node* whole_member(std::uint32_t key) const;
+  void keep_soonest(std::vector<std::uint32_t>& openings) const;
   [[nodiscard]] Node* rest_of_member(std::uint32_t opening, std::size_t read) const;
   [[nodiscard]] std::vector<std::uint32_t> open_among(std::uint32_t begin, std::uint32_t end) const;
   void add_members(Numbers openings, std::uint32_t read, Node* before, std::vector<Node*>& options) const;

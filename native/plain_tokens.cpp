@@ -31,7 +31,7 @@ std::optional<PlainTokens::Fit> PlainTokens::fit(Node* term) {
     const std::size_t seen_before = seen.size();
     for (Node* each : next) {
       seen.insert(each);
-      fit.most_left = std::max(fit.most_left, each->shortest);
+      fit.most_left = std::max(fit.most_left, each->ample_length());
       fit.may_end |= each->is_nullable();
     }
     if (seen.size() == seen_before) break;  // No longer text leads anywhere new.

@@ -59,6 +59,8 @@ Row& Rows::build(Node* state, const TokenFilter& filter) {
 }
 
 const Gathered& Rows::gather(Node* state) {
+  if (state == state_ && is_gathered_) return gathered_;
+  is_gathered_ = false;
   gathered_.sets.clear();
   gathered_.tokens.clear();
   gathered_.leads.clear();
@@ -68,6 +70,7 @@ const Gathered& Rows::gather(Node* state) {
   sifted_.reset();
   gather_whole_tokens(state);
   gather_below(kRoot, state);
+  is_gathered_ = true;
   return gathered_;
 }
 

@@ -49,13 +49,14 @@ class Rows {
   // `nothing` stands for the state after a stop token. `built` counts the rows that were not known.
   Row& of(Node* state, const TokenFilter& filter, std::uint64_t& built);
 
-  // Valid until the next call.
-  const Gathered& gather(Node* state);
+  // Valid until the next call. It takes no work if the state's row was the last to be built.
+  std::span<const Lead> leads_of(Node* state) { return gather(state).leads; }
 
   bool may_stop(Node* state, Token stop, const TokenFilter& filter);
 
  private:
   Row& build(Node* state, const TokenFilter& filter);
+  const Gathered& gather(Node* state);
   void gather_whole_tokens(Node* state);
   void gather_below(Branch top, Node* state);
   void follow_exits(const Scan& scan, Node* rest);
@@ -78,6 +79,7 @@ class Rows {
   // About the state that is being gathered.
   Node* state_{};
   Gathered gathered_;
+  bool is_gathered_ = false;
   std::size_t steps_walked_ = 0;
   std::size_t steps_allowed_ = 0;  // Before the sieve is tried.
   std::optional<Sifted> sifted_;

@@ -67,8 +67,10 @@ const Scan* Scans::by_difference(Node* term, Branch top) {
     return nullptr;
   Difference lost;
   find_difference(top, term, wider, lost);
-  if (lost.tokens.empty() && lost.exits.empty()) return &base;
+  const std::uint32_t growth = std::max(base.growth, lost.most_left - std::min(lost.most_left, term->shortest));
+  if (lost.tokens.empty() && lost.exits.empty() && growth == base.growth) return &base;
   Scan* scan = store_.arena.make(base);
+  scan->growth = growth;
   std::ranges::sort(lost.exits);
   scan->closed = store_.arena.copy(lost.exits);
   if (lost.tokens.empty()) return scan;
@@ -92,8 +94,11 @@ void Scans::find_difference(Branch branch, Node* term, Node* wider, Difference& 
     Node* wider_rest = after(store_, wider, byte);
     Node* rest = after(store_, term, byte);
     if (rest == wider_rest) return;
-    if (rest == store_.nothing)
+    if (rest == store_.nothing) {
       std::ranges::copy(vocabulary_.tokens_at(child), std::back_inserter(lost.tokens));
+    } else {
+      lost.most_left = std::max(lost.most_left, rest->ample_length());
+    }
     if (wider_rest->is_nullable() && !rest->is_nullable()) {
       vocabulary_.for_each_child(child, kEveryByte, [&](Byte, Branch exit) { lost.exits.push_back(exit); });
     }

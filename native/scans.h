@@ -61,13 +61,14 @@ class Scans {
     void note(Branch branch, const Node* rest) {
       inside.add(branch);
       if (rest->is_nullable()) ends.add(branch);
-      most_left = std::max(most_left, rest->shortest);
+      most_left = std::max(most_left, rest->ample_length());
     }
   };
   // What one scan has and another lacks.
   struct Difference {
     std::vector<Token> tokens;
     std::vector<Branch> exits;
+    std::uint32_t most_left = 0;
   };
 
   const Scan* borrowed(Node* term, Branch top);

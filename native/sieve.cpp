@@ -2,6 +2,7 @@
 
 #include <unordered_set>
 
+#include "liveness.h"
 #include "sweep.h"
 #include "symbols.h"
 
@@ -54,7 +55,7 @@ const Sieve::Pass& Sieve::pass_through(Node* front) {
     if (!states_.expand(from).first.has(byte) || ++moves > kMaxFrontMoves) return store_.nothing;
     Node* next = states_.step(from, byte);
     if (next == store_.nothing) return next;
-    for (const Node* stack : stacks_of(next)) most_pushed = std::max(most_pushed, stack->shortest);
+    for (Node* stack : stacks_of(next)) most_pushed = std::max(most_pushed, stack->shortest + hidden_length(store_, top_of(stack)));
     return front_of(next);
   };
 

@@ -19,13 +19,16 @@ class States {
   // `nothing` if no text of `state` starts that way.
   Node* step(Node* state, Byte byte);
   Node* follow(Node* state, std::string_view bytes);
-  // The same for a token, read as its bytes or as a whole. The result is remembered.
+  // The same for a token, read as its bytes or as a whole.
+  Node* after_token(Node* state, const Vocabulary& vocabulary, Token token) {
+    const std::string_view bytes = vocabulary.spelling(token);
+    return with_whole_token(state, token, bytes.empty() ? store_.nothing : follow(state, bytes));
+  }
+  // The same, and the result is remembered.
   Node* follow(Node* state, const Vocabulary& vocabulary, Token token) {
     const std::uint64_t key = pair_key(state->serial, token);
     if (Node* known = token_edges_.find(key)) return known;
-    const std::string_view bytes = vocabulary.spelling(token);
-    return token_edges_.add(
-        key, with_whole_token(state, token, bytes.empty() ? store_.nothing : follow(state, bytes)));
+    return token_edges_.add(key, after_token(state, vocabulary, token));
   }
   // Adds to `by_bytes`, where the bytes of `token` lead from `state`, the stacks that take it as a whole.
   Node* with_whole_token(Node* state, Token token, Node* by_bytes);

@@ -20,6 +20,8 @@ using Reach = std::array<std::uint32_t, 256>;
 struct Source {
   std::shared_ptr<const Grammar> grammar;
   std::vector<Node*> loaded;
+  // By the entry of an object, and then by key: the separator and the whole member. Endings are made of these.
+  std::unordered_map<std::uint32_t, std::span<Node*>> later_members;
 };
 
 class Store {

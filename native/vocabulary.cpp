@@ -94,22 +94,19 @@ void Vocabulary::split_off_plain_tokens() {
   }
 }
 
-std::uint32_t Vocabulary::count_tokens(std::string_view text) const {
-  std::uint32_t count = 0;
-  for (; !text.empty(); ++count) {
-    std::size_t longest = 1;
-    Branch branch = kRoot;
-    for (std::size_t length = 1; length <= text.size(); ++length) {
-      ByteSet wanted;
-      wanted.add(static_cast<Byte>(text[length - 1]));
-      const Branch parent = branch;
-      for_each_child(parent, wanted, [&](Byte, Branch child) { branch = child; });
-      if (branch == parent) break;
-      if (!tokens_at(branch).empty()) longest = length;
-    }
-    text.remove_prefix(longest);
+Vocabulary::Match Vocabulary::longest_token(std::string_view text) const {
+  Match match{.token = kRoot, .open = kRoot};
+  Branch branch = kRoot;
+  for (const char next : text) {
+    ByteSet wanted;
+    wanted.add(static_cast<Byte>(next));
+    const Branch parent = branch;
+    for_each_child(parent, wanted, [&](Byte, Branch child) { branch = child; });
+    if (branch == parent) return match;
+    if (!tokens_at(branch).empty()) match.token = branch;
   }
-  return count;
+  if (branches_below(branch) > 0) match.open = branch;
+  return match;
 }
 
 }  // namespace core

@@ -83,8 +83,14 @@ class Vocabulary {
   [[nodiscard]] std::span<const Step> other_steps() const { return other_steps_; }
   [[nodiscard]] Branch other_branch(std::size_t step) const { return other_branches_[step]; }
 
-  // How many tokens spell `text`, if each is as long as can be.
-  [[nodiscard]] std::uint32_t count_tokens(std::string_view text) const;
+  struct Match {
+    Branch token;  // The longest that the text starts with, or kRoot.
+    Branch open;   // All of the text, if that is the start of a longer token. Or else kRoot.
+  };
+  [[nodiscard]] Match longest_token(std::string_view text) const;
+  [[nodiscard]] std::string_view bytes_of(Branch branch) const {
+    return branch == kRoot ? "" : spelling(sorted_[at(branch).first_token]).substr(0, at(branch).depth);
+  }
 
  private:
   static constexpr std::uint32_t kFewChildren = kEndless;
