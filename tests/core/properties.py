@@ -6,6 +6,7 @@ from structured_output import _core
 from structured_output.language.freezing import freeze
 from tests.core.random_rules import (
     random_distinct_object,
+    random_long_intersection,
     random_mirror,
     random_root,
     random_root_with_tokens,
@@ -141,21 +142,38 @@ def check_budget_rows(rng, matcher, allowed):
     for left in {1, rng.randint(1, most + 1), max(most, 1), most + 1}:
         row = matcher.row_within(left)
         wanted = [token for token in allowed if needs[token] < left]
-        assert (allowed if row is None else ids_in(row)) == wanted
+        found = allowed if row is None else ids_in(row)
+        # If no token fits, the row may hold the next one of an ending that was found earlier.
+        assert found == wanted or (not wanted and len(found) == 1 and found[0] in allowed)
 
 
 def a_budget_that_fits_keeps_fitting(rng):
-    """Not for all rules: where two readings of a text join, only the ending with fewer characters is kept."""
+    """Whichever allowed tokens are taken, the output ends in time. Eviction and detours change nothing."""
     vocabulary = Vocabulary([*small_vocabulary(rng).texts, *BYTES.texts])
-    matcher = vocabulary.matcher(freeze(settled(rng.choice([random_term, random_distinct_object])(rng))))
-    left = matcher.tokens_to_end() + rng.choice([0, 2, 10])
-    while not matcher.has_ended:
-        row = matcher.row_within(left)
-        allowed = ids_in(matcher.row() if row is None else row)
-        assert allowed
-        assert left > 0
-        assert matcher.accept([rng.choice(allowed)]) == 1
-        left -= 1
+    makers = [
+        random_root,
+        random_root,
+        random_root,
+        random_mirror,
+        random_long_intersection,
+        lambda rng: settled(random_distinct_object(rng)),
+        lambda rng: random_root_with_tokens(rng, 5),
+    ]
+    core = vocabulary.core(max_bytes=rng.choice([0, 1 << 30, 1 << 30]))
+    start = vocabulary.matcher(freeze(rng.choice(makers)(rng)), core)
+    for spare in (0, 0, 1, 3, rng.choice([10, 60])):
+        matcher, left = start.copy(), start.tokens_to_end() + spare
+        while not matcher.has_ended:
+            row = matcher.row_within(left)
+            allowed = ids_in(matcher.row() if row is None else row)
+            assert allowed
+            assert left > 0
+            assert matcher.accept([rng.choice(allowed)]) == 1
+            if rng.random() < 0.1:
+                core.trim()
+                matcher.rollback(1)
+            else:
+                left -= 1
 
 
 def work_limits_spoil_nothing(rng):

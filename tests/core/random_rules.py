@@ -53,6 +53,22 @@ def random_mirror(rng):
     return root if root.shortest < inf else random_mirror(rng)
 
 
+def random_long_intersection(rng):
+    """One way leads into an intersection whose texts are far longer than those of its parts."""
+    letter = terms.literal(rng.choice("a日"))
+    multiples = [terms.repeat(terms.repeat(letter, size, size), 1) for size in rng.sample([7, 11, 13], 2)]
+    ways = [terms.literal("b"), terms.seq(terms.literal("c"), rng.choice(multiples))]
+    long = rng.choice(
+        [
+            terms.both(multiples),
+            terms.both([terms.repeat(letter)], terms.repeat(letter, 0, 200)),
+            terms.both([terms.alt([*ways, multiples[0]])], terms.seq(terms.literal("c"), terms.repeat(letter, 0, 200))),
+        ]
+    )
+    way_in = rng.choice([long, Rule([(long,)]), Loop(long, 2, 3)])
+    return settled(Rule([(terms.literal(","),), (random_word(rng, 1), way_in)]), random_word(rng, 1))
+
+
 def _terms_in_a_row(rng):
     return Rule([tuple(random_term(rng) for _ in range(rng.randint(1, 3)))])
 

@@ -34,6 +34,26 @@ def test_json_ends_validly_within_the_budget(manager):
         jsonschema.validate(json.loads(babble(manager, request, rng)), schema)
 
 
+def closed_object(names):
+    properties = {name: {"type": "string"} for name in names}
+    return {"type": "object", "properties": properties, "required": names, "additionalProperties": False}
+
+
+def test_objects_that_begin_alike_keep_their_ending(auto):
+    """Their stacks merge, and the one with fewer characters may take more tokens."""
+    rng, words = random.Random(0), ["qty", "sku", "description", "information", "xq", "government"]
+    endings = [[["qty", "sku"], ["description"]]]
+    endings += [[rng.sample(words, rng.randint(1, 3)) for _ in range(3)] for _ in range(5)]
+    for lasts in endings:
+        schema = {"anyOf": [closed_object(["note", "id", *last]) for last in lasts]}
+        for order in ("required", "any"):
+            constraint = Constraint(json=schema, key_order=order)
+            least = next(n for n in range(8, 40) if auto.status(budgeted(auto, constraint, n)) is Status.READY)
+            for spare in (0, 1, 3):
+                request = budgeted(auto, constraint, least + spare)
+                jsonschema.validate(json.loads(babble(auto, request, rng)), schema)
+
+
 def test_a_regex_and_a_tag_end_within_the_budget(manager):
     rng, pattern = random.Random(0), "[a-z ]+@(é|example)[.]org"
     request = budgeted(manager, Constraint(regex=pattern), 12)
