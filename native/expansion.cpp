@@ -8,6 +8,7 @@ namespace core {
 const Expansion& Expander::expand_anew(Node* state) {
   threads_.clear();
   token_threads_.clear();
+  key_threads_.clear();
   if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
     threads_.push_back({.term = top, .rest = rest_of(store_, state)});
   } else {
@@ -17,6 +18,8 @@ const Expansion& Expander::expand_anew(Node* state) {
   expansion->threads = store_.arena.copy(threads_);
   expansion->token_threads = store_.arena.copy(token_threads_);
   for (const Thread& thread : threads_) expansion->first |= thread.term->term->first;
+  expansion->key_threads = store_.arena.copy(key_threads_);
+  for (const KeyThread& thread : key_threads_) expansion->first |= thread.first;
   state->expansion = expansion;
   return *expansion;
 }
@@ -36,6 +39,10 @@ void Expander::find_threads(Node* state) {
     if (solved.symbol->term != nullptr) threads_.push_back({.term = solved.symbol, .rest = rest});
     if (solved.symbol->kind == Kind::Tokens)
       token_threads_.push_back({.symbol = solved.symbol, .rest = rest});
+    if (solved.symbol->kind == Kind::Keys) {
+      key_threads_.push_back(
+          {.keys = solved.symbol, .rest = rest, .first = Object(store_, solved.symbol).next_bytes()});
+    }
   }
 }
 
@@ -56,7 +63,6 @@ void Expander::open(std::uint32_t call) {
       break;
     }
     case Kind::Members:
-    case Kind::Keys:
       Object(store_, symbol).add_options(pending_);
       break;
     default:

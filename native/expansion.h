@@ -1,4 +1,4 @@
-// Opens the rules on top of a set of stacks, until each stack has a term on top.
+// Opens the rules on top of a set of stacks, until each has a term or some keys on top.
 //
 // This is the prediction step of Earley's algorithm. Each symbol that can come first is a *call*, and is
 // opened once however many stacks wait for it. A call's *returns* say what follows it: some symbols, and
@@ -26,7 +26,14 @@ struct TokenThread {
   Node* rest;
 };
 
+struct KeyThread {
+  Node* keys;  // Of the kind Keys. It is not opened: the next byte says which of its keys matter.
+  Node* rest;
+  ByteSet first;
+};
+
 struct Expansion {
+  std::span<const KeyThread> key_threads;
   std::span<const Thread> threads;
   std::span<const TokenThread> token_threads;
   ByteSet first;
@@ -67,6 +74,7 @@ class Expander {
   std::vector<Node*> pending_;
   std::vector<Thread> threads_;
   std::vector<TokenThread> token_threads_;
+  std::vector<KeyThread> key_threads_;
   std::uint64_t call_stamp_ = 0;
   std::uint64_t visit_stamp_ = 0;
 };

@@ -48,7 +48,7 @@ Layout read_layout(const Entry& entry) {
                 .close_empty = parts.next(),
                 .keys = {},
                 .openings = {},
- .required = {}};
+ .required = {}, .extras = {}};
   for (std::uint32_t count = numbers.next(), index = 0; index < count; ++index) {
     const Layout::Key key{.is_required = numbers.next() != 0,
                           .repeats = numbers.next() != 0,
@@ -59,8 +59,10 @@ Layout read_layout(const Entry& entry) {
     require(key.waits_for == kEndless || key.waits_for < index, "a key waits for a later one");
     require(key.shortest > 0 && key.shortest <= kLongest, "a member can be empty");
     layout.keys.push_back(key);
-    if (key.is_required) layout.required.push_back(index);
+    (key.is_required ? layout.required : layout.extras).push_back(index);
+    layout.longest_member = std::max(layout.longest_member, key.shortest);
   }
+  std::ranges::sort(layout.extras, {}, [&](std::uint32_t key) { return std::pair(layout.keys[key].shortest, key); });
   while (numbers.left() > 0) {
     const Layout::Opening opening{.key = numbers.next(),
                                   .lead = parts.next(),
@@ -82,7 +84,7 @@ Layout read_layout(const Entry& entry) {
 std::size_t bytes_of(const Layout& layout) {
   constexpr std::size_t kSmallestBlock = 32;  // For each key's list of openings.
   return sizeof(Layout) + (layout.keys.capacity() * (sizeof(Layout::Key) + kSmallestBlock)) +
-         (layout.openings.capacity() * sizeof(Layout::Opening)) + (layout.required.capacity() * sizeof(std::uint32_t));
+         (layout.openings.capacity() * sizeof(Layout::Opening)) + ((layout.required.capacity() + layout.extras.capacity()) * sizeof(std::uint32_t));
 }
 
 }  // namespace

@@ -53,6 +53,8 @@ struct Layout {
   std::vector<Key> keys;
   std::vector<Opening> openings;
   std::vector<std::uint32_t> required;  // Keys.
+  std::vector<std::uint32_t> extras;  // The other keys, the shortest first.
+  std::uint32_t longest_member = 0;  // The largest `shortest` of a key.
 };
 
 class Grammar {

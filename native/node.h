@@ -72,11 +72,12 @@ struct Node {
   // In characters, of which a begun one counts whole. It is 0 exactly if the empty text fits. Otherwise it
   // is an estimate where intersections or keys are involved.
   std::uint32_t shortest{};
-  std::uint32_t call{};  // Scratch for `States`, as are the two stamps.
+  std::uint32_t call{};  // Scratch for `Expander`, as are the two stamps. For a Source, its place in the store.
   std::uint64_t call_stamp{};
   std::uint64_t visit_stamp{};
   Numbers numbers;
   Parts parts;
+  Node* first_holder{};  // The first node that has this as its newest part.
   TermFacts* term{};       // Null unless it is a term.
   Expansion* expansion{};  // Null until it is used as a state.
 

@@ -86,12 +86,11 @@ std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
   if (lacking == 0 && unmet == 0) return keys;
 
   std::vector<std::uint32_t> extras;
-  for (std::uint32_t key = 0; key < layout_.keys.size(); ++key) {
-    if (!layout_.keys[key].is_required && !is_written(key)) extras.push_back(key);
+  store_.work.spend(layout_.extras.size());
+  for (const std::uint32_t key : layout_.extras) {
+    if (unmet == 0 && extras.size() == lacking) break;
+    if (!is_written(key)) extras.push_back(key);
   }
-  store_.work.spend(layout_.keys.size() + (8 * extras.size()));
-  std::ranges::sort(extras, {},
-                    [&](std::uint32_t key) { return std::pair(layout_.keys[key].shortest, key); });
   while (lacking > 0 || unmet != 0) {
     store_.work.spend(4 + (extras.size() / 16));
     const auto found = std::ranges::find_if(
@@ -103,6 +102,11 @@ std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
     if (!layout_.keys[*found].repeats) extras.erase(found);
   }
   return keys;
+}
+
+bool Object::may_close() const {
+  return fields_[kNext] != kMember && fields_[kExtras] >= layout_.least_extras && (layout_.needs & ~fields_[kMet]) == 0 &&
+         std::ranges::all_of(layout_.required, [&](std::uint32_t key) { return is_written(key); });
 }
 
 std::uint32_t Object::shortest() const {
@@ -147,6 +151,7 @@ Node* Object::rest_of_member(std::uint32_t opening, std::size_t read) const {
 
 std::vector<std::uint32_t> Object::open_among(std::uint32_t begin, std::uint32_t end) const {
   std::vector<std::uint32_t> openings;
+  openings.reserve(end - begin);
   store_.work.spend(end - begin);
   for (std::uint32_t index = begin; index < end; ++index) {
     if (may_take(layout_.openings[index].key)) openings.push_back(index);
@@ -155,10 +160,10 @@ std::vector<std::uint32_t> Object::open_among(std::uint32_t begin, std::uint32_t
 }
 
 // `openings` have the same first `read` bytes, which end with `before`.
-void Object::add_members(Numbers openings, std::uint32_t read, Node* before,
+void Object::add_members(Numbers openings, std::uint32_t read, Node* before, Node* rest,
                          std::vector<Node*>& options) const {
   while (!openings.empty() && (openings.size() == 1 || layout_.openings[openings[0]].text.size() == read)) {
-    options.push_back(then(store_, before, rest_of_member(openings[0], read)));
+    options.push_back(then(store_, before, then(store_, rest_of_member(openings[0], read), rest)));
     openings = openings.subspan(1);
   }
   if (openings.empty()) return;
@@ -167,34 +172,68 @@ void Object::add_members(Numbers openings, std::uint32_t read, Node* before,
                                entry(layout_.separator)->shortest + members_->shortest;
   Node* keys = store_.intern_symbol(Kind::Keys, std::array{openings.front(), openings.back() + 1, read},
                                     std::array{members_}, capped(length));
-  options.push_back(then(store_, before, keys));
+  options.push_back(then(store_, before, then(store_, keys, rest)));
+}
+
+Object::Range Object::first_run(Range range) const {
+  const std::uint32_t byte = text_of(range.begin)[range.read];
+  const auto is_in_run = [&](std::uint32_t opening) { return text_of(opening)[range.read] == byte; };
+  const auto openings = std::views::iota(range.begin, range.end);
+  const auto size = std::ranges::partition_point(openings, is_in_run) - openings.begin();
+  store_.work.spend(4);
+  return {.begin = range.begin, .end = range.begin + static_cast<std::uint32_t>(size), .read = range.read + 1};
+}
+
+bool Object::leads_on(std::uint32_t opening) const {
+  const Layout::Opening& way = layout_.openings[opening];
+  store_.work.spend(1);
+  if (!may_take(way.key) || entry(way.tail) == store_.nothing || entry(layout_.close) == store_.nothing) return false;
+  return (layout_.least_extras == 0 && layout_.needs == 0) || after(way.key) != store_.nothing;
+}
+
+bool Object::leads_on(Range range) const {
+  return std::ranges::any_of(std::views::iota(range.begin, range.end),
+                             [&](std::uint32_t opening) { return leads_on(opening); });
+}
+
+std::uint32_t Object::member_length() const {
+  return capped(std::uint64_t{layout_.longest_member} + entry(layout_.separator)->shortest + entry(layout_.close)->shortest);
+}
+
+ByteSet Object::next_bytes() const {
+  ByteSet bytes;
+  const auto [begin, end, read] = range();
+  store_.work.spend(end - begin);
+  for (std::uint32_t opening = begin; opening < end; ++opening) {
+    if (may_take(layout_.openings[opening].key)) bytes.add(static_cast<Byte>(text_of(opening)[read]));
+  }
+  return bytes;
+}
+
+void Object::add_stacks_after(Byte byte, Node* rest, std::vector<Node*>& stacks) const {
+  Range left = range();
+  while (text_of(left.begin)[left.read] != byte) left.begin = first_run(left).end;
+  const Range run = first_run(left);
+  if (!leads_on(run)) return;
+  const std::vector<std::uint32_t> openings = open_among(run.begin, run.end);
+  const Numbers first = text_of(openings.front());
+  const auto shared = static_cast<std::uint32_t>(std::ranges::mismatch(first, text_of(openings.back())).in1 - first.begin());
+  add_members(openings, shared, text(store_, first.subspan(run.read, shared - run.read)), rest, stacks);
 }
 
 void Object::add_options(std::vector<Node*>& options) const {
-  const auto text_of = [&](std::uint32_t opening) { return layout_.openings[opening].text; };
-  if (node_->kind == Kind::Keys) {
-    const std::uint32_t read = node_->numbers[2];
-    const auto next_byte = [&](std::uint32_t opening) { return text_of(opening)[read]; };
-    for_each_run(open_among(node_->numbers[0], node_->numbers[1]), next_byte, [&](Numbers run) {
-      const Numbers first = text_of(run.front());
-      const auto shared =
-          static_cast<std::uint32_t>(std::ranges::mismatch(first, text_of(run.back())).in1 - first.begin());
-      add_members(run, shared, text(store_, first.subspan(read, shared - read)), options);
-    });
-    return;
-  }
   const std::vector<std::uint32_t> openings =
       open_among(0, static_cast<std::uint32_t>(layout_.openings.size()));
   if (fields_[kNext] != kSeparator) {
     const auto lead_of = [&](std::uint32_t opening) { return layout_.openings[opening].lead; };
     for_each_run(openings, lead_of,
-                 [&](Numbers run) { add_members(run, 0, entry(lead_of(run[0])), options); });
+                 [&](Numbers run) { add_members(run, 0, entry(lead_of(run[0])), store_.blank, options); });
   } else if (!openings.empty()) {
     std::vector<std::uint32_t> fields(fields_.begin(), fields_.end());
     fields[kNext] = kMember;
     options.push_back(then(store_, entry(layout_.separator), with_fields(fields)));
   }
-  if (const auto keys = closing_keys(); keys && keys->empty()) options.push_back(close());
+  if (may_close()) options.push_back(close());
 }
 
 // Leaves the openings of one key: the first required one, or else the shortest.

@@ -20,8 +20,34 @@ class Object {
   // `node` is of the kind Members or Keys.
   Object(Store& store, Node* node);
 
-  // Adds the stacks that the node expands to.
+  // For Members: adds the stacks that it expands to.
   void add_options(std::vector<Node*>& options) const;
+
+  // Some of the layout's openings, whose texts have the same first `read` bytes.
+  struct Range {
+    std::uint32_t begin;
+    std::uint32_t end;
+    std::uint32_t read;
+  };
+  // For Keys.
+  [[nodiscard]] Range range() const {
+    return {.begin = node_->numbers[0], .end = node_->numbers[1], .read = node_->numbers[2]};
+  }
+  [[nodiscard]] Numbers text_of(std::uint32_t opening) const { return layout_.openings[opening].text; }
+  // The first openings of `range` that have the same next byte, with that byte read.
+  [[nodiscard]] Range first_run(Range range) const;
+  // Whether the output can go on with the opening, or with any of the range.
+  [[nodiscard]] bool leads_on(std::uint32_t opening) const;
+  [[nodiscard]] bool leads_on(Range range) const;
+  // What is left of the object once `read` bytes of the opening's text are written.
+  [[nodiscard]] Node* rest_of_member(std::uint32_t opening, std::size_t read) const;
+  // For Keys: the object before the key, and a length that is enough for any one member beside that.
+  [[nodiscard]] Node* members() const { return members_; }
+  [[nodiscard]] std::uint32_t member_length() const;
+
+  // For Keys: the bytes that may come next, and the stacks after one of them, each on top of `rest`.
+  [[nodiscard]] ByteSet next_bytes() const;
+  void add_stacks_after(Byte byte, Node* rest, std::vector<Node*>& stacks) const;
 
   // For Members: the symbols of a short way to the end. What is left of it is the way from where it leads.
   [[nodiscard]] std::vector<Node*> ending() const;
@@ -43,6 +69,7 @@ class Object {
   }
   [[nodiscard]] bool may_take(std::uint32_t key) const;
   [[nodiscard]] std::optional<std::vector<std::uint32_t>> closing_keys() const;
+  [[nodiscard]] bool may_close() const;
   [[nodiscard]] std::uint32_t shortest() const;
   [[nodiscard]] Node* entry(std::uint32_t index) const;
   [[nodiscard]] Node* close() const {
@@ -53,9 +80,8 @@ class Object {
   [[nodiscard]] Node* after(std::uint32_t key) const;
   [[nodiscard]] Node* whole_member(std::uint32_t key) const;
   void keep_soonest(std::vector<std::uint32_t>& openings) const;
-  [[nodiscard]] Node* rest_of_member(std::uint32_t opening, std::size_t read) const;
   [[nodiscard]] std::vector<std::uint32_t> open_among(std::uint32_t begin, std::uint32_t end) const;
-  void add_members(Numbers openings, std::uint32_t read, Node* before, std::vector<Node*>& options) const;
+  void add_members(Numbers openings, std::uint32_t read, Node* before, Node* rest, std::vector<Node*>& options) const;
 
   Store& store_;
   Node* source_;

@@ -1,5 +1,6 @@
 #include "rows.h"
 
+#include "liveness.h"
 #include "symbols.h"
 
 namespace core {
@@ -9,6 +10,8 @@ namespace {
 constexpr std::size_t kBranchesPerStep = 16;
 // The sieve costs this many times less when it needs no sweep.
 constexpr std::size_t kGainOfKnownFront = 16;
+// With more threads, a look-up of the next state is quicker than trying each.
+constexpr std::size_t kFewThreads = 8;
 
 std::size_t steps_in_a_sweep(const Vocabulary& vocabulary) {
   return vocabulary.branches_below(kRoot) / kBranchesPerStep;
@@ -92,7 +95,13 @@ void Rows::gather_whole_tokens(Node* state) {
 
 void Rows::gather_below(Branch top, Node* state) {
   const Work::Level level(store_.work);
-  for (const auto& [term, rest] : states_.expand(state).threads) {
+  const Expansion& expansion = states_.expand(state);
+  walk_key_threads(top, expansion);
+  for (const auto& [term, rest] : expansion.threads) {
+    if (term->kind == Kind::Text) {
+      walk_text(top, term->numbers, rest);
+      continue;
+    }
     const Scan& scan = scans_.of(term, top);
     store_.work.spend(8 + (2 * scan.few.size()) + gathered_.sets.size());
     gathered_.tokens.insert(gathered_.tokens.end(), scan.few.begin(), scan.few.end());
@@ -118,22 +127,113 @@ void Rows::follow_exits(const Scan& scan, Node* rest) {
   });
 }
 
+// Takes the tokens at `branch`, which lead to some `characters` and then to `rest`.
+void Rows::take(Branch branch, std::uint32_t characters, Node* rest) {
+  store_.work.spend(6);
+  const Numbers tokens = vocabulary_.tokens_at(branch);
+  if (tokens.empty()) return;
+  for (const Token token : tokens) gathered_.tokens.push_back(token);
+  std::vector<Lead>& leads = gathered_.leads;
+  if (leads.empty() || leads.back().state != rest) leads.push_back({.characters = 0, .state = rest});
+  leads.back().characters = std::max(leads.back().characters, characters);
+}
+
 // `state` is the one after the bytes of `branch`.
 void Rows::walk(Branch branch, Node* state) {
   if (state == store_.nothing) return;
-  const Work::Level level(store_.work);
-  store_.work.spend(6);
-  for (const Token token : vocabulary_.tokens_at(branch)) {
-    gathered_.tokens.push_back(token);
-    gathered_.leads.push_back({.characters = 0, .state = state});
-  }
+  if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable())
+    return walk_term(branch, top, rest_of(store_, state));
+  take(branch, 0, state);
+  walk_below(branch, state);
+}
+
+void Rows::walk_below(Branch branch, Node* state) {
   if (vocabulary_.branches_below(branch) == 0) return;
+  const Work::Level level(store_.work);
   const bool is_new = state->expansion == nullptr;
   const Expansion& expansion = states_.expand(state);
   count_steps(1 + (is_new ? 2 * expansion.threads.size() : 0));
+  walk_key_threads(branch, expansion);
   vocabulary_.for_each_child(branch, expansion.first, [&](Byte byte, Branch child) {
-    if (is_open(child)) walk(child, states_.step(state, byte));
+    if (!is_open(child)) return;
+    if (expansion.threads.size() > kFewThreads) return walk(child, states_.step(state, byte));
+    // Most bytes are read by one term alone. That is followed with no new stacks.
+    const Thread* only = nullptr;
+    for (const Thread& thread : expansion.threads) {
+      if (!thread.term->term->first.has(byte)) continue;
+      if (only != nullptr) return walk(child, states_.step(state, byte));
+      only = &thread;
+    }
+    if (only == nullptr) return;
+    if (only->term->kind == Kind::Text) return walk_text(branch, only->term->numbers, only->rest);
+    walk_term(child, after(store_, only->term, byte), only->rest);
   });
+}
+
+// The state after the bytes of `branch` is `term` on `rest`.
+void Rows::walk_term(Branch branch, Node* term, Node* rest) {
+  if (term == store_.nothing) return;
+  if (term == store_.blank) return walk(branch, rest);
+  take(branch, capped(std::uint64_t{term->shortest} + hidden_length(store_, term)), rest);
+  if (vocabulary_.branches_below(branch) == 0) return;
+  const Work::Level level(store_.work);
+  if (term->kind == Kind::Text) return walk_text(branch, term->numbers, rest);
+  if (term->is_nullable()) {
+    if (!(states_.expand(rest).first & term->term->first).empty()) return walk_below(branch, then(store_, term, rest));
+    walk_below(branch, rest);
+  }
+  count_steps(1);
+  vocabulary_.for_each_child(branch, term->term->first, [&](Byte byte, Branch child) {
+    if (is_open(child)) walk_term(child, after(store_, term, byte), rest);
+  });
+}
+
+// A fixed text is one way down from `branch`, and needs no derivatives.
+void Rows::walk_text(Branch branch, Numbers bytes, Node* rest) {
+  for (std::size_t read = 1; read <= bytes.size(); ++read) {
+    branch = vocabulary_.child(branch, static_cast<Byte>(bytes[read - 1]));
+    if (branch == kRoot) return;
+    take(branch, static_cast<std::uint32_t>(bytes.size() - read), rest);
+  }
+  go_on(branch, rest);
+}
+
+void Rows::walk_key_threads(Branch branch, const Expansion& expansion) {
+  for (const auto& [keys, rest, first] : expansion.key_threads) {
+    bool may_start = false;
+    vocabulary_.for_each_child(branch, first, [&](Byte, Branch) { may_start = true; });
+    if (!may_start) continue;
+    const Object object(store_, keys);
+    const Lead lead{.characters = object.member_length(), .state = then(store_, object.members(), rest)};
+    walk_keys(branch, object, object.range(), lead, rest);
+  }
+}
+
+// Sorted keys are a trie too, so the two are followed together. A stack is made only where a key's text ends.
+void Rows::walk_keys(Branch branch, const Object& object, Object::Range range, Lead lead, Node* rest) {
+  const Work::Level level(store_.work);
+  while (range.begin < range.end) {
+    Object::Range run = object.first_run(range);
+    range.begin = run.end;
+    const Branch child = vocabulary_.child(branch, static_cast<Byte>(object.text_of(run.begin)[range.read]));
+    if (child == kRoot || !object.leads_on(run)) continue;
+    take(child, lead.characters, lead.state);
+    if (vocabulary_.branches_below(child) == 0) continue;
+    for (; run.begin < run.end && object.text_of(run.begin).size() == run.read; ++run.begin) {
+      if (object.leads_on(run.begin)) go_on(child, then(store_, object.rest_of_member(run.begin, run.read), rest));
+    }
+    walk_keys(child, object, run, lead, rest);
+  }
+}
+
+// Follows the tokens below `branch` in `state`: by scans if they are many, or else one by one.
+void Rows::go_on(Branch branch, Node* state) {
+  if (!is_open(branch)) return;
+  if (vocabulary_.tokens_between(branch + 1, vocabulary_.end_of(branch)).size() > kWideEnd) {
+    gather_below(branch, state);
+  } else {
+    walk_below(branch, state);
+  }
 }
 
 // Turns to the sieve once the walks have cost about as much as it will.

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "objects.h"
 #include "sieve.h"
 #include "token_filter.h"
 
@@ -60,7 +61,14 @@ class Rows {
   void gather_whole_tokens(Node* state);
   void gather_below(Branch top, Node* state);
   void follow_exits(const Scan& scan, Node* rest);
+  void take(Branch branch, std::uint32_t characters, Node* rest);
   void walk(Branch branch, Node* state);
+  void walk_below(Branch branch, Node* state);
+  void walk_term(Branch branch, Node* term, Node* rest);
+  void walk_text(Branch branch, Numbers bytes, Node* rest);
+  void walk_key_threads(Branch branch, const Expansion& expansion);
+  void walk_keys(Branch branch, const Object& object, Object::Range range, Lead lead, Node* rest);
+  void go_on(Branch branch, Node* state);
   void count_steps(std::size_t steps);
   [[nodiscard]] bool is_open(Branch branch) const {
     return !sifted_ || sifted_->leaves_open(branch, vocabulary_);

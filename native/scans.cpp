@@ -9,7 +9,6 @@ namespace {
 
 constexpr std::size_t kManyTokens = 256;
 constexpr std::size_t kManyEnds = 4'000;
-constexpr std::size_t kWideEnd = 1'000;  // Tokens below it.
 constexpr std::uint32_t kSweptBranches = 2'000;
 constexpr unsigned kSweptBytes = 20;
 
@@ -127,18 +126,20 @@ const Scan* Scans::in_full(Node* term, Branch top) {
 }
 
 void Scans::list_tokens(Scan& scan, Numbers plain, const Runs& inside) {
-  std::vector<Token> tokens;
-  for (const auto& [begin, end] : inside.runs) {
-    const Numbers run = vocabulary_.tokens_between(begin, end);
-    tokens.insert(tokens.end(), run.begin(), run.end());
-  }
-  if (plain.empty() && tokens.size() <= kManyTokens) {
+  const auto tokens_of = [&](const auto& run) { return vocabulary_.tokens_between(run.first, run.second); };
+  std::size_t count = 0;
+  for (const auto& run : inside.runs) count += tokens_of(run).size();
+  if (plain.empty() && count <= kManyTokens) {
+    std::vector<Token> tokens;
+    for (const auto& run : inside.runs) std::ranges::copy(tokens_of(run), std::back_inserter(tokens));
     scan.few = store_.arena.copy(tokens);
     return;
   }
   const Bits bits =
       plain.empty() ? store_.arena.array<std::uint32_t>(vocabulary_.words()) : store_.arena.copy(plain);
-  for (const Token token : tokens) set_bit(bits, token);
+  for (const auto& run : inside.runs) {
+ for (const Token token : tokens_of(run)) set_bit(bits, token);
+}
   scan.many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
 }
 

@@ -6,6 +6,9 @@
 
 namespace core {
 
+// With more tokens below a branch than this, a scan is cheaper than a walk.
+inline constexpr std::size_t kWideEnd = 1'000;
+
 // The term may end just before this branch, whose byte is then the first of what follows.
 struct Exit {
   Byte byte;

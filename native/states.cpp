@@ -1,6 +1,7 @@
 #include "states.h"
 
 #include "liveness.h"
+#include "objects.h"
 #include "symbols.h"
 #include "widening.h"
 
@@ -15,6 +16,9 @@ Node* States::step(Node* state, Byte byte) {
   reached_.clear();
   for (const auto& [term, rest] : expansion.threads) {
     if (term->term->first.has(byte)) reached_.push_back(then(store_, after(store_, term, byte), rest));
+  }
+  for (const auto& [keys, rest, first] : expansion.key_threads) {
+    if (first.has(byte)) Object(store_, keys).add_stacks_after(byte, rest, reached_);
   }
   return edges_.add(key, either(store_, reached_));
 }

@@ -20,7 +20,8 @@ Node* Store::source_node(const std::shared_ptr<const Grammar>& grammar) {
   const auto address = static_cast<std::uint64_t>(reinterpret_cast<std::uintptr_t>(grammar.get()));
   const std::array name{static_cast<std::uint32_t>(address), static_cast<std::uint32_t>(address >> 32)};
   return intern(Kind::Source, name, {}, [&](Node& node) {
-    sources_[&node] = {.grammar = grammar, .loaded = std::vector<Node*>(grammar->size()), .later_members = {}};
+    node.call = static_cast<std::uint32_t>(sources_.size());
+    sources_.push_back({.grammar = grammar, .loaded = std::vector<Node*>(grammar->size()), .later_members = {}});
     arena.charge(sizeof(Source) + grammar->own_bytes() + (grammar->size() * sizeof(void*)));
   });
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <deque>
 #include <memory>
 #include <unordered_map>
 #include <vector>
@@ -32,21 +33,23 @@ class Store {
   template <class Describe>
   Node* intern(Kind kind, Numbers numbers, Parts parts, Describe describe) {
     work.spend(4 + numbers.size() + parts.size());
-    auto hash = static_cast<std::uint64_t>(kind);
-    for (const std::uint32_t number : numbers) hash = mixed(hash, number);
-    for (const Node* part : parts) hash = mixed(hash, part->serial);
-    Node* known = nodes_.find(hash, [&](const Node& node) {
-      return node.kind == kind && std::ranges::equal(node.parts, parts) &&
-             std::ranges::equal(node.numbers, numbers);
-    });
-    if (known != nullptr) return known;
+    const auto is_same = [&](const Node& node) {
+      return node.kind == kind && are_equal(node.parts, parts) && are_equal(node.numbers, numbers);
+    };
+    // Most nodes are the only holder of their newest part. They are found there, and spare the large table.
+    Node* newest = parts.empty() ? nullptr : std::ranges::max(parts, {}, &Node::serial);
+    if (newest == nullptr || newest->first_holder != nullptr) {
+      if (newest != nullptr && is_same(*newest->first_holder)) return newest->first_holder;
+      if (Node* known = nodes_.find(hash_of(kind, numbers, parts), is_same)) return known;
+    }
     Node* node = arena.make<Node>();
     node->kind = kind;
-    node->numbers = arena.copy(numbers);
+    if (!numbers.empty()) node->numbers = arena.copy(numbers);
     node->parts = arena.copy(parts);
     describe(*node);
     node->serial = ++last_serial_;
-    return nodes_.add(hash, node);
+    if (newest != nullptr && newest->first_holder == nullptr) return newest->first_holder = node;
+    return nodes_.add(hash_of(kind, numbers, parts), node);
   }
 
   Node* intern_symbol(Kind kind, Numbers numbers, Parts parts, std::uint32_t shortest) {
@@ -55,7 +58,7 @@ class Store {
 
   // A node of the kind Source. From here on the store keeps the grammar, and counts its memory.
   Node* source_node(const std::shared_ptr<const Grammar>& grammar);
-  Source& source(const Node* node) { return sources_.at(node); }
+  Source& source(const Node* node) { return sources_[node->call]; }
 
   Work& work;
   const Reach& reach;
@@ -65,9 +68,22 @@ class Store {
   Node* anything{};  // Any characters.
 
  private:
+  // The lists are short, so a loop is quicker than a call to memcmp.
+  template <class T>
+  static bool are_equal(std::span<T> one, std::span<T> other) {
+    return std::ranges::equal(one, other, [](T left, T right) { return left == right; });
+  }
+
+  static std::uint64_t hash_of(Kind kind, Numbers numbers, Parts parts) {
+    auto hash = static_cast<std::uint64_t>(kind);
+    for (const std::uint32_t number : numbers) hash = mixed(hash, number);
+    for (const Node* part : parts) hash = mixed(hash, part->serial);
+    return hash;
+  }
+
   Table<Node> nodes_;
   std::uint32_t last_serial_ = 0;
-  std::unordered_map<const Node*, Source> sources_;
+  std::deque<Source> sources_;
 };
 
 // Puts nodes in the order of their serials, each once, so that equal sets are interned alike.

@@ -69,7 +69,7 @@ Node* then(Store& store, Node* top, Node* rest) {
 }
 
 Node* either(Store& store, Parts options) {
-  if (options.size() == 1) return options[0];
+  if (options.size() < 2) return options.empty() ? store.nothing : options[0];
   const std::vector<Node*> set = flat_set(store, Kind::Either, options);
   if (set.size() < 2) return set.empty() ? store.nothing : set[0];
   return store.intern_symbol(Kind::Either, {}, set, std::ranges::min(set, {}, &Node::shortest)->shortest);

@@ -74,7 +74,7 @@ class Table {
   static constexpr std::size_t kShards = 32;
   static constexpr std::size_t kFirstSize = 8;
 
-  static std::uint64_t spread(std::uint64_t key) { return mixed(mixed(0, key), 0); }
+  static std::uint64_t spread(std::uint64_t key) { return mixed(0, key ^ (key >> 31)); }
 
   void grow(Shard& shard) {
     const std::size_t size = std::max(2 * shard.slots.size(), kFirstSize);

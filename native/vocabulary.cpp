@@ -98,11 +98,8 @@ Vocabulary::Match Vocabulary::longest_token(std::string_view text) const {
   Match match{.token = kRoot, .open = kRoot};
   Branch branch = kRoot;
   for (const char next : text) {
-    ByteSet wanted;
-    wanted.add(static_cast<Byte>(next));
-    const Branch parent = branch;
-    for_each_child(parent, wanted, [&](Byte, Branch child) { branch = child; });
-    if (branch == parent) return match;
+    branch = child(branch, static_cast<Byte>(next));
+    if (branch == kRoot) return match;
     if (!tokens_at(branch).empty()) match.token = branch;
   }
   if (branches_below(branch) > 0) match.open = branch;

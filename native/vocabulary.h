@@ -75,6 +75,19 @@ class Vocabulary {
     }
   }
 
+  // kRoot if there is none.
+  [[nodiscard]] Branch child(Branch branch, Byte byte) const {
+    const Children& children = children_[branch];
+    if (children.bytes != kFewChildren) {
+      const ByteSet& bytes = child_sets_[children.bytes];
+      return bytes.has(byte) ? child_branches_[children.first + bytes.count_up_to(byte) - 1] : kRoot;
+    }
+    for (std::uint32_t place = children.first; place < children_[branch + 1].first; ++place) {
+      if (child_bytes_[place] == byte) return child_branches_[place];
+    }
+    return kRoot;
+  }
+
   // The bits of the tokens that are up to `length` plain characters.
   [[nodiscard]] Numbers plain_tokens(std::size_t length) const {
     return std::prev(plain_.upper_bound(length))->second;

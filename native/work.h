@@ -7,7 +7,6 @@
 #include <cstdint>
 #include <functional>
 #include <stdexcept>
-#include <string>
 
 namespace core {
 
@@ -24,20 +23,20 @@ class Work {
   // Called now and then during long work, so that the caller can let other threads run.
   std::function<void()> on_long_call;
 
-  void start_call() { next_notice_ = spent_ + kLongCall; }
-  void start_token() { token_start_ = spent_; }
+  void start_call() {
+    next_notice_ = spent_ + kLongCall;
+    next_check_ = 0;
+  }
+  void start_token() {
+    token_start_ = spent_;
+    next_check_ = 0;
+  }
   // For the core's own housekeeping, which no request should fail for.
   void start_unlimited() { token_start_ = UINT64_MAX; }
 
   void spend(std::uint64_t units) {
     spent_ += units;
-    if (spent_ >= next_notice_) {
-      start_call();
-      if (on_long_call) on_long_call();
-    }
-    if (spent_on_token() > limit_) {
-      throw LimitError("the work for one token is past the limit max_work=" + std::to_string(limit_));
-    }
+    if (spent_ >= next_check_) [[unlikely]] check();
   }
 
   [[nodiscard]] std::uint64_t spent_on_token() const {
@@ -49,8 +48,7 @@ class Work {
    public:
     explicit Level(Work& work) : work_(work) {
       work.spend(2);
-      if (work.depth_ >= kMaxDepth)
-        throw LimitError("the constraint is too deep to follow: lower its nesting");
+      if (work.depth_ >= kMaxDepth) refuse_depth();
       ++work.depth_;
     }
     ~Level() { --work_.depth_; }
@@ -66,7 +64,12 @@ class Work {
   // A walk down the trie takes a level for each byte, and a token may have a thousand.
   static constexpr unsigned kMaxDepth = 2'000;
 
+  // These are out of line, so that what is called everywhere stays small.
+  void check();
+  [[noreturn]] static void refuse_depth();
+
   std::uint64_t limit_;
+  std::uint64_t next_check_ = 0;  // Before this, neither a notice nor the limit is due.
   std::uint64_t spent_ = 0;
   std::uint64_t token_start_ = 0;
   std::uint64_t next_notice_ = kLongCall;
