@@ -57,7 +57,7 @@ std::int64_t Budgets::tokens_per_character(const std::shared_ptr<const Grammar>&
 
 std::int64_t Budgets::most_by_lengths(Node* state, std::int64_t rate) {
   std::int64_t most = 0;
-  for (const auto& [characters, rest] : rows_.leads_of(state)) {
+  for (const auto& [characters, rest] : rows_.gather(state).leads) {
     std::uint32_t hidden = 0;
     for (Node* stack : stacks_of(rest)) hidden = std::max(hidden, hidden_length(store_, top_of(stack)));
     most = std::max(most, std::int64_t{characters} + hidden + rest->shortest);
@@ -67,20 +67,22 @@ std::int64_t Budgets::most_by_lengths(Node* state, std::int64_t rate) {
 
 std::int64_t Budgets::most_by_endings(Node* state, std::int64_t rate) {
   std::int64_t most = 0;
-  for (const auto& [characters, rest] : rows_.leads_of(state))
+  for (const auto& [characters, rest] : rows_.gather(state).leads)
     most = std::max(most, (rate * characters) + needs.at_most(rest));
   return most + kMargin;
 }
 
 void Budgets::find_costs(Node* state, Outlook& outlook) {
-  const Groups groups = groups_.of(state);
+  const Groups groups = groups_.of(state, rows_.gather(state).has_many_states);
   std::vector<Cost> costs;
-  const auto add_cost = [&](Numbers tokens) {
-    Node* reached = states_.after_token(state, vocabulary_, tokens[0]);
-    if (reached != store_.nothing) costs.push_back({.need = needs.of(reached), .tokens = tokens});
+  const auto add_cost = [&](const Group& group) {
+    Node* reached =
+        group.reached != nullptr ? group.reached : states_.after_token(state, vocabulary_, group.tokens[0]);
+    if (reached != store_.nothing) costs.push_back({.need = needs.of(reached), .tokens = group.tokens});
   };
   std::ranges::for_each(groups.lists, add_cost);
-  for (std::size_t at = 0; at < groups.others.size(); ++at) add_cost(groups.others.subspan(at, 1));
+  for (std::size_t at = 0; at < groups.others.size(); ++at)
+    add_cost({.tokens = groups.others.subspan(at, 1)});
 
   const std::uint32_t most = costs.empty() ? 0 : std::ranges::max(costs, {}, &Cost::need).need;
   outlook.usual_need = costs.empty() ? 0 : costs[0].need;

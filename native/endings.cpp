@@ -22,7 +22,8 @@ std::size_t characters_in(const std::string& text) {
 std::optional<Token> whole_token_at(std::string_view text) {
   if (text.size() < kWholeTokenBytes || text[0] != '\xFF') return std::nullopt;
   Token token = 0;
-  for (const char byte : text.substr(1, kWholeTokenBytes - 1)) token = (token << 6) | (static_cast<Byte>(byte) & 0x3FU);
+  for (const char byte : text.substr(1, kWholeTokenBytes - 1))
+    token = (token << 6) | (static_cast<Byte>(byte) & 0x3FU);
   return token;
 }
 
@@ -31,7 +32,8 @@ Endings::Text Endings::whole_token(const Node* symbol) const {
   const auto token = std::ranges::find_if(choices, [&](Token each) { return matches(symbol, each); });
   if (token == choices.end()) return std::nullopt;
   std::string text = "\xFF";
-  for (const unsigned shift : {18U, 12U, 6U, 0U}) text += static_cast<char>(0x80U | ((*token >> shift) & 0x3FU));
+  for (const unsigned shift : {18U, 12U, 6U, 0U})
+    text += static_cast<char>(0x80U | ((*token >> shift) & 0x3FU));
   return text;
 }
 

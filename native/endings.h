@@ -18,7 +18,8 @@ class Endings {
  public:
   static constexpr std::uint32_t kMaxText = 1'000'000;  // A longer one is too long for any budget.
 
-  Endings(Store& store, const Vocabulary& vocabulary) : store_(store), vocabulary_(vocabulary), known_(store.arena) {}
+  Endings(Store& store, const Vocabulary& vocabulary)
+      : store_(store), vocabulary_(vocabulary), known_(store.arena) {}
 
   // Adds the node's text to `text`. False if it has none that is short enough.
   bool write(Node* node, std::string& text);

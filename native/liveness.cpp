@@ -21,7 +21,8 @@ class Search {
       Node* term = std::get<Node*>(frontier_.top());
       frontier_.pop();
       if (std::uint32_t length = length_after_one_byte(term); length != kEndless) {
-        for (; term != nullptr; term = came_from_[term]) term->term->found_length = length = capped(length + 1);
+        for (; term != nullptr; term = came_from_[term])
+          term->term->found_length = length = capped(length + 1);
         return length;
       }
     }

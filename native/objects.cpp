@@ -105,7 +105,8 @@ std::optional<std::vector<std::uint32_t>> Object::closing_keys() const {
 }
 
 bool Object::may_close() const {
-  return fields_[kNext] != kMember && fields_[kExtras] >= layout_.least_extras && (layout_.needs & ~fields_[kMet]) == 0 &&
+  return fields_[kNext] != kMember && fields_[kExtras] >= layout_.least_extras &&
+         (layout_.needs & ~fields_[kMet]) == 0 &&
          std::ranges::all_of(layout_.required, [&](std::uint32_t key) { return is_written(key); });
 }
 
@@ -181,13 +182,15 @@ Object::Range Object::first_run(Range range) const {
   const auto openings = std::views::iota(range.begin, range.end);
   const auto size = std::ranges::partition_point(openings, is_in_run) - openings.begin();
   store_.work.spend(4);
-  return {.begin = range.begin, .end = range.begin + static_cast<std::uint32_t>(size), .read = range.read + 1};
+  return {
+      .begin = range.begin, .end = range.begin + static_cast<std::uint32_t>(size), .read = range.read + 1};
 }
 
 bool Object::leads_on(std::uint32_t opening) const {
   const Layout::Opening& way = layout_.openings[opening];
   store_.work.spend(1);
-  if (!may_take(way.key) || entry(way.tail) == store_.nothing || entry(layout_.close) == store_.nothing) return false;
+  if (!may_take(way.key) || entry(way.tail) == store_.nothing || entry(layout_.close) == store_.nothing)
+    return false;
   return (layout_.least_extras == 0 && layout_.needs == 0) || after(way.key) != store_.nothing;
 }
 
@@ -197,7 +200,8 @@ bool Object::leads_on(Range range) const {
 }
 
 std::uint32_t Object::member_length() const {
-  return capped(std::uint64_t{layout_.longest_member} + entry(layout_.separator)->shortest + entry(layout_.close)->shortest);
+  return capped(std::uint64_t{layout_.longest_member} + entry(layout_.separator)->shortest +
+                entry(layout_.close)->shortest);
 }
 
 ByteSet Object::next_bytes() const {
@@ -217,7 +221,8 @@ void Object::add_stacks_after(Byte byte, Node* rest, std::vector<Node*>& stacks)
   if (!leads_on(run)) return;
   const std::vector<std::uint32_t> openings = open_among(run.begin, run.end);
   const Numbers first = text_of(openings.front());
-  const auto shared = static_cast<std::uint32_t>(std::ranges::mismatch(first, text_of(openings.back())).in1 - first.begin());
+  const auto shared =
+      static_cast<std::uint32_t>(std::ranges::mismatch(first, text_of(openings.back())).in1 - first.begin());
   add_members(openings, shared, text(store_, first.subspan(run.read, shared - run.read)), rest, stacks);
 }
 

@@ -81,7 +81,8 @@ class Object {
   [[nodiscard]] Node* whole_member(std::uint32_t key) const;
   void keep_soonest(std::vector<std::uint32_t>& openings) const;
   [[nodiscard]] std::vector<std::uint32_t> open_among(std::uint32_t begin, std::uint32_t end) const;
-  void add_members(Numbers openings, std::uint32_t read, Node* before, Node* rest, std::vector<Node*>& options) const;
+  void add_members(Numbers openings, std::uint32_t read, Node* before, Node* rest,
+                   std::vector<Node*>& options) const;
 
   Store& store_;
   Node* source_;

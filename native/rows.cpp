@@ -11,7 +11,7 @@ constexpr std::size_t kBranchesPerStep = 16;
 // The sieve costs this many times less when it needs no sweep.
 constexpr std::size_t kGainOfKnownFront = 16;
 // With more threads, a look-up of the next state is quicker than trying each.
-constexpr std::size_t kFewThreads = 8;
+constexpr std::size_t kFewThreads = 4;
 
 std::size_t steps_in_a_sweep(const Vocabulary& vocabulary) {
   return vocabulary.branches_below(kRoot) / kBranchesPerStep;
@@ -24,10 +24,15 @@ Row& Rows::of(Node* state, const TokenFilter& filter, std::uint64_t& built) {
   Node* same = states_.representative(state);
   Row* row = known(same, filter);
   if (row == nullptr) {
-    row = by_state_.add(pair_key(same->serial, filter.serial), &build(same, filter));
+    row = &remember(same, build(same, filter));
     ++built;
   }
-  return same == state ? *row : *by_state_.add(pair_key(state->serial, filter.serial), row);
+  return same == state ? *row : remember(state, *row);
+}
+
+Row& Rows::remember(Node* state, Row& row) {
+  if (state->first_row == nullptr) return *(state->first_row = &row);
+  return *by_state_.add(pair_key(state->serial, row.filter), &row);
 }
 
 bool Rows::may_stop(Node* state, Token stop, const TokenFilter& filter) {
@@ -73,6 +78,7 @@ const Gathered& Rows::gather(Node* state) {
   sifted_.reset();
   gather_whole_tokens(state);
   gather_below(kRoot, state);
+  gathered_.has_many_states = sifted_.has_value();
   is_gathered_ = true;
   return gathered_;
 }
@@ -179,7 +185,8 @@ void Rows::walk_term(Branch branch, Node* term, Node* rest) {
   const Work::Level level(store_.work);
   if (term->kind == Kind::Text) return walk_text(branch, term->numbers, rest);
   if (term->is_nullable()) {
-    if (!(states_.expand(rest).first & term->term->first).empty()) return walk_below(branch, then(store_, term, rest));
+    if (!(states_.expand(rest).first & term->term->first).empty())
+      return walk_below(branch, then(store_, term, rest));
     walk_below(branch, rest);
   }
   count_steps(1);
@@ -220,7 +227,8 @@ void Rows::walk_keys(Branch branch, const Object& object, Object::Range range, L
     take(child, lead.characters, lead.state);
     if (vocabulary_.branches_below(child) == 0) continue;
     for (; run.begin < run.end && object.text_of(run.begin).size() == run.read; ++run.begin) {
-      if (object.leads_on(run.begin)) go_on(child, then(store_, object.rest_of_member(run.begin, run.read), rest));
+      if (object.leads_on(run.begin))
+        go_on(child, then(store_, object.rest_of_member(run.begin, run.read), rest));
     }
     walk_keys(child, object, run, lead, rest);
   }

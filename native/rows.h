@@ -29,6 +29,7 @@ struct Gathered {
   std::vector<const TokenSet*> sets;
   std::vector<Token> tokens;
   std::vector<Lead> leads;
+  bool has_many_states = false;  // The tokens lead to so many that the sieve was used.
 };
 
 class Rows {
@@ -44,6 +45,7 @@ class Rows {
 
   // Null unless `of` has been asked for it.
   [[nodiscard]] Row* known(const Node* state, const TokenFilter& filter) const {
+    if (state->first_row == nullptr || state->first_row->filter == filter.serial) return state->first_row;
     return by_state_.find(pair_key(state->serial, filter.serial));
   }
 
@@ -51,13 +53,13 @@ class Rows {
   Row& of(Node* state, const TokenFilter& filter, std::uint64_t& built);
 
   // Valid until the next call. It takes no work if the state's row was the last to be built.
-  std::span<const Lead> leads_of(Node* state) { return gather(state).leads; }
+  const Gathered& gather(Node* state);
 
   bool may_stop(Node* state, Token stop, const TokenFilter& filter);
 
  private:
+  Row& remember(Node* state, Row& row);
   Row& build(Node* state, const TokenFilter& filter);
-  const Gathered& gather(Node* state);
   void gather_whole_tokens(Node* state);
   void gather_below(Branch top, Node* state);
   void follow_exits(const Scan& scan, Node* rest);

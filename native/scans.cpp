@@ -19,6 +19,25 @@ ByteSet every_byte() {
 }
 const ByteSet kEveryByte = every_byte();  // NOLINT(bugprone-throwing-static-initialization)
 
+constexpr std::int8_t kManyLetters = 20;
+
+// How many letters from a to z the term takes, whichever they are, and stays as ready to end as it is.
+std::int8_t count_letters(Store& store, Node* term) {
+  for (std::int8_t count = 0; count < kManyLetters; ++count) {
+    store.work.spend(16);
+    Node* next = after(store, term, 'a');
+    if (next == store.nothing || next->is_nullable() != term->is_nullable() ||
+        next->ample_length() > term->ample_length())
+      return count;
+    for (Byte letter = 'b'; letter <= 'z'; ++letter) {
+      if (term->term->cuts.has(letter) && after(store, term, letter) != next) return count;
+    }
+    if (next == term) break;
+    term = next;
+  }
+  return kManyLetters;
+}
+
 bool are_equal(const Scan& one, const Scan& other) {
   using std::ranges::equal;
   if (&one == &other) return true;
@@ -31,6 +50,9 @@ bool are_equal(const Scan& one, const Scan& other) {
 }
 
 }  // namespace
+
+// Out of line, so that `add` is small enough to be inlined in a sweep.
+[[gnu::noinline]] void Scans::Runs::start(Branch begin) { runs.emplace_back(begin, begin); }
 
 const Scan& Scans::of(Node* term, Branch top) {
   const std::uint64_t key = pair_key(term->serial, top);
@@ -66,7 +88,8 @@ const Scan* Scans::by_difference(Node* term, Branch top) {
     return nullptr;
   Difference lost;
   find_difference(top, term, wider, lost);
-  const std::uint32_t growth = std::max(base.growth, lost.most_left - std::min(lost.most_left, term->shortest));
+  const std::uint32_t growth =
+      std::max(base.growth, lost.most_left - std::min(lost.most_left, term->shortest));
   if (lost.tokens.empty() && lost.exits.empty() && growth == base.growth) return &base;
   Scan* scan = store_.arena.make(base);
   scan->growth = growth;
@@ -113,7 +136,10 @@ const Scan* Scans::in_full(Node* term, Branch top) {
     sweep(
         store_, vocabulary_, vocabulary_.other_steps(), term,
         [&](Node* from, Byte byte) { return after(store_, from, byte); },
-        [&](std::uint32_t step, const Node* rest) { found.note(vocabulary_.other_branch(step), rest); });
+        [&](std::uint32_t step, const Node* rest) {
+          const Branch branch = vocabulary_.other_branch(step);
+          found.note(branch, branch + 1, rest);
+        });
   } else {
     find_inside(top, term, found);
   }
@@ -138,23 +164,30 @@ void Scans::list_tokens(Scan& scan, Numbers plain, const Runs& inside) {
   const Bits bits =
       plain.empty() ? store_.arena.array<std::uint32_t>(vocabulary_.words()) : store_.arena.copy(plain);
   for (const auto& run : inside.runs) {
- for (const Token token : tokens_of(run)) set_bit(bits, token);
-}
+    for (const Token token : tokens_of(run)) set_bit(bits, token);
+  }
   scan.many = store_.arena.make(TokenSet{.bits = bits, .removed = {}});
 }
 
 void Scans::find_inside(Branch branch, Node* term, Findings& found) {
   const Work::Level level(store_.work);
   const auto step = [&](Node* from, Byte byte) { return after(store_, from, byte); };
+  // Most of the trie is the ends of words, which a term often takes all at once. Says whether it does here.
+  const auto note = [&](Branch reached, Node* rest) {
+    const std::uint8_t letters = vocabulary_.letters_below(reached);
+    const bool may_be_whole = letters <= kManyLetters;
+    if (may_be_whole && rest->term->letters < 0) rest->term->letters = count_letters(store_, rest);
+    const bool is_whole = may_be_whole && letters <= rest->term->letters;
+    found.note(reached, is_whole ? vocabulary_.end_of(reached) : reached + 1, rest);
+    return is_whole;
+  };
   if (vocabulary_.branches_below(branch) > kSweptBranches && term->term->first.size() > kSweptBytes) {
     return sweep(store_, vocabulary_, vocabulary_.steps_from(branch), term, step,
-                 [&](std::uint32_t below, const Node* rest) { found.note(branch + below, rest); });
+                 [&](std::uint32_t below, Node* rest) { return note(branch + below, rest); });
   }
   vocabulary_.for_each_child(branch, term->term->first, [&](Byte byte, Branch child) {
-    if (Node* rest = step(term, byte); rest != store_.nothing) {
-      found.note(child, rest);
+    if (Node* rest = step(term, byte); rest != store_.nothing && !note(child, rest))
       find_inside(child, rest, found);
-    }
   });
 }
 

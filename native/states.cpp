@@ -3,15 +3,33 @@
 #include "liveness.h"
 #include "objects.h"
 #include "symbols.h"
+#include "terms.h"
 #include "widening.h"
 
 namespace core {
 
 Node* States::step(Node* state, Byte byte) {
-  const std::uint64_t key = pair_key(state->serial, byte);
-  if (Node* known = edges_.find(key)) return known;
   const Expansion& expansion = expand(state);
   if (!expansion.first.has(byte)) return store_.nothing;
+  // Most states take one byte only, and that edge stays out of the table.
+  if (expansion.first_edge == nullptr) {
+    Node* next = step_threads(expansion, byte);
+    state->expansion->first_edge_byte = byte;
+    return state->expansion->first_edge = next;
+  }
+  if (expansion.first_edge_byte == byte) return expansion.first_edge;
+  const std::uint64_t key = pair_key(state->serial, byte);
+  if (Node* known = edges_.find(key)) return known;
+  return edges_.add(key, step_threads(expansion, byte));
+}
+
+Node* States::step_in_passing(Node* state, Byte byte) {
+  const std::uint64_t key = pair_key(state->serial, byte);
+  if (Node* known = edges_.find(key)) return known;
+  return edges_.add(key, step_threads(expander_.threads_for(state, byte), byte));
+}
+
+Node* States::step_threads(const Expansion& expansion, Byte byte) {
   store_.work.spend(16 + expansion.threads.size());
   reached_.clear();
   for (const auto& [term, rest] : expansion.threads) {
@@ -20,7 +38,7 @@ Node* States::step(Node* state, Byte byte) {
   for (const auto& [keys, rest, first] : expansion.key_threads) {
     if (first.has(byte)) Object(store_, keys).add_stacks_after(byte, rest, reached_);
   }
-  return edges_.add(key, either(store_, reached_));
+  return either(store_, reached_);
 }
 
 Node* States::follow(Node* state, std::string_view bytes) {
@@ -55,6 +73,15 @@ Node* States::follow_inside(Node* state, std::string_view& bytes) {
   reached_.resize(stacks.size());
   std::ranges::transform(stacks, reached_.begin(), top_of);
   if (!std::ranges::all_of(reached_, stays_inside)) return state;
+  // A fixed text is passed in one move, with no derivative for each byte.
+  if (stacks.size() == 1 && reached_[0]->kind == Kind::Text) {
+    const Numbers wanted = reached_[0]->numbers;
+    const std::size_t count = std::min(wanted.size(), bytes.size());
+    const auto is_same = [](std::uint32_t one, char other) { return one == static_cast<Byte>(other); };
+    if (!std::ranges::equal(wanted.first(count), bytes.substr(0, count), is_same)) return store_.nothing;
+    bytes.remove_prefix(count);
+    return then(store_, text(store_, wanted.subspan(count)), rest_of(store_, state));
+  }
   do {
     store_.work.spend(stacks.size());
     for (Node*& top : reached_) top = after(store_, top, static_cast<Byte>(bytes[0]));

@@ -18,6 +18,8 @@ class States {
 
   // `nothing` if no text of `state` starts that way.
   Node* step(Node* state, Byte byte);
+  // The same, and cheaper for a state that will take only a byte or two.
+  Node* step_in_passing(Node* state, Byte byte);
   Node* follow(Node* state, std::string_view bytes);
   // The same for a token, read as its bytes or as a whole.
   Node* after_token(Node* state, const Vocabulary& vocabulary, Token token) {
@@ -37,6 +39,7 @@ class States {
   Node* representative(Node* state);
 
  private:
+  Node* step_threads(const Expansion& expansion, Byte byte);
   Node* follow_inside(Node* state, std::string_view& bytes);
 
   Store& store_;

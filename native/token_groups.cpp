@@ -15,31 +15,54 @@ constexpr std::size_t kMaxOthers = 8'000;
 
 class Sorter {
  public:
-  void add(Numbers tokens, const Node* reached) {
+  void add(Numbers tokens, Node* reached) {
     if (tokens.empty()) return;
-    if (reached != last_) {
+    if (runs_.empty() || lists_[runs_.back().list].reached != reached) {
       const auto [found, is_new] = places_.try_emplace(reached, lists_.size());
-      if (is_new) lists_.emplace_back();
-      last_ = reached;
-      place_ = found->second;
+      if (is_new) lists_.push_back({.reached = reached, .size = 0, .room = {}});
+      runs_.push_back({.tokens = tokens, .list = found->second});
+    } else if (Numbers& last = runs_.back().tokens; std::to_address(last.end()) == tokens.data()) {
+      last = Numbers(last.data(), last.size() + tokens.size());
+    } else {
+      runs_.push_back({.tokens = tokens, .list = runs_.back().list});
     }
-    for (const Token token : tokens) lists_[place_].push_back(token);
+    lists_[runs_.back().list].size += tokens.size();
   }
 
-  std::span<const Numbers> finish(Arena& arena) {
+  std::span<Group> finish(Arena& arena) {
     if (lists_.empty()) return {};
-    std::swap(lists_[0], *std::ranges::max_element(lists_, {}, &std::vector<Token>::size));
-    lists_[0].resize(1);
-    const std::span<Numbers> lists = arena.array<Numbers>(lists_.size());
-    for (std::size_t at = 0; at < lists.size(); ++at) lists[at] = arena.copy(lists_[at]);
-    return lists;
+    const auto largest = std::ranges::max_element(lists_, {}, &List::size);
+    largest->size = 1;
+    const std::span<Group> groups = arena.array<Group>(lists_.size());
+    for (std::size_t at = 0; at < groups.size(); ++at) {
+      lists_[at].room = arena.array<Token>(lists_[at].size);
+      groups[at] = {.tokens = lists_[at].room, .reached = lists_[at].reached};
+    }
+    for (const auto& [tokens, list] : runs_) {
+      std::span<Token>& room = lists_[list].room;
+      const std::size_t count = std::min(room.size(), tokens.size());
+      std::ranges::copy(tokens.first(count), room.begin());
+      room = room.subspan(count);
+    }
+    std::swap(groups[0], groups[static_cast<std::size_t>(largest - lists_.begin())]);
+    return groups;
   }
 
  private:
-  std::vector<std::vector<Token>> lists_;
+  struct List {
+    Node* reached{};
+    std::size_t size = 0;
+    std::span<Token> room;  // What is not filled yet.
+  };
+  // Neighbours among the sorted tokens mostly lead to the same place.
+  struct Run {
+    Numbers tokens;
+    std::size_t list;
+  };
+
+  std::vector<List> lists_;
+  std::vector<Run> runs_;
   std::unordered_map<const Node*, std::size_t> places_;
-  const Node* last_{};
-  std::size_t place_ = 0;
 };
 
 // `x{6000,6005}` sorts tokens as `x{100,105}` does, if no token is that long.
@@ -56,12 +79,12 @@ Node* with_fewer_rounds(Store& store, Node* term) {
 }  // namespace
 
 // A stack that is inside a term shares the groups of that term with all other such stacks.
-Groups TokenGroups::of(Node* state) {
+Groups TokenGroups::of(Node* state, bool has_many_states) {
   if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
     const Groups& groups = inside(with_fewer_rounds(store_, top));
     if (groups.others.size() <= kMaxOthers) return groups;
   }
-  return by_states(state);
+  return by_states(state, has_many_states);
 }
 
 const Groups& TokenGroups::inside(Node* term) {
@@ -71,33 +94,53 @@ const Groups& TokenGroups::inside(Node* term) {
   const auto step = [&](Node* from, Byte byte) {
     return from->is_nullable() ? store_.nothing : after(store_, from, byte);
   };
-  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), term, step, [&](Branch branch, const Node* rest) {
+  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), term, step, [&](Branch branch, Node* rest) {
     sorter.add(vocabulary_.tokens_at(branch), rest);
     if (!rest->is_nullable() || others.size() > kMaxOthers) return;
     const Numbers longer = vocabulary_.tokens_between(branch + 1, vocabulary_.end_of(branch));
     others.insert(others.end(), longer.begin(), longer.end());
   });
   Arena& arena = store_.arena;
-  return *by_term_.add(term->serial,
-                       arena.make(Groups{.lists = sorter.finish(arena), .others = arena.copy(others)}));
+  const std::span<Group> lists = sorter.finish(arena);
+  for (Group& group : lists) group.reached = nullptr;
+  return *by_term_.add(term->serial, arena.make(Groups{.lists = lists, .others = arena.copy(others)}));
 }
 
-Groups TokenGroups::by_states(Node* state) {
+// Visits what a sweep would, with no table for each state.
+template <class Visit>
+void TokenGroups::walk_below(Branch branch, Node* state, const Visit& visit) {
+  const Work::Level level(store_.work);
+  for (Branch child = branch + 1; child < vocabulary_.end_of(branch); child = vocabulary_.end_of(child)) {
+    Node* reached = states_.step_in_passing(state, static_cast<Byte>(vocabulary_.at(child).byte));
+    if (reached == store_.nothing) continue;
+    visit(child, reached);
+    walk_below(child, reached, visit);
+  }
+}
+
+Groups TokenGroups::by_states(Node* state, bool has_many_states) {
   Sorter sorter;
   // Where a token may also be taken as a whole, its bytes tell only a part of where it leads.
   const bool has_token_threads = !states_.expand(state).token_threads.empty();
   std::vector<Node*> by_bytes(has_token_threads ? 32 * vocabulary_.words() : 0, store_.nothing);
-  const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
-  sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, [&](Branch branch, Node* reached) {
+  const auto visit = [&](Branch branch, Node* reached) {
     if (has_token_threads) {
       for (const Token token : vocabulary_.tokens_at(branch)) by_bytes[token] = reached;
     } else {
       sorter.add(vocabulary_.tokens_at(branch), reached);
     }
-  });
+  };
+  if (has_many_states) {
+    walk_below(kRoot, state, visit);
+  } else {
+    const auto step = [&](Node* from, Byte byte) { return states_.step(from, byte); };
+    sweep(store_, vocabulary_, vocabulary_.steps_from(kRoot), state, step, visit);
+  }
+  std::vector<Token> every_token(by_bytes.size());
   for (Token token = 0; token < by_bytes.size(); ++token) {
-    const Node* reached = states_.with_whole_token(state, token, by_bytes[token]);
-    if (reached != store_.nothing) sorter.add(std::array{token}, reached);
+    every_token[token] = token;
+    Node* reached = states_.with_whole_token(state, token, by_bytes[token]);
+    if (reached != store_.nothing) sorter.add(Numbers(every_token).subspan(token, 1), reached);
   }
   return {.lists = sorter.finish(store_.arena), .others = {}};
 }

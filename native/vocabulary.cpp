@@ -22,6 +22,7 @@ Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
   std::ranges::sort(sorted_, {}, [&](Token token) { return spelling(token); });
   grow_trie();
   list_children();
+  count_letters();
   split_off_plain_tokens();
 }
 
@@ -66,6 +67,18 @@ void Vocabulary::list_children() {
       child_sets_.push_back(bytes);
     }
     children_.push_back(children);
+  }
+}
+
+void Vocabulary::count_letters() {
+  letters_below_.resize(end_of(kRoot));
+  for (Branch branch = end_of(kRoot); branch-- > 0;) {
+    int most = 0;
+    for (Branch below = branch + 1; below < end_of(branch); below = end_of(below)) {
+      const bool is_letter = at(below).byte >= 'a' && at(below).byte <= 'z';
+      most = std::max(most, is_letter ? letters_below_[below] + 1 : int{kNotLetters});
+    }
+    letters_below_[branch] = static_cast<std::uint8_t>(std::min(most, int{kNotLetters}));
   }
 }
 

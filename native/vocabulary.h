@@ -60,6 +60,10 @@ class Vocabulary {
   }
   [[nodiscard]] std::uint32_t branches_below(Branch branch) const { return at(branch).size - 1; }
 
+  // How many bytes a token has at most below the branch, if they are all from a to z. Or else kNotLetters.
+  static constexpr std::uint8_t kNotLetters = 255;
+  [[nodiscard]] std::uint8_t letters_below(Branch branch) const { return letters_below_[branch]; }
+
   // Calls `visit(byte, child)` for each child whose byte is in `wanted`.
   template <class Visit>
   void for_each_child(Branch branch, const ByteSet& wanted, Visit visit) const {
@@ -114,6 +118,7 @@ class Vocabulary {
 
   void grow_trie();
   void list_children();
+  void count_letters();
   void split_off_plain_tokens();
 
   std::vector<std::string> spellings_;
@@ -123,6 +128,7 @@ class Vocabulary {
   std::vector<Token> sorted_;
   std::vector<Step> steps_;  // Both have one more at the end, which closes the last range.
   std::vector<Children> children_;
+  std::vector<std::uint8_t> letters_below_;
   std::vector<Byte> child_bytes_;
   std::vector<Branch> child_branches_;
   std::vector<ByteSet> child_sets_;

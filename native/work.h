@@ -36,7 +36,8 @@ class Work {
 
   void spend(std::uint64_t units) {
     spent_ += units;
-    if (spent_ >= next_check_) [[unlikely]] check();
+    if (spent_ >= next_check_) [[unlikely]]
+      check();
   }
 
   [[nodiscard]] std::uint64_t spent_on_token() const {
