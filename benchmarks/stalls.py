@@ -55,10 +55,10 @@ class Watch:
         if self.timed(lambda: self.manager.masks([request])).failed:
             raise request.error
 
-    def write(self, request: Request, tokens: list[int]) -> Request:
-        """Follows `tokens` while it may. Under a budget it then picks at random, to the end."""
+    def write(self, request: Request, tokens: list[int], *, steps: int | None = None) -> Request:
+        """Follows `tokens` while it may. Under a budget it then picks at random, to the end or for `steps`."""
         wanted = iter(tokens)
-        while self.manager.status(request) is Status.READY:
+        while self.manager.status(request) is Status.READY and len(request.output_token_ids) != steps:
             token = next(wanted, None)
             if token is None and not request.finish_within_budget:
                 break
@@ -133,6 +133,31 @@ def any_order_in_a_budget(watch: Watch, keys: int) -> None:
     )
 
 
+def word_keys(watch: Watch, keys: int, share: float, *, steps: int | None = None) -> None:
+    """The same with keys that are pairs of words, so that tokens lead to many more states."""
+    rng = random.Random(0)
+    vocabulary = watch.manager.tokenizer.get_vocab()
+    words = sorted(word for word in vocabulary if word.isascii() and word.isalpha() and len(word) > 3)
+    names = [f"{word}_{rng.choice(words)}" for word in rng.sample(words, keys)]
+    schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": names}
+    tokens = watch.tokens(json.dumps(dict.fromkeys(rng.sample(names, keys), ""), separators=(",", ":")))
+    request = watch.start(Constraint(json=schema, key_order="any"), **within(int(share * len(tokens))))
+    watch.write(request, tokens, steps=steps)
+
+
+def word_keys_in_a_tight_budget(watch: Watch, keys: int) -> None:
+    """The budget is little more than the shortest output takes."""
+    word_keys(watch, keys, 1.05)
+
+
+def word_keys_in_a_far_budget(watch: Watch, keys: int) -> None:
+    word_keys(watch, keys, 5)
+
+
+def widest_object_in_a_budget(watch: Watch, keys: int) -> None:
+    word_keys(watch, keys, 1.05, steps=1_000)
+
+
 def right_recursion(watch: Watch, items: int) -> None:
     constraint = Constraint(grammar='root ::= item ("," root)?\nitem ::= [a-z]+')
     watch.write(watch.start(constraint), (watch.tokens("a") + watch.tokens(",")) * items)
@@ -192,11 +217,14 @@ CASES: dict[Case, tuple[int, int, str]] = {
     first_forced_tokens: (4, 40, "letters"),
     tuples_that_start_alike: (8, 80, "levels"),
     unique_objects: (2_000, 20_000, "objects"),
-    long_string_in_a_budget: (500, 5_000, "characters"),
+    long_string_in_a_budget: (600, 6_000, "characters"),
     large_enum: (5, 50, "items"),
     large_enum_in_a_budget: (30, 300, "tokens"),
     person_in_a_budget: (30, 300, "tokens"),
-    any_order_in_a_budget: (60, 200, "keys"),
+    any_order_in_a_budget: (100, 300, "keys"),
+    word_keys_in_a_tight_budget: (100, 300, "keys"),
+    word_keys_in_a_far_budget: (300, 2_000, "keys"),
+    widest_object_in_a_budget: (1_000, 2_000, "keys"),
     right_recursion: (1_000, 10_000, "items"),
     long_answer_prefix: (21_000, 210_000, "tokens"),
     late_fork: (20_000, 200_000, "tokens"),

@@ -12,6 +12,8 @@ namespace {
 
 // With more tokens that leave a term, following each costs as much as a sweep.
 constexpr std::size_t kMaxOthers = 8'000;
+constexpr std::uint32_t kFewBranches =
+    4;  // These are followed sooner than it is looked up whether they need be.
 
 class Sorter {
  public:
@@ -113,9 +115,27 @@ void TokenGroups::walk_below(Branch branch, Node* state, const Visit& visit) {
   for (Branch child = branch + 1; child < vocabulary_.end_of(branch); child = vocabulary_.end_of(child)) {
     Node* reached = states_.step_in_passing(state, static_cast<Byte>(vocabulary_.at(child).byte));
     if (reached == store_.nothing) continue;
-    visit(child, reached);
-    walk_below(child, reached, visit);
+    if (!visit(child, reached)) walk_below(child, reached, visit);
   }
+}
+
+// Whether every plain character leads from `state` back to it, as inside a string.
+bool TokenGroups::takes_any_plain_text(Node* state) {
+  if (states_.step(state, 'a') != state) return false;
+  using Place = std::pair<Node*, Node*>;  // A state, and what is left of the character.
+  std::vector<Place> places{{state, term_of(store_, Kind::Chars, kPlainCharacters, {})}};
+  for (std::size_t at = 0; at < places.size(); ++at) {
+    const Place from = places[at];
+    const bool strays = from.second->term->first.any_of([&](Byte byte) {
+      store_.work.spend(4 + places.size());
+      const Place next{states_.step(from.first, byte), derive(store_, from.second, byte)};
+      if (next.second == store_.blank) return next.first != state;
+      if (std::ranges::find(places, next) == places.end()) places.push_back(next);
+      return false;
+    });
+    if (strays) return false;
+  }
+  return true;
 }
 
 Groups TokenGroups::by_states(Node* state, bool has_many_states) {
@@ -123,12 +143,24 @@ Groups TokenGroups::by_states(Node* state, bool has_many_states) {
   // Where a token may also be taken as a whole, its bytes tell only a part of where it leads.
   const bool has_token_threads = !states_.expand(state).token_threads.empty();
   std::vector<Node*> by_bytes(has_token_threads ? 32 * vocabulary_.words() : 0, store_.nothing);
+  std::unordered_map<Node*, bool> takes_any;
+  // Says whether it has sorted the tokens below the branch too.
   const auto visit = [&](Branch branch, Node* reached) {
-    if (has_token_threads) {
-      for (const Token token : vocabulary_.tokens_at(branch)) by_bytes[token] = reached;
-    } else {
-      sorter.add(vocabulary_.tokens_at(branch), reached);
+    bool is_whole = false;
+    if (!has_many_states && vocabulary_.branches_below(branch) > kFewBranches &&
+        vocabulary_.has_only_plain_tokens(branch)) {
+      const auto [known, is_new] = takes_any.try_emplace(reached);
+      if (is_new) known->second = takes_any_plain_text(reached);
+      is_whole = known->second;
     }
+    const Numbers tokens =
+        vocabulary_.tokens_between(branch, is_whole ? vocabulary_.end_of(branch) : branch + 1);
+    if (has_token_threads) {
+      for (const Token token : tokens) by_bytes[token] = reached;
+    } else {
+      sorter.add(tokens, reached);
+    }
+    return is_whole;
   };
   if (has_many_states) {
     walk_below(kRoot, state, visit);

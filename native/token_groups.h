@@ -27,6 +27,7 @@ class TokenGroups {
 
  private:
   const Groups& inside(Node* term);
+  bool takes_any_plain_text(Node* state);
   Groups by_states(Node* state, bool has_many_states);
   template <class Visit>
   void walk_below(Branch branch, Node* state, const Visit& visit);

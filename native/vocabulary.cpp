@@ -98,6 +98,7 @@ void Vocabulary::split_off_plain_tokens() {
   for (Branch branch = 0; branch < end_of(kRoot); ++branch) {
     const bool leads_to_other =
         others_before[at(end_of(branch)).first_token] > others_before[at(branch).first_token];
+    leads_to_other_.push_back(leads_to_other);
     if (leads_to_other || branch == kRoot) other_branches_.push_back(branch);
   }
   for (auto own = other_branches_.begin(); own != other_branches_.end(); ++own) {

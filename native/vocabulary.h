@@ -96,6 +96,7 @@ class Vocabulary {
   [[nodiscard]] Numbers plain_tokens(std::size_t length) const {
     return std::prev(plain_.upper_bound(length))->second;
   }
+  [[nodiscard]] bool has_only_plain_tokens(Branch branch) const { return !leads_to_other_[branch]; }
   // The part of the trie that leads to all other tokens, and which branch each of its steps is.
   [[nodiscard]] std::span<const Step> other_steps() const { return other_steps_; }
   [[nodiscard]] Branch other_branch(std::size_t step) const { return other_branches_[step]; }
@@ -133,6 +134,7 @@ class Vocabulary {
   std::vector<Branch> child_branches_;
   std::vector<ByteSet> child_sets_;
   std::map<std::size_t, std::vector<std::uint32_t>> plain_;
+  std::vector<bool> leads_to_other_;
   std::vector<Step> other_steps_;
   std::vector<Branch> other_branches_;
 };

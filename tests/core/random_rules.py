@@ -62,7 +62,10 @@ def random_long_intersection(rng):
         [
             terms.both(multiples),
             terms.both([terms.repeat(letter)], terms.repeat(letter, 0, 200)),
-            terms.both([terms.alt([*ways, multiples[0]])], terms.seq(terms.literal("c"), terms.repeat(letter, 0, 200))),
+            terms.both(
+                [terms.alt([*ways, multiples[0]])],
+                terms.seq(terms.literal("c"), terms.repeat(letter, 0, 200)),
+            ),
         ]
     )
     way_in = rng.choice([long, Rule([(long,)]), Loop(long, 2, 3)])

@@ -1,16 +1,19 @@
 """Work, depth and memory are bounded, and a request that passes a bound fails alone."""
 
 from random import Random
+from string import ascii_lowercase
 
 import pytest
 
 from structured_output import _core
 from structured_output.language.freezing import freeze
+from structured_output.language.members import Key, Layout, Members
 from structured_output.language.rules import Loop, Rule
 from structured_output.language.terms import ANY_CHAR, ANYTHING, both, literal, one_of, repeat, seq
+from structured_output.limits import Limits
 from tests.core.properties import accepted
 from tests.core.random_rules import settled
-from tests.core.vocabularies import BYTES, Vocabulary, ids_in, large_vocabulary
+from tests.core.vocabularies import BYTES, MAX_WORK, Vocabulary, ids_in, large_vocabulary
 
 MEBIBYTE = 1 << 20
 WORDS = freeze(settled(repeat(seq(repeat(one_of("ab"), 1), literal(" ")))))
@@ -116,3 +119,47 @@ def test_a_long_counted_string_builds_few_rows():
         matcher.accept([letter])
     assert {vocabulary.texts[token] for token in ids_in(matcher.row())} == {b","}
     assert core.rows_built < 3 * vocabulary.longest
+
+
+def wide_object(count, *, is_required):
+    """Its keys may come in any order. It comes with a vocabulary, and the tokens of one output."""
+    rng = Random(0)
+    names = list(dict.fromkeys("".join(rng.choices(ascii_lowercase, k=8)) for _ in range(count)))
+    keys = [Key((literal(f"'{name}':"), literal("0")), is_required) for name in names]
+    layout = Layout(keys, False, literal(","), (literal("}"),), (literal("}"),))
+    starts = sorted({name[:size].encode() for name in names for size in (2, 3, 4)})
+    text = ",".join(f"'{name}':0" for name in rng.sample(names, len(names)))
+    return freeze(settled(Members(layout))), Vocabulary([*BYTES.texts, *starts]), list(text.encode())
+
+
+def test_a_wide_object_adds_little_to_the_cache():
+    grammar, vocabulary, tokens = wide_object(300, is_required=False)
+    core = vocabulary.core()
+    assert all(vocabulary.matcher(grammar, core).rows(tokens))
+    assert core.cached_bytes < 3 * MEBIBYTE
+
+
+def test_a_budget_on_the_widest_object_stays_within_the_work():
+    grammar, vocabulary, tokens = wide_object(Limits().max_properties, is_required=True)
+    matcher = vocabulary.matcher(grammar, vocabulary.core(max_work=Limits().max_work))
+    for token in tokens[:3]:
+        assert matcher.row_within(matcher.tokens_to_end())
+        assert matcher.accept([token]) == 1
+
+
+def test_the_work_for_a_budget_does_not_grow_with_a_least_length():
+    vocabulary = large_vocabulary(Random(0))
+    grammar = freeze(settled(seq(repeat(one_of("abc é"), 500_000), literal('"'))))
+    matcher = vocabulary.matcher(grammar, vocabulary.core(max_work=300_000))
+    for _ in range(5):
+        assert matcher.accept(ids_in(matcher.row_within(matcher.tokens_to_end()))[:1]) == 1
+
+
+def test_slow_masks_under_a_budget_fail_their_request():
+    grammar, vocabulary, tokens = wide_object(300, is_required=True)
+    core = _core.Core(vocabulary.tokens, vocabulary.words, 1 << 30, MAX_WORK, 1e-9)
+    matcher = vocabulary.matcher(grammar, core)
+    with pytest.raises(_core.LimitError, match="mask_seconds"):
+        for token in tokens:
+            matcher.row_within(matcher.tokens_to_end())
+            matcher.accept([token])

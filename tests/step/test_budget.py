@@ -48,7 +48,9 @@ def test_objects_that_begin_alike_keep_their_ending(auto):
         schema = {"anyOf": [closed_object(["note", "id", *last]) for last in lasts]}
         for order in ("required", "any"):
             constraint = Constraint(json=schema, key_order=order)
-            least = next(n for n in range(8, 40) if auto.status(budgeted(auto, constraint, n)) is Status.READY)
+            least = next(
+                n for n in range(8, 40) if auto.status(budgeted(auto, constraint, n)) is Status.READY
+            )
             for spare in (0, 1, 3):
                 request = budgeted(auto, constraint, least + spare)
                 jsonschema.validate(json.loads(babble(auto, request, rng)), schema)
@@ -206,3 +208,15 @@ def test_nothing_is_forced_while_reasoning(gpt2):
     with StructuredOutputManager(gpt2, reasoner_cls=reasoners.markers()) as manager:
         thinking = start(manager, Constraint(regex="All done"), prompt=gpt2.encode("<think>"))
         assert manager.forced_tokens(thinking) == []
+
+
+@pytest.mark.parametrize(("count", "is_enforced"), [(3, True), (8, False)])
+def test_patterns_that_are_too_costly_within_a_length_are_checked_at_the_end(auto, gpt2, count, is_enforced):
+    words = ["alpha", "beta", "gamma", "delta", "omega", "sigma", "kappa", "theta"][:count]
+    schema = {"type": "string", "maxLength": 60, "allOf": [{"pattern": word} for word in words]}
+    valid, invalid = start(auto, schema), start(auto, schema)
+    assert feed(auto, valid, [*gpt2.encode(json.dumps(" ".join(words))), EOS])
+    assert auto.status(valid) is Status.FINISHED
+    lacking = gpt2.encode(json.dumps(" ".join(words[:-1])))
+    assert (auto.validate_tokens(invalid, lacking) != lacking) == is_enforced
+    assert not feed(auto, invalid, [*lacking, EOS])
