@@ -56,7 +56,7 @@ class Watch:
             raise request.error
 
     def write(self, request: Request, tokens: list[int], *, steps: int | None = None) -> Request:
-        """Follows `tokens` while it may. Under a budget it then picks at random, to the end or for `steps`."""
+        """Follows `tokens` while it may. Under a budget it then picks at random, for `steps` at most."""
         wanted = iter(tokens)
         while self.manager.status(request) is Status.READY and len(request.output_token_ids) != steps:
             token = next(wanted, None)

@@ -12,7 +12,6 @@ from tests.core.random_rules import (
     random_root_with_tokens,
     settled,
 )
-from tests.core.random_terms import random_term
 from tests.core.reference import Reference
 from tests.core.vocabularies import (
     BYTES,

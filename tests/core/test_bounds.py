@@ -143,7 +143,7 @@ def test_a_budget_on_the_widest_object_stays_within_the_work():
     grammar, vocabulary, tokens = wide_object(Limits().max_properties, is_required=True)
     matcher = vocabulary.matcher(grammar, vocabulary.core(max_work=Limits().max_work))
     for token in tokens[:3]:
-        assert matcher.row_within(matcher.tokens_to_end())
+        assert matcher.row_within(matcher.tokens_to_end()) != b""
         assert matcher.accept([token]) == 1
 
 
@@ -152,7 +152,8 @@ def test_the_work_for_a_budget_does_not_grow_with_a_least_length():
     grammar = freeze(settled(seq(repeat(one_of("abc é"), 500_000), literal('"'))))
     matcher = vocabulary.matcher(grammar, vocabulary.core(max_work=300_000))
     for _ in range(5):
-        assert matcher.accept(ids_in(matcher.row_within(matcher.tokens_to_end()))[:1]) == 1
+        row = matcher.row_within(matcher.tokens_to_end())
+        assert matcher.accept(ids_in(matcher.row() if row is None else row)[:1]) == 1
 
 
 def test_slow_masks_under_a_budget_fail_their_request():

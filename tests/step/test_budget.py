@@ -39,21 +39,28 @@ def closed_object(names):
     return {"type": "object", "properties": properties, "required": names, "additionalProperties": False}
 
 
+def babble_in_tight_budgets(manager, schema, rng):
+    constraint = Constraint(json=schema, key_order=rng.choice(["required", "any"]))
+    least = next(n for n in range(1, 99) if manager.status(budgeted(manager, constraint, n)) is Status.READY)
+    for spare in (0, 1, 3):
+        request = budgeted(manager, constraint, least + spare)
+        jsonschema.validate(json.loads(babble(manager, request, rng)), schema)
+
+
 def test_objects_that_begin_alike_keep_their_ending(auto):
     """Their stacks merge, and the one with fewer characters may take more tokens."""
     rng, words = random.Random(0), ["qty", "sku", "description", "information", "xq", "government"]
-    endings = [[["qty", "sku"], ["description"]]]
-    endings += [[rng.sample(words, rng.randint(1, 3)) for _ in range(3)] for _ in range(5)]
+    endings = [[["qty", "sku"], ["description"]]] * 2
+    endings += [[rng.sample(words, rng.randint(1, 3)) for _ in range(3)] for _ in range(6)]
     for lasts in endings:
         schema = {"anyOf": [closed_object(["note", "id", *last]) for last in lasts]}
-        for order in ("required", "any"):
-            constraint = Constraint(json=schema, key_order=order)
-            least = next(
-                n for n in range(8, 40) if auto.status(budgeted(auto, constraint, n)) is Status.READY
-            )
-            for spare in (0, 1, 3):
-                request = budgeted(auto, constraint, least + spare)
-                jsonschema.validate(json.loads(babble(auto, request, rng)), schema)
+        babble_in_tight_budgets(auto, schema, rng)
+
+
+def test_every_walk_finishes_in_the_tightest_budgets(auto):
+    rng = random.Random(1)
+    for _ in range(10):
+        babble_in_tight_budgets(auto, {"anyOf": [realistic_schema(rng), realistic_schema(rng)]}, rng)
 
 
 def test_a_regex_and_a_tag_end_within_the_budget(manager):
