@@ -16,22 +16,25 @@ const Expansion& Expander::expand_anew(Node* state) {
   expansion->threads = store_.arena.copy(threads_);
   expansion->token_threads = store_.arena.copy(token_threads_);
   for (const Thread& thread : threads_) expansion->first |= thread.term->term->first;
+  expansion->key_threads = store_.arena.copy(key_threads_);
+  for (const KeyThread& thread : key_threads_) expansion->first |= thread.first;
   state->expansion = expansion;
   return *expansion;
 }
 
-std::span<const Thread> Expander::threads_for(Node* state, Byte byte) {
-  if (state->expansion != nullptr) return state->expansion->threads;
+Expansion Expander::threads_for(Node* state, Byte byte) {
+  if (state->expansion != nullptr) return *state->expansion;
   const std::uint64_t work_before = store_.work.spent_on_token();
   find_threads(state, byte);
   // Dear work is better done once for all bytes.
-  if (store_.work.spent_on_token() - work_before > kCheapWork) return expand_anew(state).threads;
-  return threads_;
+  if (store_.work.spent_on_token() - work_before > kCheapWork) return expand_anew(state);
+  return {.key_threads = key_threads_, .threads = threads_, .token_threads = {}, .first = {}};
 }
 
 void Expander::find_threads(Node* state, std::optional<Byte> only) {
   threads_.clear();
   token_threads_.clear();
+  key_threads_.clear();
   if (Node* top = top_of(state); top->term != nullptr && !top->is_nullable()) {
     threads_.push_back({.term = top, .rest = rest_of(store_, state)});
     return;
@@ -53,6 +56,10 @@ void Expander::find_threads(Node* state, std::optional<Byte> only) {
     if (facts != nullptr) threads_.push_back({.term = solved.symbol, .rest = rest});
     if (solved.symbol->kind == Kind::Tokens)
       token_threads_.push_back({.symbol = solved.symbol, .rest = rest});
+    if (solved.symbol->kind == Kind::Keys) {
+      key_threads_.push_back(
+          {.keys = solved.symbol, .rest = rest, .first = Object(store_, solved.symbol).next_bytes()});
+    }
   }
 }
 
@@ -73,7 +80,6 @@ void Expander::open(std::uint32_t call) {
       break;
     }
     case Kind::Members:
-    case Kind::Keys:
       Object(store_, symbol).add_options(pending_);
       break;
     default:

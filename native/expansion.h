@@ -1,4 +1,4 @@
-// Opens the rules on top of a set of stacks, until each stack has a term on top.
+// Opens the rules on top of a set of stacks, until each has a term or some keys on top.
 //
 // This is the prediction step of Earley's algorithm. Each symbol that can come first is a *call*, and is
 // opened once however many stacks wait for it. A call's *returns* say what follows it: some symbols, and
@@ -27,10 +27,20 @@ struct TokenThread {
   Node* rest;
 };
 
+struct KeyThread {
+  Node* keys;  // Of the kind Keys. It is not opened: the next byte says which of its keys matter.
+  Node* rest;
+  ByteSet first;
+};
+
 struct Expansion {
+  std::span<const KeyThread> key_threads;
   std::span<const Thread> threads;
   std::span<const TokenThread> token_threads;
   ByteSet first;
+  // For `States::step`: the first byte that was taken, and where it leads.
+  Byte first_edge_byte{};
+  Node* first_edge{};
 };
 
 class Expander {
@@ -42,7 +52,7 @@ class Expander {
   }
 
   // At least the threads of `expand` that may begin with `byte`. They are valid until the next call.
-  std::span<const Thread> threads_for(Node* state, Byte byte);
+  Expansion threads_for(Node* state, Byte byte);
 
  private:
   static constexpr std::uint32_t kOutside = kEndless;  // As a caller: `rest` is all that is left.
@@ -71,6 +81,7 @@ class Expander {
   std::vector<Node*> pending_;
   std::vector<Thread> threads_;
   std::vector<TokenThread> token_threads_;
+  std::vector<KeyThread> key_threads_;
   std::uint64_t call_stamp_ = 0;
   std::uint64_t visit_stamp_ = 0;
 };

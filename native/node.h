@@ -49,23 +49,23 @@ inline std::uint32_t one_less(std::uint32_t count) {
 
 struct Node;
 struct Expansion;
+struct Row;
 struct Source;
 
 using Numbers = std::span<const std::uint32_t>;
 using Parts = std::span<Node* const>;
 
-enum class Life : std::uint8_t { Unknown, Alive, Dead };
-
 struct TermFacts {
-  ByteSet first;               // No text starts with another byte.
-  ByteSet cuts;                // Bytes from one cut up to the next have the same derivative.
-  Node** derivatives{};        // One for each cut, found when first needed.
-  Node* uncounted{};           // See widening.h.
-  std::uint32_t longest{};     // In characters. No text is longer.
-  bool is_plain = true;        // It holds no Both, so it has a text unless it is `nothing`.
-  bool has_far_count = false;  // It holds an upper bound that no token can reach.
+  ByteSet first;                 // No text starts with another byte.
+  ByteSet cuts;                  // Bytes from one cut up to the next have the same derivative.
+  Node** derivatives{};          // One for each cut, found when first needed.
+  Node* uncounted{};             // See widening.h.
+  std::uint32_t longest{};       // In characters. No text is longer.
+  std::uint32_t found_length{};  // See liveness.h. It is 0 until it is known.
+  std::int8_t letters = -1;      // See scans.cpp. It is negative until it is known.
+  bool is_plain = true;          // It holds no Both, so it has a text unless it is `nothing`.
+  bool has_far_count = false;    // It holds an upper bound that no token can reach.
   bool excludes_words = false;
-  Life life = Life::Unknown;
 };
 
 struct Node {
@@ -74,15 +74,20 @@ struct Node {
   // In characters, of which a begun one counts whole. It is 0 exactly if the empty text fits. Otherwise it
   // is an estimate where intersections or keys are involved.
   std::uint32_t shortest{};
-  std::uint32_t call{};  // Scratch for `States`, as are the two stamps.
+  std::uint32_t
+      call{};  // Scratch for `Expander`, as are the two stamps. For a Source, its place in the store.
   std::uint64_t call_stamp{};
   std::uint64_t visit_stamp{};
   Numbers numbers;
   Parts parts;
+  Node* first_holder{};    // The first node that has this as its newest part.
   TermFacts* term{};       // Null unless it is a term.
   Expansion* expansion{};  // Null until it is used as a state.
+  Row* first_row{};        // Most states have one row only, and that stays out of the table of rows.
 
   [[nodiscard]] bool is_nullable() const { return shortest == 0; }
+  // Of a term that is known to be alive: some text has no more characters than this.
+  [[nodiscard]] std::uint32_t ample_length() const { return std::max(shortest, term->found_length); }
   [[nodiscard]] std::uint32_t low() const { return numbers[0]; }
   [[nodiscard]] std::uint32_t high() const { return numbers[1]; }
 };

@@ -3,6 +3,7 @@
 
 #include <optional>
 
+#include "objects.h"
 #include "sieve.h"
 #include "token_filter.h"
 
@@ -44,23 +45,32 @@ class Rows {
 
   // Null unless `of` has been asked for it.
   [[nodiscard]] Row* known(const Node* state, const TokenFilter& filter) const {
+    if (state->first_row == nullptr || state->first_row->filter == filter.serial) return state->first_row;
     return by_state_.find(pair_key(state->serial, filter.serial));
   }
 
   // `nothing` stands for the state after a stop token. `built` counts the rows that were not known.
   Row& of(Node* state, const TokenFilter& filter, std::uint64_t& built);
 
-  // Valid until the next call.
+  // Valid until the next call. It takes no work if the state's row was the last to be built.
   const Gathered& gather(Node* state);
 
   bool may_stop(Node* state, Token stop, const TokenFilter& filter);
 
  private:
+  Row& remember(Node* state, Row& row);
   Row& build(Node* state, const TokenFilter& filter);
   void gather_whole_tokens(Node* state);
   void gather_below(Branch top, Node* state);
   void follow_exits(const Scan& scan, Node* rest);
+  void take(Branch branch, std::uint32_t characters, Node* rest);
   void walk(Branch branch, Node* state);
+  void walk_below(Branch branch, Node* state);
+  void walk_term(Branch branch, Node* term, Node* rest);
+  void walk_text(Branch branch, Numbers bytes, Node* rest);
+  void walk_key_threads(Branch branch, const Expansion& expansion);
+  void walk_keys(Branch branch, const Object& object, Object::Range range, Lead lead, Node* rest);
+  void go_on(Branch branch, Node* state);
   void count_steps(std::size_t steps);
   [[nodiscard]] bool is_open(Branch branch) const {
     return !sifted_ || sifted_->leaves_open(branch, vocabulary_);
@@ -79,6 +89,7 @@ class Rows {
   // About the state that is being gathered.
   Node* state_{};
   Gathered gathered_;
+  bool is_gathered_ = false;
   std::size_t steps_walked_ = 0;
   std::size_t steps_allowed_ = 0;  // Before the sieve is tried.
   std::optional<Sifted> sifted_;

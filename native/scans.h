@@ -6,6 +6,9 @@
 
 namespace core {
 
+// With more tokens below a branch than this, a scan is cheaper than a walk.
+inline constexpr std::size_t kWideEnd = 1'000;
+
 // The term may end just before this branch, whose byte is then the first of what follows.
 struct Exit {
   Byte byte;
@@ -46,11 +49,12 @@ class Scans {
     std::vector<std::pair<Branch, Branch>> runs;
     std::size_t count = 0;
 
-    void add(Branch branch) {
-      if (runs.empty() || runs.back().second != branch) runs.emplace_back(branch, branch);
-      ++runs.back().second;
-      ++count;
+    void add(Branch begin, Branch end) {
+      if (runs.empty() || runs.back().second != begin) start(begin);
+      runs.back().second = end;
+      count += end - begin;
     }
+    void start(Branch begin);
   };
   // What a walk has found so far.
   struct Findings {
@@ -58,16 +62,17 @@ class Scans {
     Runs ends;
     std::uint32_t most_left = 0;
 
-    void note(Branch branch, const Node* rest) {
-      inside.add(branch);
-      if (rest->is_nullable()) ends.add(branch);
-      most_left = std::max(most_left, rest->shortest);
+    void note(Branch begin, Branch end, const Node* rest) {
+      inside.add(begin, end);
+      if (rest->is_nullable()) ends.add(begin, end);
+      most_left = std::max(most_left, rest->ample_length());
     }
   };
   // What one scan has and another lacks.
   struct Difference {
     std::vector<Token> tokens;
     std::vector<Branch> exits;
+    std::uint32_t most_left = 0;
   };
 
   const Scan* borrowed(Node* term, Branch top);

@@ -4,6 +4,7 @@
 // bytes. So a branch costs one look-up.
 #pragma once
 
+#include <type_traits>
 #include <unordered_map>
 #include <vector>
 
@@ -12,7 +13,8 @@
 namespace core {
 
 // `steps` are a trie, whose first step has `start`. `step(node, byte)` gives the next node or `nothing`.
-// `visit(index, node)` is told each later step that is reached.
+// `visit(index, node)` is told each later step that is reached. If it returns true, the steps below that one
+// are skipped.
 template <class Step, class Visit>
 void sweep(Store& store, const Vocabulary& vocabulary, std::span<const Vocabulary::Step> steps, Node* start,
            Step step, Visit visit) {
@@ -47,9 +49,13 @@ void sweep(Store& store, const Vocabulary& vocabulary, std::span<const Vocabular
     }
     if (to == kRefused) {
       index += at.size;
-    } else {
-      path[at.depth] = to;
+      continue;
+    }
+    path[at.depth] = to;
+    if constexpr (std::is_void_v<decltype(visit(index, start))>) {
       visit(index++, met[to]);
+    } else {
+      index += visit(index, met[to]) ? at.size : 1;
     }
   }
   store.work.spend(visited);

@@ -69,7 +69,15 @@ Node* then(Store& store, Node* top, Node* rest) {
 }
 
 Node* either(Store& store, Parts options) {
-  if (options.size() == 1) return options[0];
+  if (options.size() < 2) return options.empty() ? store.nothing : options[0];
+  const auto is_stack = [&](const Node* option) {
+    return option->kind != Kind::Either && option != store.nothing;
+  };
+  if (options.size() == 2 && options[0] != options[1] && std::ranges::all_of(options, is_stack)) {
+    const auto [older, newer] = std::ranges::minmax(options[0], options[1], {}, &Node::serial);
+    return store.intern_symbol(Kind::Either, {}, std::array{older, newer},
+                               std::min(older->shortest, newer->shortest));
+  }
   const std::vector<Node*> set = flat_set(store, Kind::Either, options);
   if (set.size() < 2) return set.empty() ? store.nothing : set[0];
   return store.intern_symbol(Kind::Either, {}, set, std::ranges::min(set, {}, &Node::shortest)->shortest);

@@ -22,6 +22,7 @@ Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
   std::ranges::sort(sorted_, {}, [&](Token token) { return spelling(token); });
   grow_trie();
   list_children();
+  count_letters();
   split_off_plain_tokens();
 }
 
@@ -69,6 +70,18 @@ void Vocabulary::list_children() {
   }
 }
 
+void Vocabulary::count_letters() {
+  letters_below_.resize(end_of(kRoot));
+  for (Branch branch = end_of(kRoot); branch-- > 0;) {
+    int most = 0;
+    for (Branch below = branch + 1; below < end_of(branch); below = end_of(below)) {
+      const bool is_letter = at(below).byte >= 'a' && at(below).byte <= 'z';
+      most = std::max(most, is_letter ? letters_below_[below] + 1 : int{kNotLetters});
+    }
+    letters_below_[branch] = static_cast<std::uint8_t>(std::min(most, int{kNotLetters}));
+  }
+}
+
 void Vocabulary::split_off_plain_tokens() {
   std::map<std::size_t, std::vector<Token>> by_length{{0, {}}};
   std::vector<std::uint32_t> others_before{0};  // For each place among the sorted tokens.
@@ -85,6 +98,7 @@ void Vocabulary::split_off_plain_tokens() {
   for (Branch branch = 0; branch < end_of(kRoot); ++branch) {
     const bool leads_to_other =
         others_before[at(end_of(branch)).first_token] > others_before[at(branch).first_token];
+    leads_to_other_.push_back(leads_to_other);
     if (leads_to_other || branch == kRoot) other_branches_.push_back(branch);
   }
   for (auto own = other_branches_.begin(); own != other_branches_.end(); ++own) {
@@ -94,22 +108,16 @@ void Vocabulary::split_off_plain_tokens() {
   }
 }
 
-std::uint32_t Vocabulary::count_tokens(std::string_view text) const {
-  std::uint32_t count = 0;
-  for (; !text.empty(); ++count) {
-    std::size_t longest = 1;
-    Branch branch = kRoot;
-    for (std::size_t length = 1; length <= text.size(); ++length) {
-      ByteSet wanted;
-      wanted.add(static_cast<Byte>(text[length - 1]));
-      const Branch parent = branch;
-      for_each_child(parent, wanted, [&](Byte, Branch child) { branch = child; });
-      if (branch == parent) break;
-      if (!tokens_at(branch).empty()) longest = length;
-    }
-    text.remove_prefix(longest);
+Vocabulary::Match Vocabulary::longest_token(std::string_view text) const {
+  Match match{.token = kRoot, .open = kRoot};
+  Branch branch = kRoot;
+  for (const char next : text) {
+    branch = child(branch, static_cast<Byte>(next));
+    if (branch == kRoot) return match;
+    if (!tokens_at(branch).empty()) match.token = branch;
   }
-  return count;
+  if (branches_below(branch) > 0) match.open = branch;
+  return match;
 }
 
 }  // namespace core

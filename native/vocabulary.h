@@ -60,6 +60,10 @@ class Vocabulary {
   }
   [[nodiscard]] std::uint32_t branches_below(Branch branch) const { return at(branch).size - 1; }
 
+  // How many bytes a token has at most below the branch, if they are all from a to z. Or else kNotLetters.
+  static constexpr std::uint8_t kNotLetters = 255;
+  [[nodiscard]] std::uint8_t letters_below(Branch branch) const { return letters_below_[branch]; }
+
   // Calls `visit(byte, child)` for each child whose byte is in `wanted`.
   template <class Visit>
   void for_each_child(Branch branch, const ByteSet& wanted, Visit visit) const {
@@ -75,16 +79,36 @@ class Vocabulary {
     }
   }
 
+  // kRoot if there is none.
+  [[nodiscard]] Branch child(Branch branch, Byte byte) const {
+    const Children& children = children_[branch];
+    if (children.bytes != kFewChildren) {
+      const ByteSet& bytes = child_sets_[children.bytes];
+      return bytes.has(byte) ? child_branches_[children.first + bytes.count_up_to(byte) - 1] : kRoot;
+    }
+    for (std::uint32_t place = children.first; place < children_[branch + 1].first; ++place) {
+      if (child_bytes_[place] == byte) return child_branches_[place];
+    }
+    return kRoot;
+  }
+
   // The bits of the tokens that are up to `length` plain characters.
   [[nodiscard]] Numbers plain_tokens(std::size_t length) const {
     return std::prev(plain_.upper_bound(length))->second;
   }
+  [[nodiscard]] bool has_only_plain_tokens(Branch branch) const { return !leads_to_other_[branch]; }
   // The part of the trie that leads to all other tokens, and which branch each of its steps is.
   [[nodiscard]] std::span<const Step> other_steps() const { return other_steps_; }
   [[nodiscard]] Branch other_branch(std::size_t step) const { return other_branches_[step]; }
 
-  // How many tokens spell `text`, if each is as long as can be.
-  [[nodiscard]] std::uint32_t count_tokens(std::string_view text) const;
+  struct Match {
+    Branch token;  // The longest that the text starts with, or kRoot.
+    Branch open;   // All of the text, if that is the start of a longer token. Or else kRoot.
+  };
+  [[nodiscard]] Match longest_token(std::string_view text) const;
+  [[nodiscard]] std::string_view bytes_of(Branch branch) const {
+    return branch == kRoot ? "" : spelling(sorted_[at(branch).first_token]).substr(0, at(branch).depth);
+  }
 
  private:
   static constexpr std::uint32_t kFewChildren = kEndless;
@@ -95,6 +119,7 @@ class Vocabulary {
 
   void grow_trie();
   void list_children();
+  void count_letters();
   void split_off_plain_tokens();
 
   std::vector<std::string> spellings_;
@@ -104,10 +129,12 @@ class Vocabulary {
   std::vector<Token> sorted_;
   std::vector<Step> steps_;  // Both have one more at the end, which closes the last range.
   std::vector<Children> children_;
+  std::vector<std::uint8_t> letters_below_;
   std::vector<Byte> child_bytes_;
   std::vector<Branch> child_branches_;
   std::vector<ByteSet> child_sets_;
   std::map<std::size_t, std::vector<std::uint32_t>> plain_;
+  std::vector<bool> leads_to_other_;
   std::vector<Step> other_steps_;
   std::vector<Branch> other_branches_;
 };

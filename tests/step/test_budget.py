@@ -34,6 +34,35 @@ def test_json_ends_validly_within_the_budget(manager):
         jsonschema.validate(json.loads(babble(manager, request, rng)), schema)
 
 
+def closed_object(names):
+    properties = {name: {"type": "string"} for name in names}
+    return {"type": "object", "properties": properties, "required": names, "additionalProperties": False}
+
+
+def babble_in_tight_budgets(manager, schema, rng):
+    constraint = Constraint(json=schema, key_order=rng.choice(["required", "any"]))
+    least = next(n for n in range(1, 99) if manager.status(budgeted(manager, constraint, n)) is Status.READY)
+    for spare in (0, 1, 3):
+        request = budgeted(manager, constraint, least + spare)
+        jsonschema.validate(json.loads(babble(manager, request, rng)), schema)
+
+
+def test_objects_that_begin_alike_keep_their_ending(auto):
+    """Their stacks merge, and the one with fewer characters may take more tokens."""
+    rng, words = random.Random(0), ["qty", "sku", "description", "information", "xq", "government"]
+    endings = [[["qty", "sku"], ["description"]]] * 2
+    endings += [[rng.sample(words, rng.randint(1, 3)) for _ in range(3)] for _ in range(6)]
+    for lasts in endings:
+        schema = {"anyOf": [closed_object(["note", "id", *last]) for last in lasts]}
+        babble_in_tight_budgets(auto, schema, rng)
+
+
+def test_every_walk_finishes_in_the_tightest_budgets(auto):
+    rng = random.Random(1)
+    for _ in range(10):
+        babble_in_tight_budgets(auto, {"anyOf": [realistic_schema(rng), realistic_schema(rng)]}, rng)
+
+
 def test_a_regex_and_a_tag_end_within_the_budget(manager):
     rng, pattern = random.Random(0), "[a-z ]+@(é|example)[.]org"
     request = budgeted(manager, Constraint(regex=pattern), 12)
@@ -186,3 +215,15 @@ def test_nothing_is_forced_while_reasoning(gpt2):
     with StructuredOutputManager(gpt2, reasoner_cls=reasoners.markers()) as manager:
         thinking = start(manager, Constraint(regex="All done"), prompt=gpt2.encode("<think>"))
         assert manager.forced_tokens(thinking) == []
+
+
+@pytest.mark.parametrize(("count", "is_enforced"), [(3, True), (8, False)])
+def test_patterns_that_are_too_costly_within_a_length_are_checked_at_the_end(auto, gpt2, count, is_enforced):
+    words = ["alpha", "beta", "gamma", "delta", "omega", "sigma", "kappa", "theta"][:count]
+    schema = {"type": "string", "maxLength": 60, "allOf": [{"pattern": word} for word in words]}
+    valid, invalid = start(auto, schema), start(auto, schema)
+    assert feed(auto, valid, [*gpt2.encode(json.dumps(" ".join(words))), EOS])
+    assert auto.status(valid) is Status.FINISHED
+    lacking = gpt2.encode(json.dumps(" ".join(words[:-1])))
+    assert (auto.validate_tokens(invalid, lacking) != lacking) == is_enforced
+    assert not feed(auto, invalid, [*lacking, EOS])
