@@ -32,10 +32,10 @@ def readable(tokenizer: Any) -> Any:
     names = {cls.__name__ for cls in type(tokenizer).__mro__}
     if "ErgoTokenizer" in names:
         # Its tags name control tokens by id. With a control character in front, no JSON string can hold one.
-        special = set(tokenizer.all_special_ids)
+        controls = set(tokenizer.all_special_ids)
         pieces = tokenizer.get_vocab().items()
-        vocab = {f"\x01{piece}" if token in special else piece: token for piece, token in pieces}
-        return _Listed(tokenizer, vocab, special)
+        vocab = {f"\x01{piece}" if token in controls else piece: token for piece, token in pieces}
+        return _Listed(tokenizer, vocab, controls)
     if "TiktokenTokenizer" in names:
         encoding = tokenizer.tokenizer
         texts = {text: encoding.encode_single_token(text) for text in encoding.token_byte_values()}

@@ -65,11 +65,15 @@ class Session:
             self._tokens += tokens
             return self._error if self._manager.advance(self.output) else self.error
         self.follow_turns(request)
+        is_cut = False
         for token in tokens:
             if token not in self._stops:
                 self._advance([token])
                 if self._stop_strings is not None and self._stop_strings.update([token], False):
                     self._manager.finish(self.output)  # Does nothing to an answer that is cut short.
+                    is_cut = True
+            elif is_cut:
+                break  # Accepted drafts ran past the stop string. The client gets none of them to check.
             elif not self._awaits_parser:
                 self._advance([token])
             elif request.is_finished() and request.get_finished_reason().name == "STOP":

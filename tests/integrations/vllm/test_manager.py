@@ -142,6 +142,15 @@ def test_a_parser_from_a_plugin_file_that_raises_fails_its_request_alone(build, 
     assert accept(manager, other, tokenizer.encode("so</think>a"))
 
 
+@pytest.mark.parametrize(("stop", "is_accepted"), [("2", True), ("]", False), ("!", False)])
+def test_drafts_past_a_stop_string_do_not_count_in_the_final_check(
+    build, admit, tokenizer, stop, is_accepted
+):
+    manager = build()
+    request = admit(manager, sampling={"stop": [stop]}, json={"type": "array", "uniqueItems": True})
+    assert accept(manager, request, [*tokenizer.encode("[1,1,2]"), tokenizer.eos_token_id]) == is_accepted
+
+
 def test_a_structural_tag(build, admit, tokenizer):
     manager = build()
     tag = {
