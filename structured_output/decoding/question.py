@@ -64,7 +64,9 @@ class Question:
         self.thinks = options.get("thinking_budget") is not None
         self.choices = choices_of(self.constraint)
         self.is_scored = self.choices is not None and options.get("score_choices", True)
-        self.reply_tokens = whole_number("reply_tokens", options.get("reply_tokens", REPLY_TOKENS))
+        has_one_answer = self.choices is not None and len(self.choices) == 1
+        reply_tokens = options.get("reply_tokens", 0 if has_one_answer else REPLY_TOKENS)
+        self.reply_tokens = whole_number("reply_tokens", reply_tokens)
         self._form = form_of(self.constraint, self.choices) if options.get("describe", True) else ""
         self._is_short = self.choices is None and is_number_or_regex(self.constraint)
         self._tools = tools_of(self.constraint)

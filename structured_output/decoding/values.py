@@ -27,6 +27,7 @@ class Values(Iterator[Any]):
             if not batch.running:
                 continue  # The model is still replying freely.
             [request] = (generation.request for generation in batch.running)
+            manager.wait(request)
             before, text = text, manager.text(request).answer
             if text == before:
                 continue
