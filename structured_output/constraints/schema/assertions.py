@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from math import inf
 from typing import Any
 
@@ -31,7 +32,7 @@ from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords
 from structured_output.constraints.schema.pydantic_cases import as_pydantic_reads
 from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
 from structured_output.errors import StructuredOutputError
-from structured_output.language.terms import ANYTHING, Term, alt, both, literal
+from structured_output.language.terms import NOTHING, Term, alt, both
 from structured_output.limits import Limits
 
 APPLICATORS = frozenset(["$ref", "allOf", "anyOf", "oneOf", "not", "if", *DEPENDENCIES])
@@ -104,13 +105,10 @@ def _as_whole(source: str, limits: Limits) -> Pattern:
     return read_pattern(source, limits, search=has_anchor)
 
 
-def _whole_keys(keywords: dict[str, Any], limits: Limits) -> Term:
-    """Every key but those that `patternProperties` match only in part, and that the schema does not name."""
-    sources = keywords["patternProperties"]
+def _matched_in_part(sources: Collection[str], limits: Limits) -> Term:
+    """The keys in which one of these patterns matches, and which none matches whole."""
     matched = alt(read_pattern(source, limits, search=True).term for source in sources)
-    named = map(literal, [*keywords.get("properties", ()), *keywords.get("required", ())])
-    kept = alt([*(_as_whole(source, limits).term for source in sources), *named])
-    return alt([kept, both([ANYTHING], matched)])
+    return both([matched], alt(_as_whole(source, limits).term for source in sources))
 
 
 def _constants(node: Node, values: list[Any]) -> list[Case]:
@@ -224,14 +222,18 @@ def _object(node: Node, keywords: dict[str, Any], limits: Limits, whole_patterns
     if patterns or additional:
         keyword = "patternProperties" if patterns else "additionalProperties"
         pointer = f"{node.pointer}/{keyword}"
-        others = (OtherKeys(tuple(patterns), slot_of(additional), pointer, additional is not None),)
+        avoided = (
+            _matched_in_part(keywords["patternProperties"], limits)
+            if whole_patterns and patterns
+            else NOTHING
+        )
+        others = (OtherKeys(tuple(patterns), slot_of(additional), pointer, additional is not None, avoided),)
     required = tuple(dict.fromkeys(keywords.get("required", ())))
     counts = _pointers(node, "minProperties", "maxProperties")
     case = Object(
         properties,
         required,
         others,
-        names=_whole_keys(keywords, limits) if whole_patterns and patterns else ANYTHING,
         low=low,
         high=high,
         counts=counts,

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from structured_output.constraints.schema.decimals import DecimalLimits
 from structured_output.constraints.schema.document import FALSE, Node
-from structured_output.language.terms import ANYTHING, Term, both
+from structured_output.language.terms import ANYTHING, NOTHING, Term, both
 from structured_output.pacing import checkpoint
 
 T = TypeVar("T")
@@ -135,6 +135,8 @@ class OtherKeys(NamedTuple):
     pointer: str
     is_stated: bool = True
     """False if the schema is silent about unmatched keys."""
+    avoided: Term = NOTHING
+    """Valid keys that `whole_patterns` does not write, unless a schema names them."""
 
     def slot(self, name: str) -> Slot:
         matched = [slot for term, slot in self.patterns if term.matches(name)]

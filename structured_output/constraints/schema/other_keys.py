@@ -79,4 +79,10 @@ def key_classes(case: Object, context: Context) -> list[tuple[Term, Slot]] | Non
         closes = context.style.closed_objects and not any(other.is_stated for other in case.others)
         unmatched = (FALSE,) if closes else keys.unmatched
         classes = [(term, slot if matched else join(slot, unmatched)) for term, slot, matched in parts]
-    return [(term, slot) for term, slot in classes if FALSE not in slot]
+    classes = [(term, slot) for term, slot in classes if FALSE not in slot]
+    avoided = alt(keys.avoided for keys in case.others)
+    if avoided is NOTHING:
+        return classes
+    narrowed = [(both([term], avoided), slot) for term, slot in classes]
+    # The style gives way where it leaves no key.
+    return [(term, slot) for term, slot in narrowed if not is_empty(term)] or classes

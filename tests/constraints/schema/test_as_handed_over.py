@@ -73,6 +73,12 @@ def test_a_slip_is_mended_in_every_schema(auto, slipped):
         ({"pattern": "[A-Z]", "enum": ["aB", "C", "d"]}, "aB", "d"),
         ({"type": "string", "not": {"pattern": "[A-Z]"}}, "ab", "aB"),
         ({"patternProperties": {"[a-z]+": {}}, "additionalProperties": False}, {"ab": 1}, {"a b": 1}),
+        ({"required": ["ab"], "allOf": [{"patternProperties": {"a": {"const": 1}}}]}, {"ab": 1}, {"ab": 2}),
+        (
+            {"allOf": [{"patternProperties": {key: {}}, "additionalProperties": False} for key in "ab"]},
+            {"ab": 1},
+            {"a": 1},
+        ),
         ({"propertyNames": {"pattern": "[a-z]+"}}, {"ab": 1}, {"a b": 1}),
     ],
 )
