@@ -10,7 +10,7 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
 find_package(nanobind CONFIG REQUIRED)
 
-file(GLOB sources CONFIGURE_DEPENDS native/*.cpp native/python/*.cpp native/step/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS native/*/*.cpp)
 nanobind_add_module(_core NOMINSIZE NB_SUPPRESS_WARNINGS ${sources})
 target_include_directories(_core PRIVATE native)
 # As one unit it compiles several times sooner, and small functions are inlined across files.

@@ -13,7 +13,7 @@ DATA_OPTION := $(if $(DATA),--data $(DATA))
 SUFFIX := $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var('EXT_SUFFIX'))")
 CORE := structured_output/_core$(SUFFIX)
 SANITIZED_CORE := build/sanitized/_core$(SUFFIX)
-NATIVE := $(wildcard native/*.cpp native/*.h native/python/* native/step/*)
+NATIVE := $(wildcard native/*/*)
 EDITABLE := -e . --config-settings wheel.cmake=false
 NANOBIND := "$(BUILD_BIN)/python" -m nanobind
 CMAKE := "$(BUILD_BIN)/cmake"

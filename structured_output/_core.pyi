@@ -37,7 +37,7 @@ class Kind(IntEnum):
 
 @final
 class Grammar:
-    """Frozen rules, in the format of native/grammar.h. Raises ValueError if they are malformed."""
+    """Frozen rules, in the format of native/terms/frozen.h. Raises ValueError if they are malformed."""
 
     def __init__(self, words: bytes, parts: Sequence[Grammar]) -> None: ...
     @property

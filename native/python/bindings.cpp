@@ -4,12 +4,12 @@
 #include <nanobind/stl/shared_ptr.h>
 #include <nanobind/stl/vector.h>
 
+#include "masks/recogniser.h"
 #include "python/buffers.h"
 #include "python/conversions.h"
 #include "python/freezing.h"
 #include "python/kernel.h"
 #include "python/shared_core.h"
-#include "recogniser.h"
 #include "step/bindings.h"
 
 namespace core::python {

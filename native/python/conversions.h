@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-#include "matcher.h"
+#include "matching/matcher.h"
 
 namespace core::python {
 

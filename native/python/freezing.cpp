@@ -4,7 +4,7 @@
 #include <string_view>
 #include <unordered_map>
 
-#include "work.h"
+#include "base/work.h"
 
 namespace core::python {
 namespace {

@@ -3,7 +3,7 @@
 
 #include <nanobind/nanobind.h>
 
-#include "grammar.h"
+#include "terms/frozen.h"
 
 namespace core::python {
 

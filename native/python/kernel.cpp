@@ -6,8 +6,8 @@
 
 #include <vector>
 
+#include "masks/vocabulary.h"
 #include "python/buffers.h"
-#include "vocabulary.h"
 
 // Each function is built twice, and the loader picks the one that the processor has.
 #if defined(__x86_64__) && defined(__GLIBC__) && !defined(CORE_SANITIZED)

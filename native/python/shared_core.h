@@ -5,7 +5,7 @@
 
 #include <vector>
 
-#include "matcher.h"
+#include "matching/matcher.h"
 #include "python/turn.h"
 
 namespace core::python {

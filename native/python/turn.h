@@ -9,7 +9,7 @@
 
 #include <mutex>
 
-#include "work.h"
+#include "base/work.h"
 
 namespace core::python {
 

@@ -7,7 +7,7 @@
 #include <memory>
 #include <vector>
 
-#include "token_filter.h"
+#include "masks/token_filter.h"
 
 namespace core::step {
 
