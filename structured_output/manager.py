@@ -33,7 +33,7 @@ from structured_output.step.request import Request, Status, handle_of, start, st
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
 from structured_output.step.stream import Stream
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 _TOOLS_SHARE = 8
 """One part in so many of `cache_bytes` is for the rules of single tools."""
@@ -68,7 +68,7 @@ class StructuredOutputManager:
         if synchronous:
             # Ranks that must agree cannot let a clock decide.
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
-        self._vocabulary = vocabulary = Vocabulary(tokenizer, vocab_size, eos_token_ids)
+        self._vocabulary = vocabulary = ModelVocabulary(tokenizer, vocab_size, eos_token_ids)
         self.tokenizer, self.vocab_size, self.eos_token_ids = tokenizer, vocabulary.width, vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
         mask_bytes, max_work = whole_number("shared_mask_bytes", shared_mask_bytes), limits.max_work

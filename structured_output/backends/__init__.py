@@ -9,7 +9,7 @@ from structured_output.backends.engine import EngineBackend
 from structured_output.backends.interface import Backend, Engine
 from structured_output.backends.native import NativeBackend
 from structured_output.stats import Stats
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 NAMES = ("native", "guidance", "xgrammar")
 
@@ -17,7 +17,7 @@ NAMES = ("native", "guidance", "xgrammar")
 class Backends:
     """Loads each engine when it is first needed."""
 
-    def __init__(self, vocabulary: Vocabulary, core: Core, mask_seconds: float, stats: Stats) -> None:
+    def __init__(self, vocabulary: ModelVocabulary, core: Core, mask_seconds: float, stats: Stats) -> None:
         self._vocabulary, self._core, self._mask_seconds, self._stats = vocabulary, core, mask_seconds, stats
         self._loaded: dict[str, Backend] = {"native": NativeBackend(core)}
         self._lock = Lock()

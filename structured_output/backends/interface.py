@@ -12,7 +12,7 @@ from structured_output.language.members import Layout
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import Term
 from structured_output.tokens.token_filter import TokenFilter
-from structured_output.tokens.vocabulary import Vocabulary, Words
+from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
 
 class Rules(NamedTuple):
@@ -120,5 +120,5 @@ class Engine(Protocol):
         """As `Backend.compile`."""
 
 
-def engine_width(vocabulary: Vocabulary) -> int:
+def engine_width(vocabulary: ModelVocabulary) -> int:
     return max(vocabulary.width, vocabulary.size + 1)

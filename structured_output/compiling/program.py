@@ -13,7 +13,7 @@ from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.language.terms import trim_tables
 from structured_output.limits import Limits
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
 @dataclass(eq=False, slots=True)
@@ -31,7 +31,7 @@ class Program:
 class Builder:
     backend: str
     backends: Backends
-    vocabulary: Vocabulary
+    vocabulary: ModelVocabulary
     limits: Limits
     kept_tools: KeptTools
 

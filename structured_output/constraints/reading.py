@@ -17,13 +17,13 @@ from structured_output.constraints.tools.reading import read_tools
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.language import terms
 from structured_output.limits import Limits
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
 def read_constraint(
     constraint: Constraint,
     engine: Abilities,
-    vocabulary: Vocabulary,
+    vocabulary: ModelVocabulary,
     limits: Limits,
     kept_tools: KeptTools | None = None,
 ) -> Reading:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from structured_output.errors import StructuredOutputError
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
 class Seen(NamedTuple):
@@ -34,7 +34,7 @@ def records_in(output: Any) -> list[Mapping[str, Any]]:
 
 
 def traced(
-    records: Sequence[Mapping[str, Any]], rows: Sequence[Seen], vocabulary: Vocabulary
+    records: Sequence[Mapping[str, Any]], rows: Sequence[Seen], vocabulary: ModelVocabulary
 ) -> list[tuple[int, list[int]]]:
     """For each record, the index of its row and its whole output. Equal texts go to their rows in order."""
     found, order = [], list(reversed(range(len(rows))))
@@ -62,7 +62,7 @@ def _candidates(rows: Sequence[Seen], order: list[int]) -> Iterator[tuple[int, S
         yield from ((index, Seen(prompt, output[:size])) for size in reversed(range(len(output))))
 
 
-def _output(record: Mapping[str, Any], row: Seen, vocabulary: Vocabulary) -> list[int] | None:
+def _output(record: Mapping[str, Any], row: Seen, vocabulary: ModelVocabulary) -> list[int] | None:
     if "generated_token_ids" in record:
         tokens, known = list(record["generated_token_ids"]), row.prompt + row.output
         # Beam search pads a row that ended early.

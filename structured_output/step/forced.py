@@ -7,7 +7,7 @@ import numpy as np
 from structured_output._core import Course
 from structured_output.step.state import RequestState
 from structured_output.tokens.token_filter import TokenFilter
-from structured_output.tokens.vocabulary import NO_TOKEN, Vocabulary, allows, tokens_of
+from structured_output.tokens.vocabulary import NO_TOKEN, ModelVocabulary, allows, tokens_of
 
 _MAX_BYTES = 512
 _CONTEXT_TOKENS = 4
@@ -51,6 +51,6 @@ def _forced_text(course: Course, token_filter: TokenFilter) -> bytes:
     return text
 
 
-def _may_run_past(text: bytes, row: bytes, vocabulary: Vocabulary) -> bool:
+def _may_run_past(text: bytes, row: bytes, vocabulary: ModelVocabulary) -> bool:
     longer = vocabulary.spellings.starting_with(text)
     return any(allows(row, token) and vocabulary.tokens[token] != text for token in longer)

@@ -13,7 +13,7 @@ from cachetools import LRUCache
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
 from structured_output import _core
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 _MAX_EDGES = 200_000
 _MAX_TABLES = 16
@@ -41,7 +41,7 @@ class OwnTable(Table):
 
 class MarkerTable(Table):
     def __init__(
-        self, markers: MarkerReasoner, vocabulary: Vocabulary, stops: frozenset[int], needs_answer: bool
+        self, markers: MarkerReasoner, vocabulary: ModelVocabulary, stops: frozenset[int], needs_answer: bool
     ) -> None:
         super().__init__()
         self._markers = markers
@@ -128,7 +128,7 @@ class Tables:
         return cast(AnyTable, table)
 
 
-def usable(tokens: Iterable[int], vocabulary: Vocabulary, stops: frozenset[int]) -> list[int]:
+def usable(tokens: Iterable[int], vocabulary: ModelVocabulary, stops: frozenset[int]) -> list[int]:
     """A token cannot be part of a marker if it ends the request or the model has no logit for it."""
     return [token for token in tokens if 0 <= token < vocabulary.size and token not in stops]
 

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from reasoners.formats import Format
 from reasoners.matcher import MarkerReasoner
 from structured_output.errors import StructuredOutputError
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
 class Assignment(NamedTuple):
@@ -60,14 +60,14 @@ class Record:
         last = next((each for each in reversed(self.assignments) if each.name == name), None)
         return last.length if last is not None and last.value == value else None
 
-    def packed(self, vocabulary: Vocabulary | None) -> Record:
+    def packed(self, vocabulary: ModelVocabulary | None) -> Record:
         """For a move from a manager with `vocabulary`, if the request has one yet."""
         packed = replace(self, tokenizer=vocabulary.fingerprint if vocabulary else self.tokenizer)
         if isinstance(self.reasoner, MarkerReasoner):
             packed.reasoner = _PackedReasoner(self.reasoner.format, self.reasoner.is_reasoning_end([]))
         return packed
 
-    def arrive(self, vocabulary: Vocabulary, reasoner_cls: Any) -> None:
+    def arrive(self, vocabulary: ModelVocabulary, reasoner_cls: Any) -> None:
         """Raises if the request has moved here, and cannot go on."""
         if self.tokenizer is not None and self.tokenizer != vocabulary.fingerprint:
             raise StructuredOutputError("the request was started by a manager with a different tokenizer")

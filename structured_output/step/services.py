@@ -15,12 +15,12 @@ from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
 from structured_output.step.phases import Tables
 from structured_output.tokens.token_filter import TokenFilters
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
 @dataclass(eq=False)
 class Services:
-    vocabulary: Vocabulary
+    vocabulary: ModelVocabulary
     core: Core
     compiler: Compiler
     stats: Stats

@@ -19,7 +19,7 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.reading import read_tag
 from structured_output.language.rules import Rule, settle
 from structured_output.limits import Limits
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 LIMITS = Limits()
 
@@ -34,7 +34,7 @@ class Outline:
     is_lark: bool = False
 
 
-def outline_of(constraint: Constraint, vocabulary: Vocabulary) -> Outline | None:
+def outline_of(constraint: Constraint, vocabulary: ModelVocabulary) -> Outline | None:
     """None for a constraint that only an engine can read, or that speaks of tokens."""
     if constraint.kind == "grammar" and is_gbnf(constraint.source):
         reader = GbnfReader(constraint.source, LIMITS)

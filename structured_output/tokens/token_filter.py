@@ -8,7 +8,7 @@ from weakref import WeakValueDictionary
 
 from structured_output._core import TokenFilter as CoreFilter
 from structured_output._core import TokenRules
-from structured_output.tokens.vocabulary import Vocabulary, Words, allows, edited
+from structured_output.tokens.vocabulary import ModelVocabulary, Words, allows, edited
 
 _RECENT_FILTERS = 16
 
@@ -17,7 +17,7 @@ class TokenFilter:
     """`named` are the special tokens that the grammar spells out."""
 
     def __init__(
-        self, vocabulary: Vocabulary, stops: frozenset[int], allowed_row: bytes, named: frozenset[int]
+        self, vocabulary: ModelVocabulary, stops: frozenset[int], allowed_row: bytes, named: frozenset[int]
     ) -> None:
         self.vocabulary, self.nothing, self.width = vocabulary, vocabulary.nothing, vocabulary.width
         self.stops, self.allowed_row = stops, allowed_row
@@ -53,7 +53,7 @@ class TokenFilter:
 class TokenFilters:
     """Gives equal requests one filter, since the core shares a row only among those that have the same."""
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: ModelVocabulary) -> None:
         self._vocabulary = vocabulary
         self._in_use: WeakValueDictionary[object, TokenFilter] = WeakValueDictionary()
         self._recent: deque[TokenFilter] = deque(maxlen=_RECENT_FILTERS)

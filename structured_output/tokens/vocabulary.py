@@ -21,7 +21,7 @@ NO_TOKEN = -1
 _WHITESPACE = b" \n\r\t"
 
 
-class Vocabulary:
+class ModelVocabulary:
     """`size` counts the tokenizer's ids and `width` the model's logits."""
 
     def __init__(self, tokenizer: Any, width: int | None, eos_token_ids: Iterable[int]) -> None:

@@ -20,7 +20,7 @@ from structured_output.backends.interface import (
 )
 from structured_output.errors import UnsupportedError
 from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import Vocabulary, Words
+from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
 # With forcing, masks insist on one tokenization and differ from what the matcher accepts.
 _OPTIONS = '%llguidance {"no_forcing":true}'
@@ -112,7 +112,7 @@ class GuidanceGrammar:
 class Guidance:
     abilities = GuidanceAbilities()
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: ModelVocabulary) -> None:
         self._vocabulary = vocabulary
         self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
 
@@ -142,7 +142,7 @@ class _TokenTable:
 
     bos_token_id = None
 
-    def __init__(self, vocabulary: Vocabulary, special: frozenset[int]) -> None:
+    def __init__(self, vocabulary: ModelVocabulary, special: frozenset[int]) -> None:
         padding = [b""] * (engine_width(vocabulary) - vocabulary.size - 1)
         # A leading 0xFF marks a special token, and is never part of UTF-8 text.
         texts = [b"" if text[:1] == b"\xff" else text for text in vocabulary.tokens]
@@ -155,5 +155,5 @@ class _TokenTable:
         return [token for token in self._spellings.spell(text) if token >= 0]
 
 
-def _tokenizer(vocabulary: Vocabulary, special: frozenset[int]) -> LLTokenizer:
+def _tokenizer(vocabulary: ModelVocabulary, special: frozenset[int]) -> LLTokenizer:
     return LLTokenizer(llguidance.TokenizerWrapper(_TokenTable(vocabulary, special)))

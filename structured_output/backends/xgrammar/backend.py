@@ -21,7 +21,7 @@ from structured_output.language.members import Layout
 from structured_output.language.search import TooLargeError, automaton
 from structured_output.language.terms import Term
 from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import Vocabulary, Words
+from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
 _CACHE_BYTES = 64 << 20
 _MAX_EAGER_TOKENS = 40_000_000
@@ -89,7 +89,7 @@ class XgrammarAbilities:
 class Xgrammar:
     abilities = XgrammarAbilities()
 
-    def __init__(self, vocabulary: Vocabulary) -> None:
+    def __init__(self, vocabulary: ModelVocabulary) -> None:
         width = engine_width(vocabulary)
         self._words = (width + 31) // 32
         # Special tokens keep their spelling; those that a grammar does not name are banned above.

@@ -18,7 +18,7 @@ from structured_output.language.rules import Loop, Rule, Symbol, Tokens, choice,
 from structured_output.language.terms import BLANK, NOTHING, Term
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 _QUANTIFIERS: dict[str, tuple[int, float]] = {"*": (0, inf), "+": (1, inf), "?": (0, 1)}
 _NO_BOUND = ("-1", str(2**31 - 1))  # As xgrammar prints it.
@@ -35,7 +35,7 @@ def read_gbnf(source: str, limits: Limits) -> Symbol:
 class GbnfReader:
     """`has_tokens` says whether `root` leads to a token. Then `read` needs a vocabulary."""
 
-    def __init__(self, source: str, limits: Limits, vocabulary: Vocabulary | None = None) -> None:
+    def __init__(self, source: str, limits: Limits, vocabulary: ModelVocabulary | None = None) -> None:
         self.text = GbnfText(source)
         self._limits, self._vocabulary = limits, vocabulary
         self._uses = self._find_uses()

@@ -17,10 +17,10 @@ from structured_output.errors import UnsupportedError
 from structured_output.language.rules import Rule
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
-def read_grammar(text: str, engine: Abilities, vocabulary: Vocabulary, limits: Limits) -> Reading:
+def read_grammar(text: str, engine: Abilities, vocabulary: ModelVocabulary, limits: Limits) -> Reading:
     text.encode()  # Raises for a lone surrogate.
     spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])

@@ -15,7 +15,7 @@ from structured_output.language.freezing import as_bytes, freeze
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.terms import literal
 from structured_output.limits import Limits, as_count
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 _VALUE = as_bytes("\ud800")
 """How each placeholder starts. No real text holds a surrogate."""
@@ -24,7 +24,7 @@ _VALUE = as_bytes("\ud800")
 class TagChecker:
     """Reads the text with each schema replaced by a placeholder that only a valid value can pass."""
 
-    def __init__(self, tag: Any, style: Style, vocabulary: Vocabulary, limits: Limits) -> None:
+    def __init__(self, tag: Any, style: Style, vocabulary: ModelVocabulary, limits: Limits) -> None:
         self._limits = limits
         self._parts: dict[bytes, tuple[str, Judge]] = {}
 

@@ -25,7 +25,7 @@ from structured_output.language.rules import Rule, Symbol, choice, loop, sequenc
 from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 Format = dict[str, Any]
 
@@ -63,7 +63,9 @@ class TagReader:
     `is_loose` says that the outline holds texts which the tag does not.
     """
 
-    def __init__(self, tag: Any, read_schema: SchemaReader, vocabulary: Vocabulary, limits: Limits) -> None:
+    def __init__(
+        self, tag: Any, read_schema: SchemaReader, vocabulary: ModelVocabulary, limits: Limits
+    ) -> None:
         self._read_schema, self._vocabulary, self._limits = read_schema, vocabulary, limits
         self.is_native = self.is_loose = False
         self.parts: list[tuple[Format, Symbol]] = []

@@ -17,10 +17,10 @@ from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
 from structured_output.language.terms import alt, literal
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 
-def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Vocabulary) -> Reading:
+def read_tag(tag: Any, schemas: SchemaReader, vocabulary: ModelVocabulary) -> Reading:
     limits = schemas.limits
     reader = TagReader(tag, partial(_read_part, schemas), vocabulary, limits)
     "".join(reader.literals).encode()  # Raises for a lone surrogate.

@@ -32,7 +32,7 @@ from structured_output.language.terms import (
     seq,
     without_blank,
 )
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 Option = tuple[Symbol, ...]
 
@@ -42,7 +42,7 @@ _ARGUMENT_KEYS = ("parameters", "arguments")
 
 
 def read_tools(
-    tool_set: ToolSet, schemas: SchemaReader, vocabulary: Vocabulary, kept: KeptTools | None
+    tool_set: ToolSet, schemas: SchemaReader, vocabulary: ModelVocabulary, kept: KeptTools | None
 ) -> Reading:
     root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.spellings.adds_space).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))

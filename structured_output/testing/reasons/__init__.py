@@ -17,14 +17,14 @@ from structured_output.testing.outline import LIMITS, Outline, outline_of
 from structured_output.testing.reasons.follower import Follower
 from structured_output.testing.reasons.json_text import why_not_json
 from structured_output.testing.reasons.wording import expectation, expected
-from structured_output.tokens.vocabulary import Vocabulary
+from structured_output.tokens.vocabulary import ModelVocabulary
 
 _SECONDS = 5.0
 _MAX_NAMES = 4
 
 
 def why_refused(
-    constraint: Constraint, vocabulary: Vocabulary, text: str, offset: int, allowed: list[str]
+    constraint: Constraint, vocabulary: ModelVocabulary, text: str, offset: int, allowed: list[str]
 ) -> str:
     """`offset` is that of the refused character, or the length of a text that ends too early."""
     reason = None
