@@ -2,7 +2,7 @@
 
 import logging
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager

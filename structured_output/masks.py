@@ -11,7 +11,13 @@ from numpy.typing import NDArray
 
 from structured_output._core import write_rows
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.kernels.dispatch import Layout, check_writable, kernel_for, layout_of, plain_kernel
+from structured_output.kernels.dispatch import (
+    LogitsLayout,
+    check_writable,
+    kernel_for,
+    layout_of,
+    plain_kernel,
+)
 from structured_output.kernels.plan import Plan, deduplicate, stack, unconstrained, word_count
 
 if TYPE_CHECKING:
@@ -28,7 +34,7 @@ class AlignedMasks(NamedTuple):
 class PreparedMasks:
     """A step's rows, checked and on the logits' device. It may be applied any number of times."""
 
-    def __init__(self, plan: Plan, layout: Layout) -> None:
+    def __init__(self, plan: Plan, layout: LogitsLayout) -> None:
         self._plan = plan
         self._layout = layout
         self._mask = kernel_for(layout.device)(plan)

@@ -17,7 +17,7 @@ from structured_output.backends.interface import (
     Engine,
     EngineError,
     EngineGrammar,
-    Parser,
+    EngineParser,
     Rules,
     Source,
 )
@@ -73,7 +73,7 @@ class EngineMatcher:
         self._has_stop = False
         self._slow_masks = 0
         self._row: bytes | None = None
-        self._parser: Parser | None = None
+        self._parser: EngineParser | None = None
         """It has taken `_tokens`. It is None while it is being used, so any exception leaves it rebuilt."""
 
     def tokens(self, start: int, /) -> list[int]:
@@ -145,7 +145,7 @@ class EngineMatcher:
         is_text = allows(self._filter.text_row, token)
         return is_text and self._ask(lambda parser: parser.allows(token), at_dead_end=False)
 
-    def _ask(self, use: Callable[[Parser], T], at_dead_end: T) -> T:
+    def _ask(self, use: Callable[[EngineParser], T], at_dead_end: T) -> T:
         """A parser can be broken by another that shares its lexer, so a fault gets one more try."""
         try:
             return self._use(use, isolated=False)
@@ -155,7 +155,7 @@ class EngineMatcher:
             except DeadEndError:
                 return at_dead_end  # After a draft, this must not fail the request.
 
-    def _use(self, use: Callable[[Parser], T], *, isolated: bool) -> T:
+    def _use(self, use: Callable[[EngineParser], T], *, isolated: bool) -> T:
         parser, self._parser = self._parser, None
         if parser is None:
             parser = self._compiled.grammar.parser(isolated=isolated)
@@ -164,7 +164,7 @@ class EngineMatcher:
         self._parser = parser
         return result
 
-    def _compute_row(self, parser: Parser) -> bytes:
+    def _compute_row(self, parser: EngineParser) -> bytes:
         self._compiled.backend.stats.engine_rows += 1
         mask = parser.mask()
         row = self._filter.row_of(mask, is_complete=parser.is_complete())

@@ -89,7 +89,7 @@ class DeadEndError(EngineError):
     """A parser broke because no token can come next."""
 
 
-class Parser(Protocol):
+class EngineParser(Protocol):
     """An engine's own position in its grammar."""
 
     def consume(self, tokens: list[int]) -> None:
@@ -104,11 +104,11 @@ class Parser(Protocol):
 
     def is_complete(self) -> bool: ...
 
-    def copy(self) -> Parser: ...
+    def copy(self) -> EngineParser: ...
 
 
 class EngineGrammar(Sized, Protocol):
-    def parser(self, *, isolated: bool) -> Parser:
+    def parser(self, *, isolated: bool) -> EngineParser:
         """A parser at the start. An isolated one shares nothing that another could have broken."""
 
 

@@ -12,7 +12,7 @@ from typing import Any
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.prompts import Line
 from structured_output.cli.remarks import remark_on
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.decoding import Answer, Model
 from structured_output.decoding.answer import is_refused, refused
 from structured_output.decoding.question import Question

@@ -5,9 +5,9 @@ from __future__ import annotations
 import argparse
 from typing import Any, get_args
 
-from structured_output.constraints.constraint import Constraint, KeyOrder
-from structured_output.constraints.tools.family_names import family_name
+from structured_output.constraint import Constraint, KeyOrder
 from structured_output.errors import StructuredOutputError
+from structured_output.replies.family_names import family_name
 
 _OPTIONS = (
     "strict",

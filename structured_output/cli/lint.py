@@ -13,7 +13,7 @@ from structured_output.cli.constraint_flags import (
     constraint_from_flags,
     constraint_options,
 )
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 
 

@@ -14,7 +14,7 @@ from cachetools import LRUCache
 
 from structured_output.compiling.program import Program
 from structured_output.compiling.workers import StoppedError, Workers
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
 

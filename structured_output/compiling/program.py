@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 from structured_output.backends import Backends
 from structured_output.backends.interface import Backend, Compiled, Lark, Rules
-from structured_output.constraints.constraint import Constraint
-from structured_output.constraints.reading import read_constraint
+from structured_output.compiling.read_constraint import read_constraint
+from structured_output.constraint import Constraint
 from structured_output.constraints.result import Check, Reading
 from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, UnsupportedError

@@ -1,1 +1,1 @@
-"""`Constraint`, and a reader for each kind that turns it into rules."""
+"""A reader for each kind of constraint, which turns it into rules."""

@@ -20,7 +20,7 @@ from structured_output.overruling import notes_on
 from structured_output.step.request import Request
 
 
-class Batch:
+class PromptBatch:
     """A prompt starts when a place is free. A bad one fails alone, and a fault of `question` raises.
 
     Most prompts go straight to the masks. One that wants a short answer first gets a free reply, and is then

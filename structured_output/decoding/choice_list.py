@@ -7,11 +7,11 @@ import re
 from enum import Enum
 from typing import Any
 
-from structured_output.constraints.constraint import Constraint, style_of
-from structured_output.constraints.parsing import JsonParser, parser_for
+from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.schema.cases import Case, Constant, Number, String
 from structured_output.constraints.schema.judge import Judge
 from structured_output.errors import StructuredOutputError
+from structured_output.replies.parsing import JsonParser, parser_for
 
 Choices = dict[str, tuple[str, ...]]
 """From each answer's text to the names that a model may give it. The model is told the first."""

@@ -14,7 +14,7 @@ import torch
 from structured_output.decoding.answer import Answer, answer_of
 from structured_output.decoding.choice_list import Choices
 from structured_output.decoding.mentions import Mention
-from structured_output.decoding.replies import Reply
+from structured_output.decoding.replies import FreeReply
 from structured_output.decoding.runner import Runner
 from structured_output.decoding.sampler import Sampler
 from structured_output.decoding.scoring import Tokens, log_probabilities
@@ -24,7 +24,7 @@ from structured_output.overruling import FOR_NO_CHOICE, Note
 _MOST = 0.5
 
 
-def chosen_after(model: Any, reply: Reply) -> Answer[Any]:
+def chosen_after(model: Any, reply: FreeReply) -> Answer[Any]:
     question, request = reply.question, reply.generation.request
     if request.error is not None or reply.is_cut_in_thought:
         return answer_of(reply.manager, request, reply.generation.finish_reason or "error", [])
@@ -54,7 +54,7 @@ def chosen_after(model: Any, reply: Reply) -> Answer[Any]:
         return replace(answer, finish_reason="error", error=refusal)
 
 
-def _scores(model: Any, reply: Reply, mention: Mention | None, choices: Choices) -> torch.Tensor:
+def _scores(model: Any, reply: FreeReply, mention: Mention | None, choices: Choices) -> torch.Tensor:
     """The log-probability of each choice, summed over the ways in which it may be written there."""
     stops = None
     if mention is not None:
@@ -80,7 +80,7 @@ def _scores(model: Any, reply: Reply, mention: Mention | None, choices: Choices)
     return torch.stack([torch.tensor(each, dtype=torch.float64).logsumexp(0) for each in found.values()])
 
 
-def _as_whole_answers(choices: Choices, reply: Reply, before: list[int]) -> dict[str, str]:
+def _as_whole_answers(choices: Choices, reply: FreeReply, before: list[int]) -> dict[str, str]:
     """SentencePiece starts an answer with a space that is no part of it."""
     spellings = reply.manager._vocabulary.spellings
     needs_space = spellings.adds_space and not spellings.text(before[-1:])[-1:].isspace()

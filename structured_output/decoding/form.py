@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import json
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.constraints.schema.cases import (
     EVERYTHING,
     NULL,

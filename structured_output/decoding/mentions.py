@@ -34,7 +34,7 @@ class Mention(NamedTuple):
     end: int
 
 
-class Reading(NamedTuple):
+class Mentions(NamedTuple):
     answer: Mention | None
     """The first name that counts."""
     is_settled: bool
@@ -51,7 +51,7 @@ class MentionFinder:
         self._choices = [choice for _, choice in pairs]
         self._any_name = re.compile("|".join(f"({_pattern(name)})" for name, _ in pairs), re.IGNORECASE)
 
-    def read(self, reply: str) -> Reading:
+    def read(self, reply: str) -> Mentions:
         mentions = [
             Mention(self._choices[found.lastindex - 1], *found.span())
             for found in self._any_name.finditer(reply)
@@ -67,8 +67,8 @@ class MentionFinder:
             if _NEGATION_JUST_BEFORE.search(reply, 0, mention.start):
                 denied.add(mention.choice)
             elif mention not in listed and not _is_in_doubt(reply, mention):
-                return Reading(mention, sentence_end is not None, denied)
-        return Reading(None, False, denied)
+                return Mentions(mention, sentence_end is not None, denied)
+        return Mentions(None, False, denied)
 
 
 def _pattern(name: str) -> str:

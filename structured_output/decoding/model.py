@@ -8,9 +8,9 @@ from os import PathLike, fspath
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import reasoners
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.decoding.answer import Answer, unless_refused
-from structured_output.decoding.batch import Batch
+from structured_output.decoding.batch import PromptBatch
 from structured_output.decoding.loading import described, load_model
 from structured_output.decoding.loop import DecodeLoop, Statistics
 from structured_output.decoding.prompts import Prompt
@@ -124,7 +124,7 @@ class Model:
             raise answer.error
         return answer.probabilities
 
-    def start(self, question: Question) -> Batch:
+    def start(self, question: Question) -> PromptBatch:
         """For a caller that takes the steps itself."""
         if question.thinks and self.manager.reasoner_cls is None:
             raise StructuredOutputError(
@@ -136,7 +136,7 @@ class Model:
                 "or a number or a regex, with a chat template and no reasoner"
             )
         loop = DecodeLoop(self.model, self.manager, **self._loop_options)
-        return Batch(loop, self.manager, question, partial(self._new_replier, loop.statistics))
+        return PromptBatch(loop, self.manager, question, partial(self._new_replier, loop.statistics))
 
     def _new_replier(self, statistics: Statistics) -> Replier:
         may_think = self.manager.reasoner_cls is not None

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, TypedDict
 
-from structured_output.constraints.constraint import Constraint, KeyOrder
+from structured_output.constraint import Constraint, KeyOrder
 from structured_output.constraints.python_types import is_type
 from structured_output.decoding.choice_list import choices_of
 from structured_output.decoding.form import form_of, is_number_or_regex

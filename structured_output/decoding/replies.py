@@ -18,7 +18,7 @@ _CUE = "\n\nAnswer:"
 _CONTEXT = 4  # So many tokens before a text have a say in how it is split.
 
 
-class Reply:
+class FreeReply:
     """A free output so far. It is cut to `reply_tokens` after the thinking, as drafts may overshoot."""
 
     def __init__(self, manager: StructuredOutputManager, generation: Generation, question: Question) -> None:
@@ -88,13 +88,13 @@ class Replier:
             generation.finish_reason = "stop"
         self.running[generation] = key, question
 
-    def step(self) -> list[tuple[int, Reply]]:
+    def step(self) -> list[tuple[int, FreeReply]]:
         finished = []
         for generation in self._loop.step():
             key, question = self.running.pop(generation)
-            finished.append((key, Reply(self._manager, generation, question)))
+            finished.append((key, FreeReply(self._manager, generation, question)))
         for generation, (_, question) in self.running.items():
-            reply = Reply(self._manager, generation, question)
+            reply = FreeReply(self._manager, generation, question)
             if reply.is_full or question.mentions.read(reply.said).is_settled:
                 generation.finish_reason = "stop"
         return finished

@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from typing import Any
 
 from structured_output.decoding.answer import Answer, unless_refused
-from structured_output.decoding.batch import Batch
+from structured_output.decoding.batch import PromptBatch
 from structured_output.manager import StructuredOutputManager
 
 
 class Values(Iterator[Any]):
     """Gives the value so far whenever it has changed, and last the whole one. The batch has one prompt."""
 
-    def __init__(self, batch: Batch, manager: StructuredOutputManager) -> None:
+    def __init__(self, batch: PromptBatch, manager: StructuredOutputManager) -> None:
         self.answer: Answer[Any] | None = None
         """Set once the output has ended."""
         self._values = self._grow(batch, manager)
@@ -21,7 +21,7 @@ class Values(Iterator[Any]):
     def __next__(self) -> Any:
         return next(self._values)
 
-    def _grow(self, batch: Batch, manager: StructuredOutputManager) -> Iterator[Any]:
+    def _grow(self, batch: PromptBatch, manager: StructuredOutputManager) -> Iterator[Any]:
         text, last = "", None
         while not (finished := batch.step()):
             if not batch.running:

@@ -23,7 +23,7 @@ _YAML_TAG = "tag:yaml.org,2002:"
 
 def parse_yaml(text: str) -> Any:
     yaml = YAML(typ="safe", pure=True)
-    yaml.Scanner, yaml.Resolver, yaml.Constructor = _Scanner, _Resolver, _Constructor
+    yaml.Scanner, yaml.Resolver, yaml.Constructor = _Scanner, _YamlResolver, _Constructor
     yaml.composer.warn_double_anchors = False  # YAML 1.2 allows them.
     value = yaml.load(text)
     values = [value]
@@ -68,7 +68,7 @@ class _Scanner(Scanner):
         return super().check_value() or (self.flow_level > 0 and self.reader.peek(1) in ",]}")
 
 
-class _Resolver(VersionedResolver):
+class _YamlResolver(VersionedResolver):
     """YAML 1.2, less what JSON lacks: `2024-01-01`, `010` and `0x1F` stay the strings that they look like."""
 
     processing_version = (1, 2)

@@ -16,7 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 from numpy.typing import NDArray
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.manager import StructuredOutputManager

@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from cachetools import LRUCache
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.integrations.pipeline_records import Seen, records_in, traced

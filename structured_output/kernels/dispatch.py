@@ -23,7 +23,7 @@ Kernel = Callable[[Plan], Callable[[Any], None]]
 _FLOATS = ("float16", "bfloat16", "float32", "float64")
 
 
-class Layout(NamedTuple):
+class LogitsLayout(NamedTuple):
     """All that must be known of the logits before they exist."""
 
     device: torch.device | None  # None for numpy.
@@ -35,7 +35,7 @@ class Layout(NamedTuple):
         return f"{tuple(self.shape)} {_name(self.dtype)} {place}"
 
 
-def layout_of(logits: Any) -> Layout:
+def layout_of(logits: Any) -> LogitsLayout:
     """Raises for anything but a matrix of floats."""
     if isinstance(logits, np.ndarray):
         device = None
@@ -52,7 +52,7 @@ def layout_of(logits: Any) -> Layout:
         raise StructuredOutputError(f"logits must be shaped (rows, vocabulary), not {tuple(shape)}")
     if _name(dtype) not in _FLOATS:
         raise StructuredOutputError(f"logits must be one of {', '.join(_FLOATS)}, not {_name(dtype)}")
-    return Layout(device, dtype, shape)
+    return LogitsLayout(device, dtype, shape)
 
 
 def check_writable(logits: Any) -> None:

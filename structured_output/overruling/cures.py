@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.overruling.spot import STOP, Spot, required_keys
 
 FOR_BUDGET = "the token budget steered the answer here; raise max_tokens"

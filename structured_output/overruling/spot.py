@@ -13,7 +13,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
-from structured_output.constraints.json_place import Place, place_of, value_at
+from structured_output.replies.json_place import Place, place_of, value_at
 
 STOP = "<stop>"
 

@@ -5,13 +5,15 @@ from __future__ import annotations
 from structured_output._core import Course
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
-from structured_output.step.options import Options
+from structured_output.step.options import RequestOptions
 from structured_output.tokens.token_filter import TokenFilter
 
 _NO_END = "no valid end of the output was found that fits within max_tokens"
 
 
-def refusal(course: Course, token: int, token_filter: TokenFilter, options: Options) -> StructuredOutputError:
+def refusal(
+    course: Course, token: int, token_filter: TokenFilter, options: RequestOptions
+) -> StructuredOutputError:
     """For the next token, which its row did not allow."""
     position, budget = course.read - options.prompt_length, options.token_budget
     if position < 0:
@@ -29,7 +31,7 @@ def refusal(course: Course, token: int, token_filter: TokenFilter, options: Opti
     return StructuredOutputError(problem, kind="refused")
 
 
-def dead_end(course: Course, options: Options) -> StructuredOutputError:
+def dead_end(course: Course, options: RequestOptions) -> StructuredOutputError:
     """For a row that allows nothing."""
     if options.token_budget is not None and course.answer_row_after([]):
         return no_end()
@@ -40,7 +42,7 @@ def dead_end(course: Course, options: Options) -> StructuredOutputError:
 
 
 def invalid_output(
-    program: Program | None, course: Course, token_filter: TokenFilter, options: Options
+    program: Program | None, course: Course, token_filter: TokenFilter, options: RequestOptions
 ) -> StructuredOutputError | None:
     """For an output that has ended. This is the final check, of what masks do not enforce."""
     if course.has_no_answer and options.needs_answer:

@@ -12,7 +12,7 @@ from reasoners.matcher import Boundary, MarkerReasoner, Phase
 from reasoners.patterns import Expected
 from structured_output import _core
 from structured_output.errors import StructuredOutputError
-from structured_output.step.options import Options
+from structured_output.step.options import RequestOptions
 from structured_output.step.phases import MarkerTable, OwnTable, usable
 from structured_output.step.services import Services
 
@@ -25,7 +25,12 @@ class Gate:
     """`tokens` are the request's own list, with its prompt."""
 
     def __init__(
-        self, reasoner: Any, tokens: list[int], options: Options, services: Services, stops: frozenset[int]
+        self,
+        reasoner: Any,
+        tokens: list[int],
+        options: RequestOptions,
+        services: Services,
+        stops: frozenset[int],
     ) -> None:
         self.reasoner = reasoner
         self.tokens = tokens
@@ -110,7 +115,7 @@ class TokenwiseReasoner:
         raise NotImplementedError
 
 
-def _expected(options: Options) -> Expected:
+def _expected(options: RequestOptions) -> Expected:
     if options.constraint is None:
         return Expected.ANYTHING
     return Expected.CALLS if options.constraint.kind in ("tools", "structural_tag") else Expected.TEXT
@@ -120,7 +125,7 @@ class Gates:
     """Keeps the gate for a request's reasoner, which its caller or its manager may change at any time."""
 
     def __init__(
-        self, services: Services, options: Options, tokens: list[int], stops: frozenset[int]
+        self, services: Services, options: RequestOptions, tokens: list[int], stops: frozenset[int]
     ) -> None:
         self._services = services
         self._options = options

@@ -13,7 +13,7 @@ from structured_output.step.state import RequestState
 from structured_output.tokens.vocabulary import as_ints
 
 
-class Grammar:
+class RequestGrammar:
     """`request.structured_output_request.grammar`."""
 
     def __init__(self, state: RequestState) -> None:

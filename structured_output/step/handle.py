@@ -10,9 +10,9 @@ from typing import Any
 from structured_output._core import LONGEST, Course
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.step.grammar import Grammar, follow_cut
+from structured_output.step.grammar import RequestGrammar, follow_cut
 from structured_output.step.history import History
-from structured_output.step.options import Options
+from structured_output.step.options import RequestOptions
 from structured_output.step.record import Assignment, Record
 from structured_output.step.services import Services
 from structured_output.step.startup import Startup
@@ -44,21 +44,21 @@ class Handle:
         self._record = record
         """The state takes it over."""
         self.services: Services | None = None
-        self._options: Options
+        self._options: RequestOptions
         self.startup: Startup | None = None
         """Set while the request waits for the compile pool."""
         self.state: RequestState | None = None
         self.course: Course | None = None
         """The state's, where the core finds it."""
         self._prepared: RequestState | None = None
-        self._grammar: Grammar | None = None
+        self._grammar: RequestGrammar | None = None
         self._is_released = False
 
     @property
-    def grammar(self) -> Grammar | None:
+    def grammar(self) -> RequestGrammar | None:
         """None while compiling. After a failed compile, it accepts nothing."""
         if self._grammar is None and (state := self.poll()) is not None:
-            self._grammar = Grammar(state)
+            self._grammar = RequestGrammar(state)
         return self._grammar
 
     def read(self, name: str) -> Any:
@@ -83,7 +83,7 @@ class Handle:
         else:
             self._record.assignments += (Assignment(self._record.read_until, name, value),)
 
-    def start(self, services: Services, options: Options) -> None:
+    def start(self, services: Services, options: RequestOptions) -> None:
         self._record.arrive(services.vocabulary, services.reasoner_cls)
         self._options = options
         if options.constraint is not None:

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any, NamedTuple
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 
 
-class Options(NamedTuple):
+class RequestOptions(NamedTuple):
     """The request's arguments, as they stand at `grammar_init`."""
 
     prompt_length: int

@@ -8,10 +8,10 @@ from typing import Any, SupportsIndex
 
 from structured_output._core import ints_of
 from structured_output.compiling.program import Program
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.step.handle import Handle
-from structured_output.step.options import Options
+from structured_output.step.options import RequestOptions
 from structured_output.step.record import Record
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
@@ -144,7 +144,7 @@ def start(request: Request, services: Services) -> None:
             return
         vocabulary.check_ids(request.stop_token_ids, "stop_token_ids", vocabulary.width)
         vocabulary.check_ids(request.allowed_token_ids or frozenset(), "allowed_token_ids")
-        options = Options(
+        options = RequestOptions(
             len(request.prompt_token_ids),
             request.constraint,
             request.stop_token_ids,

@@ -12,7 +12,7 @@ from weakref import WeakMethod
 
 from structured_output.compiling.compiler import Job
 from structured_output.compiling.program import Program
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.step.services import Services
 

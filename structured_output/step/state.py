@@ -21,7 +21,7 @@ from structured_output.pacing import checkpoint
 from structured_output.step import faults
 from structured_output.step.gate import Gate, Gates
 from structured_output.step.history import History
-from structured_output.step.options import Options
+from structured_output.step.options import RequestOptions
 from structured_output.step.record import Assignment, Record
 from structured_output.step.services import Services
 
@@ -34,7 +34,12 @@ _MAX_ANSWER_RESERVE = 256
 
 class RequestState:
     def __init__(
-        self, services: Services, options: Options, tokens: History, record: Record, program: Program | None
+        self,
+        services: Services,
+        options: RequestOptions,
+        tokens: History,
+        record: Record,
+        program: Program | None,
     ) -> None:
         self.services = services
         self.options = options

@@ -6,10 +6,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
-from structured_output.constraints.constraint import reply_reader_for
-from structured_output.constraints.tools.call_ids import CallIds
-from structured_output.constraints.tools.reply_reader import ReplyReader, WrittenCall
+from structured_output.constraint import reply_reader_for
 from structured_output.errors import StructuredOutputError
+from structured_output.replies.call_ids import CallIds
+from structured_output.replies.reply_reader import ReplyReader, WrittenCall
 from structured_output.step.handle import Handle
 from structured_output.step.output import Splitter, split_output
 from structured_output.step.state import RequestState

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from itertools import islice
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import RepeatedKeyError, StructuredOutputError
 from structured_output.language.search import TooLargeError
 from structured_output.manager import StructuredOutputManager

@@ -6,17 +6,17 @@ from dataclasses import dataclass, field
 
 from structured_output.backends.interface import Rules
 from structured_output.backends.native import NativeAbilities
-from structured_output.constraints.constraint import Constraint, style_of
+from structured_output.compiling.read_constraint import read_constraint
+from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.grammars.gbnf import GbnfReader
 from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.json_text import parse_json
-from structured_output.constraints.reading import read_constraint
 from structured_output.constraints.schema.document import Node
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tags.reading import read_tag
+from structured_output.constraints.tags.read_tag import read_tag
 from structured_output.language.rules import Rule, settle
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import ModelVocabulary

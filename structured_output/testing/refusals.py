@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 from structured_output.testing.reasons import why_refused

@@ -30,10 +30,10 @@ class LarkText(NamedTuple):
 
 def write_lark(root: Rule, replaced: Mapping[Rule, Options] | None = None) -> LarkText:
     """`replaced` has other options, with the same texts, for some of the rules."""
-    return _Writer(replaced or {}).write(root)
+    return _LarkWriter(replaced or {}).write(root)
 
 
-class _Writer:
+class _LarkWriter:
     def __init__(self, replaced: Mapping[Rule, Options]) -> None:
         self._replaced = replaced
         self._names: dict[Symbol, str] = {}

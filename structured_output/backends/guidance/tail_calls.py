@@ -27,13 +27,13 @@ def loops_for_tail_calls(root: Rule) -> dict[Rule, Options]:
     replaced: dict[Rule, Options] = {}
     for rule in () if root.has_distinct_terms else reachable(root):  # A JSON value ends with a bracket.
         checkpoint()
-        rounds, exits = _Splitter(rule).split(rule.options)
+        rounds, exits = _TailSplitter(rule).split(rule.options)
         if rounds and exits:
             replaced[rule] = [(Loop(Rule(rounds)), Rule(exits))]
     return replaced
 
 
-class _Splitter:
+class _TailSplitter:
     def __init__(self, rule: Rule) -> None:
         self._known: dict[Symbol, _Split | None] = {rule: _Split([()], [])}
 

@@ -27,10 +27,10 @@ class Ebnf(NamedTuple):
 
 def write_ebnf(root: Rule, *, is_json: bool = False) -> Ebnf:
     """Raises TooLargeError if an intersection has too many states."""
-    return _Writer().write(root, is_json=is_json)
+    return _EbnfWriter().write(root, is_json=is_json)
 
 
-class _Writer:
+class _EbnfWriter:
     def __init__(self) -> None:
         self._names: dict[Symbol, str] = {}
         self._todo: list[Symbol] = []

@@ -29,7 +29,7 @@ def fit_members(layout: Layout) -> Fitted:
     for candidate, in_place in ((layout, False), (ordered, False), (ordered, True)):
         if in_place or _count_movable(candidate) <= _MAX_MOVABLE:
             try:
-                return Fitted(_Speller(candidate, in_place=in_place).rule(), is_counted=True)
+                return Fitted(_MemberSpeller(candidate, in_place=in_place).rule(), is_counted=True)
             except TooLargeError:
                 pass
     return Fitted(fit_members(layout.uncounted()).symbol, is_counted=False)
@@ -39,7 +39,7 @@ def _count_movable(layout: Layout) -> int:
     return sum(not key.repeats and not (key.is_required and layout.is_ordered) for key in layout.keys)
 
 
-class _Speller:
+class _MemberSpeller:
     """With `in_place`, a key that is passed over counts as written, so it cannot come later."""
 
     def __init__(self, layout: Layout, *, in_place: bool) -> None:

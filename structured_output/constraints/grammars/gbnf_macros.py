@@ -9,7 +9,7 @@ from structured_output.constraints.grammars.dispatch import containing, in_free_
 from structured_output.constraints.grammars.gbnf_pieces import GbnfText, Piece
 from structured_output.constraints.regex.edges import common
 from structured_output.constraints.regex.patterns import exact_term, resolve
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.language.rules import Loop, Rule, Symbol, Tokens, choice
 from structured_output.language.terms import (
     ANYTHING,
@@ -159,7 +159,7 @@ def _runs_of(chunks: list[str]) -> Rule:
     return Rule((start,) for start in starts)
 
 
-class _XgrammarParser(Parser):
+class _XgrammarParser(RegexParser):
     """Only a newline ends a line, and only ASCII letters have two cases."""
 
     _line_ends = ((0xA, 0xA),)

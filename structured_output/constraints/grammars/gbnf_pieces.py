@@ -41,7 +41,7 @@ class Piece(NamedTuple):
         return self.kind == "sign" and self.text == sign
 
 
-class Definition(NamedTuple):
+class GbnfDefinition(NamedTuple):
     attributes: Piece | None
     """What xgrammar puts in square brackets after the name."""
     body: list[Piece]
@@ -117,7 +117,7 @@ class GbnfText:
             at = found.end()
         return written
 
-    def _definition(self, pieces: list[Piece], names: Collection[str]) -> Definition:
+    def _definition(self, pieces: list[Piece], names: Collection[str]) -> GbnfDefinition:
         attributes = pieces[0] if pieces and pieces[0].kind == "attributes" else None
         body = [part for piece in pieces[bool(attributes) :] for part in _undotted(piece, names)]
         for at, piece in enumerate(body):
@@ -125,12 +125,12 @@ class GbnfText:
             if piece.is_sign("(="):
                 if self._closing(body, at) < len(body) - 1:
                     self.fail("a look-ahead must end its rule", piece.offset)
-                return Definition(attributes, body[:at], has_hint=True)
+                return GbnfDefinition(attributes, body[:at], has_hint=True)
             is_call = piece.kind == "name" and at + 1 < len(body) and body[at + 1].is_sign("(")
             if is_call and piece.text in _MACROS and piece.text not in names:
                 body[at] = piece._replace(kind="macro")
                 _mark_words(body, at + 2, self._closing(body, at + 1))
-        return Definition(attributes, body, has_hint=False)
+        return GbnfDefinition(attributes, body, has_hint=False)
 
     def _closing(self, body: list[Piece], opening: int) -> int:
         depth = 0

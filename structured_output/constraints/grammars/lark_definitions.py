@@ -29,14 +29,14 @@ class NotPlainError(Exception):
 
 
 @dataclass(eq=False)
-class Definition:
+class LarkDefinition:
     name: str
     parameters: list[str]
     bodies: list[tuple[Tree, Scope]]
     """The first, and one for each `%extend`. Each has the scope of the file that it was written in."""
 
 
-Scope = dict[str, Definition]
+Scope = dict[str, LarkDefinition]
 
 
 class LarkGrammar(NamedTuple):
@@ -56,7 +56,7 @@ def fail(problem: str) -> NoReturn:
     raise StructuredOutputError(f"invalid grammar: {problem}")
 
 
-def look_up(name: str, scope: Scope) -> Definition:
+def look_up(name: str, scope: Scope) -> LarkDefinition:
     return scope.get(name) or fail(f"{name[:40]!r} is not defined")
 
 
@@ -102,11 +102,11 @@ def _follow(statements: list[Tree]) -> LarkGrammar:
     return LarkGrammar(scope, ignored)
 
 
-def _definition(tree: Tree, scope: Scope) -> Definition:
+def _definition(tree: Tree, scope: Scope) -> LarkDefinition:
     if tree.data == "term":
-        return Definition(str(tree.children[0]), [], [(tree.children[-1], scope)])
+        return LarkDefinition(str(tree.children[0]), [], [(tree.children[-1], scope)])
     _, name, parameters, _, body = tree.children
-    return Definition(str(name), list(map(str, parameters.children)), [(body, scope)])
+    return LarkDefinition(str(name), list(map(str, parameters.children)), [(body, scope)])
 
 
 def _imported(statement: Tree, libraries: dict[str, Scope]) -> Scope:

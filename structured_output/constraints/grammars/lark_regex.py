@@ -8,14 +8,14 @@ from functools import cache
 from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.characters import every_char
 from structured_output.constraints.regex.nodes import Anchor, Lookahead, Quantified, Syntax
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.language.terms import Ranges, Term, chars, literal, optional
 
 _SINGLE = re.compile(r"\\.|\[:\^?\w+:\]")
 _STRAY_BRACKET = re.compile(r"(?:\\.|[^\[\]\\]|\[[^\[\]]*\])*+\]")
 
 
-class PythonParser(Parser):
+class PythonParser(RegexParser):
     """Keeps lazy repeats, since they say where a terminal ends."""
 
     _line_ends = ((0xA, 0xA),)

@@ -6,7 +6,7 @@ from collections import Counter
 from typing import NamedTuple
 
 from structured_output.constraints.grammars.lark_definitions import (
-    Definition,
+    LarkDefinition,
     LarkGrammar,
     Tree,
     bounds,
@@ -19,7 +19,7 @@ from structured_output.pacing import checkpoint
 
 _MAX_REWRAPS = 2
 
-Argument = Rule | Definition
+Argument = Rule | LarkDefinition
 """What a template is given: a rule, or another template."""
 Arguments = dict[str, Argument]
 
@@ -33,15 +33,15 @@ class LarkRules(NamedTuple):
 
 def read_rules(grammar: LarkGrammar, limits: Limits) -> LarkRules:
     """The rules that `start` reaches."""
-    return _Reader(grammar, limits).read()
+    return _RuleReader(grammar, limits).read()
 
 
-class _Reader:
+class _RuleReader:
     def __init__(self, grammar: LarkGrammar, limits: Limits) -> None:
         self._scope, self._limits = grammar.scope, limits
-        self._rules: dict[tuple[Definition, tuple[Argument, ...]], Rule] = {}
+        self._rules: dict[tuple[LarkDefinition, tuple[Argument, ...]], Rule] = {}
         self._terminals: dict[Tree, Rule] = {}
-        self._todo: list[tuple[Rule, Definition, Arguments, int]] = []
+        self._todo: list[tuple[Rule, LarkDefinition, Arguments, int]] = []
         self._depth = 0
         self._wraps: dict[Argument, Counter[int]] = {}
         """For a filled template, how often each place that uses a template has had a part in making it."""
@@ -56,7 +56,7 @@ class _Reader:
             ]
         return LarkRules(start, {rule: use[0].name for use, rule in self._rules.items()}, self._terminals)
 
-    def _rule(self, definition: Definition, given: tuple[Argument, ...]) -> Rule:
+    def _rule(self, definition: LarkDefinition, given: tuple[Argument, ...]) -> Rule:
         if (definition, given) not in self._rules:
             if len(given) != len(definition.parameters):
                 fail(
@@ -83,7 +83,7 @@ class _Reader:
             case "expr":
                 return Loop(self._symbol(first, arguments), *bounds(rest, self._limits))
         value = self._value(tree, arguments)
-        return self._rule(value, ()) if isinstance(value, Definition) else value
+        return self._rule(value, ()) if isinstance(value, LarkDefinition) else value
 
     def _value(self, tree: Tree, arguments: Arguments) -> Argument:
         [value] = tree.children
@@ -96,7 +96,7 @@ class _Reader:
     def _filled(self, usage: Tree, arguments: Arguments) -> Rule:
         name, *trees = usage.children
         template = arguments.get(name.name) or look_up(name.name, self._scope)
-        if not isinstance(template, Definition):
+        if not isinstance(template, LarkDefinition):
             fail(f"{name.name[:40]!r} is not a template")
         given = tuple(self._value(tree, arguments) for tree in trees)
         # In `t{x}: x | t{u{x}}`, what `u{x}` makes comes back to it as `x`, and is wrapped again for ever.

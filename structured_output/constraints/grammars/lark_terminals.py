@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from structured_output.constraints.grammars.borders.terminal import Regex
 from structured_output.constraints.grammars.lark_definitions import (
-    Definition,
+    LarkDefinition,
     NotPlainError,
     Scope,
     Tree,
@@ -41,7 +41,7 @@ class TerminalReader:
 
     def __init__(self, scope: Scope, limits: Limits) -> None:
         self._scope, self._limits = scope, limits
-        self._named: dict[Definition, _Named | None] = {}  # None while it is being read.
+        self._named: dict[LarkDefinition, _Named | None] = {}  # None while it is being read.
         self._size = self._depth = 0
         self._grouping: list[PythonParser] = []
         """Of the regexes in the present terminal that have groups."""
@@ -83,7 +83,7 @@ class TerminalReader:
                 return terms.chars([(ord(low), ord(high))])
         fail("a terminal or an %ignore holds a rule or an alias")
 
-    def _terminal(self, definition: Definition) -> Syntax:
+    def _terminal(self, definition: LarkDefinition) -> Syntax:
         if definition not in self._named:
             self._named[definition] = None
             size, grouping, self._grouping = self._size, self._grouping, []

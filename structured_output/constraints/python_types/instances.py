@@ -27,7 +27,7 @@ from structured_output.limits import Limits
 _AS_THE_SCHEMA_STANDS = Style(0, 1, closed_objects=False, key_order="any", require_all=False)
 
 
-class Builder:
+class InstanceBuilder:
     def __init__(self, kind: Any) -> None:
         self._kind = kind  # While it is kept, no other type can get its id.
         self._adapter: TypeAdapter[Any] = TypeAdapter(kind)
@@ -42,8 +42,8 @@ class Builder:
 
 
 @cached(LRUCache(32), key=id, lock=Lock())  # Not every type has a hash.
-def builder_of(kind: Any) -> Builder:
-    return Builder(kind)
+def builder_of(kind: Any) -> InstanceBuilder:
+    return InstanceBuilder(kind)
 
 
 def _quoted(text: str, judge: Judge) -> str:

@@ -9,7 +9,7 @@ from math import inf
 import regex
 
 from structured_output.constraints.regex.nodes import Anchor, Concat, Lookahead, Lookbehind, Syntax, Union
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.language.search import branches
 from structured_output.language.terms import Term
 from structured_output.limits import Limits
@@ -31,7 +31,7 @@ def _respelled(source: str, limits: Limits) -> str:
     return "".join(speller.pieces) + source[speller.copied :]
 
 
-class _Speller(Parser):
+class _Speller(RegexParser):
     """Keeps groups and repeats as they are, and writes out each class and anchor."""
 
     def __init__(self, pattern: str, limits: Limits) -> None:

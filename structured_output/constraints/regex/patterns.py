@@ -17,7 +17,7 @@ from structured_output.constraints.regex.looks import reach, reach_back
 from structured_output.constraints.regex.nodes import Syntax, cover, is_character
 from structured_output.constraints.regex.references import without_references
 from structured_output.constraints.regex.rounds import Round, solved
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.errors import StructuredOutputError
 from structured_output.language.search import TooLargeError, branches, is_empty
 from structured_output.language.terms import (
@@ -65,7 +65,7 @@ _START = _Before("", has_moved=False)
 @lru_cache(maxsize=1024)
 def read_pattern(source: str, limits: Limits, *, search: bool = False) -> Pattern:
     """The texts that `source` matches in full or, with `search`, anywhere."""
-    node = Parser(source, limits).parse()
+    node = RegexParser(source, limits).parse()
     return resolve(nodes.Concat([ANYTHING, node, ANYTHING]) if search else node)
 
 

@@ -39,7 +39,7 @@ _FOREIGN_GROUP = re.compile(r"\?(?:[>(|&R0-9']|P>|[+-][0-9]|[a-zA-Z^-]+[:)])|\*[
 _FOREIGN_ESCAPES = "EGHKNQRVXgho"
 
 
-class Parser:
+class RegexParser:
     """A subclass may change the dialect through `_line_ends`, `_shorthand` and `_repeat`."""
 
     _line_ends = characters.ECMA_LINE_ENDS

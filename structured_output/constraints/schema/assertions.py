@@ -8,7 +8,7 @@ from typing import Any
 
 from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.patterns import Pattern, read_pattern
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.constraints.schema.cases import (
     BOOLEANS,
     EVERYTHING,
@@ -101,7 +101,9 @@ def pattern_of(node: Node, path: str, source: str, limits: Limits) -> Pattern:
 
 def _as_whole(source: str, limits: Limits) -> Pattern:
     """An author who wrote one anchor has said what the other end means."""
-    has_anchor = any(isinstance(part, nodes.Anchor) for part in nodes.walk(Parser(source, limits).parse()))
+    has_anchor = any(
+        isinstance(part, nodes.Anchor) for part in nodes.walk(RegexParser(source, limits).parse())
+    )
     return read_pattern(source, limits, search=has_anchor)
 
 

@@ -14,7 +14,7 @@ from typing import Any
 from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.characters import every_char
 from structured_output.constraints.regex.patterns import Pattern, resolve
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.language.terms import ANYTHING, SCALARS, Ranges, complement, literal, optional
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
@@ -41,7 +41,7 @@ def _searched(source: str, python_flags: int | None, limits: Limits) -> Pattern:
     return resolve(nodes.Concat([ANYTHING, parser.parse(), ANYTHING]))
 
 
-class _AskingParser(Parser):
+class _AskingParser(RegexParser):
     _line_ends = ((0xA, 0xA),)
     _is_python: bool
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from structured_output.constraints.regex.backtracking import search
 from structured_output.constraints.regex.patterns import read_pattern
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.constraints.schema.cases import as_written
 from structured_output.constraints.schema.deep_check import running_check
 from structured_output.constraints.schema.formats import FORMATS, MAX_LENGTHS, format_term
@@ -89,7 +89,7 @@ def validator_class(limits: Limits) -> Any:
 def _has_format(value: str, name: str, limits: Limits) -> bool:
     if name == "regex":
         try:
-            Parser(value, limits).parse()
+            RegexParser(value, limits).parse()
         except StructuredOutputError:
             return False
     return name not in FORMATS or (

@@ -11,7 +11,7 @@ from cachetools import LRUCache
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.result import settled
 from structured_output.constraints.schema.document import Document, Node, shorten
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import ArgumentWriter
 from structured_output.constraints.tags.gemma import GemmaWriter
@@ -21,7 +21,7 @@ from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
 from structured_output.constraints.tags.python_call import PythonWriter
 from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.constraints.tools.families import FAMILIES, Family
-from structured_output.constraints.tools.formats.reading import input_format
+from structured_output.constraints.tools.formats.read_format import input_format
 from structured_output.constraints.tools.marks import term_of
 from structured_output.constraints.tools.tool_set import Tool, ToolSet
 from structured_output.errors import StructuredOutputError

@@ -16,13 +16,13 @@ from sglang.srt.constrained.xgrammar_backend import XGrammarGrammarBackend
 from sglang.srt.parser.reasoning_parser import ReasoningParser
 from sglang.srt.runtime_context import get_parallel, get_serving
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.integrations.server_tokenizers import readable
-from structured_output.integrations.sglang.fallback import Fallback, Key
-from structured_output.integrations.sglang.grammar import Grammar
+from structured_output.integrations.sglang.fallback import Key, SglangFallback
+from structured_output.integrations.sglang.grammar import SglangGrammar
 from structured_output.integrations.stock.handover import is_guard, reason_to_hand_over
-from structured_output.integrations.stock.reading import like_stock
+from structured_output.integrations.stock.meaning import like_stock
 from structured_output.limits import Limits
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
@@ -35,7 +35,7 @@ _MOST_WHITESPACE = 10_000
 logger = logging.getLogger(__name__)
 
 
-class Backend(BaseGrammarBackend):
+class SglangBackend(BaseGrammarBackend):
     """SGLang calls the `dispatch` methods on its own threads, and caches what they return.
 
     A constraint is read as on SGLang's default backend, xgrammar. That backend serves what we refuse.
@@ -44,12 +44,12 @@ class Backend(BaseGrammarBackend):
     # SGLang's reasoning wrapper narrows rows with these, also for requests that have no grammar.
     is_support_token_filter = True
     set_token_filter = staticmethod(XGrammarGrammarBackend.set_token_filter)
-    allocate_vocab_mask = staticmethod(Grammar.allocate_vocab_mask)
-    move_vocab_mask = staticmethod(Grammar.move_vocab_mask)
-    apply_vocab_mask = staticmethod(Grammar.apply_vocab_mask)
+    allocate_vocab_mask = staticmethod(SglangGrammar.allocate_vocab_mask)
+    move_vocab_mask = staticmethod(SglangGrammar.move_vocab_mask)
+    apply_vocab_mask = staticmethod(SglangGrammar.apply_vocab_mask)
 
     def __init__(
-        self, manager: StructuredOutputManager | str, fallback: Fallback, json_options: dict[str, Any]
+        self, manager: StructuredOutputManager | str, fallback: SglangFallback, json_options: dict[str, Any]
     ) -> None:
         """In the place of a manager, it takes the reason why there is none."""
         super().__init__()
@@ -96,7 +96,11 @@ class Backend(BaseGrammarBackend):
                 raise StructuredOutputError(str(reason), kind=reason.kind)
             if (stock := self._fall_back(key, str(reason))) is not None:
                 return stock
-        return Grammar(self.manager, start, key) if start.error is None else InvalidGrammarObject(str(reason))
+        return (
+            SglangGrammar(self.manager, start, key)
+            if start.error is None
+            else InvalidGrammarObject(str(reason))
+        )
 
     def _fall_back(self, key: Key, refusal: str) -> Any:
         """None if SGLang's own backend may not serve the request, or cannot."""
@@ -129,8 +133,8 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]
         logger.warning("structured-output cannot serve this model: %s", error)
     else:
         logger.info("Structured outputs are served by structured-output.")
-    fallback = Fallback(tokenizer, vocab_size, eos_token_ids, get_serving())
-    return _with_reasoning(Backend(manager, fallback, json_options), tokenizer, get_serving())
+    fallback = SglangFallback(tokenizer, vocab_size, eos_token_ids, get_serving())
+    return _with_reasoning(SglangBackend(manager, fallback, json_options), tokenizer, get_serving())
 
 
 def _is_lenient() -> bool:
@@ -154,7 +158,7 @@ def _json_options(serving: Any) -> dict[str, Any]:
     return {}
 
 
-def _with_reasoning(backend: Backend, tokenizer: Any, serving: Any) -> Any:
+def _with_reasoning(backend: SglangBackend, tokenizer: Any, serving: Any) -> Any:
     """SGLang wraps only its own backends. Its wrapper ends reasoning where the response is split."""
     if not serving.reasoning_parser:
         return backend

@@ -9,7 +9,7 @@ from typing import Any
 from sglang.srt.managers.req_types import FINISH_ABORT, FINISH_LENGTH
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.sglang.grammar import Grammar
+from structured_output.integrations.sglang.grammar import SglangGrammar
 
 
 def blame_the_request(_: None, abort: Any, *args: Any, **kwargs: Any) -> None:
@@ -25,7 +25,7 @@ def blame_the_request(_: None, abort: Any, *args: Any, **kwargs: Any) -> None:
 def check_stopped_output(_: None, request: Any) -> None:
     """Follows the last call by which SGLang ends a request at a stop, which may be a string or a pattern."""
     grammar = getattr(request.grammar, "grammar", request.grammar)
-    if not isinstance(grammar, Grammar) or isinstance(request.finished_reason, FINISH_LENGTH):
+    if not isinstance(grammar, SglangGrammar) or isinstance(request.finished_reason, FINISH_LENGTH):
         return
     try:
         grammar.check_at_stop(surplus=len(request.output_ids) - request.finished_len)

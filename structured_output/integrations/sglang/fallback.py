@@ -15,7 +15,7 @@ Key = tuple[str, str]
 """SGLang's name for a kind of constraint, and the constraint's text."""
 
 
-class Fallback:
+class SglangFallback:
     """It builds nothing until a request needs it."""
 
     def __init__(self, tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int], serving: Any) -> None:

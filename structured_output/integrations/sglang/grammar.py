@@ -16,7 +16,7 @@ from structured_output.step.request import Request, Status
 _request_ids = map(str, count())
 
 
-class Grammar(BaseGrammarObject):
+class SglangGrammar(BaseGrammarObject):
     """It is given the answer's tokens only. SGLang drops it when the request ends, which frees it."""
 
     finished = False
@@ -34,9 +34,9 @@ class Grammar(BaseGrammarObject):
         self.terminated = False
         self._tokens, self._stops = self.request.all_token_ids, manager.eos_token_ids
 
-    def copy(self) -> Grammar:
+    def copy(self) -> SglangGrammar:
         """A grammar at the start, which is what SGLang means by a copy."""
-        return Grammar(self.manager, self._start, self.key)
+        return SglangGrammar(self.manager, self._start, self.key)
 
     def accept_token(self, token: int) -> None:
         """A refusal raises and changes nothing, since the token may be only a draft."""

@@ -16,7 +16,7 @@ from sglang.srt.constrained.reasoner_grammar_backend import ReasonerGrammarObjec
 from sglang.srt.sampling.grammar_mask import traverse_tree
 from sglang.srt.utils.device import is_pin_memory_available
 
-from structured_output.integrations.sglang.grammar import Grammar
+from structured_output.integrations.sglang.grammar import SglangGrammar
 from structured_output.kernels.plan import unconstrained, word_count
 from structured_output.manager import StructuredOutputManager
 from structured_output.masks import packed_rows
@@ -37,7 +37,7 @@ def build_step_mask(
     for place, outer in enumerate(grammars):
         if outer is None or outer.finished:
             continue
-        grammar = outer if type(outer) is Grammar else _answering(outer)
+        grammar = outer if type(outer) is SglangGrammar else _answering(outer)
         if grammar is not None and not grammar.terminated:
             places.append(place)
             requests.append(grammar.request)
@@ -80,16 +80,16 @@ def build_tree_mask(
     return GrammarMask(handle, handle.move_vocab_mask(vocab_mask, device))
 
 
-def _any_of_ours(grammars: list[Any]) -> Grammar | None:
+def _any_of_ours(grammars: list[Any]) -> SglangGrammar | None:
     inners = (getattr(outer, "grammar", outer) for outer in grammars)
-    return next((inner for inner in inners if isinstance(inner, Grammar)), None)
+    return next((inner for inner in inners if isinstance(inner, SglangGrammar)), None)
 
 
-def _answering(outer: Any) -> Grammar | None:
+def _answering(outer: Any) -> SglangGrammar | None:
     """The grammar, if from here on it alone decides the rows of SGLang's object."""
     if type(outer) is ReasonerGrammarObject and outer.tokens_after_end >= 0:
         outer = outer.grammar
-    return outer if type(outer) is Grammar else None
+    return outer if type(outer) is SglangGrammar else None
 
 
 def _laid_out(rows: dict[int, bytes], height: int, vocab_size: int) -> torch.Tensor:

@@ -1,5 +1,5 @@
 """Keeps what a server's clients rely on from its stock backend: xgrammar, guidance or outlines.
 
-`reading.py` gives a request the meaning that it has there. What this library refuses all the same, each
+`meaning.py` gives a request the meaning that it has there. What this library refuses all the same, each
 server's `fallback.py` hands to that backend.
 """

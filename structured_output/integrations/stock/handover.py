@@ -11,7 +11,7 @@ from typing import Any
 from cachetools import LRUCache, cached
 
 from structured_output.errors import StructuredOutputError, UnsupportedError
-from structured_output.integrations.stock.reading import digest
+from structured_output.integrations.stock.meaning import digest
 from structured_output.step.request import Request
 
 _NAMED_LIMIT = re.compile(r"the limit (\w+)=")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 
-from structured_output.constraints.regex.syntax import Parser
+from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.limits import Limits
 
@@ -58,7 +58,7 @@ def _is_malformed(pattern: str) -> bool:
     if len(pattern) > _MAX_PARSED:
         return False  # Its parse would hold up other requests, so the compile does it.
     try:
-        Parser(pattern, Limits()).parse()
+        RegexParser(pattern, Limits()).parse()
     except StructuredOutputError:
         return True
     return False

@@ -39,7 +39,7 @@ class Served(NamedTuple):
     grammar: Any
 
 
-class Fallback:
+class VllmFallback:
     """It builds nothing until a request needs it."""
 
     def __init__(self, vllm_config: Any, *, synchronous: bool) -> None:

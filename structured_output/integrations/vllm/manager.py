@@ -16,7 +16,7 @@ from structured_output.integrations.server_tokenizers import readable
 from structured_output.integrations.stock.handover import is_guard
 from structured_output.integrations.vllm.admission import Admission
 from structured_output.integrations.vllm.failures import stop_reason_for
-from structured_output.integrations.vllm.fallback import Fallback, Served
+from structured_output.integrations.vllm.fallback import Served, VllmFallback
 from structured_output.integrations.vllm.options import (
     engine_options,
     may_fall_back,
@@ -71,7 +71,7 @@ class VllmStructuredOutputManager:
         self._options = engine_options(vllm_config.additional_config)
         # There each rank runs its own scheduler, and all must admit a request at the same step.
         synchronous = vllm_config.parallel_config.distributed_executor_backend == "external_launcher"
-        self.fallback = Fallback(vllm_config, synchronous=synchronous)
+        self.fallback = VllmFallback(vllm_config, synchronous=synchronous)
         self._manager: StructuredOutputManager | None = None
         try:
             self._tokenizer = _tokenizer_of(vllm_config.model_config)

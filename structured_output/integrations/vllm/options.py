@@ -7,9 +7,9 @@ from dataclasses import fields
 from difflib import get_close_matches
 from typing import Any, NamedTuple
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.integrations.stock.reading import like_stock
+from structured_output.integrations.stock.meaning import like_stock
 from structured_output.limits import Limits
 
 SECTION = "structured_output"

@@ -14,9 +14,9 @@ from typing import Any
 
 from cachetools import LRUCache, cached
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.integrations.stock.deep_stack import on_a_deep_stack
-from structured_output.integrations.stock.reading import digest
+from structured_output.integrations.stock.meaning import digest
 
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
 _OPENERS_OF_AN_OBJECT = {

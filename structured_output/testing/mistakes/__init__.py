@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from structured_output.constraints.constraint import Constraint, style_of
+from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
 from structured_output.constraints.schema.style import Style

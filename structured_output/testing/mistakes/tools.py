@@ -6,10 +6,10 @@ import json
 from collections.abc import Iterator
 
 from structured_output.backends.native import NativeAbilities
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.wording import shown
 from structured_output.constraints.tools.arguments import keys_left_out

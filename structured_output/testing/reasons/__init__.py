@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
-from structured_output.constraints.constraint import Constraint, style_of
+from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.wording import listed

@@ -12,7 +12,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from structured_output.backends.native import NativeAbilities
-from structured_output.constraints.json_place import UNREADABLE, Container, place_of, token_at, value_at
 from structured_output.constraints.schema.cases import Array, Object, Slot
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.keywords import keywords_of
@@ -21,8 +20,9 @@ from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts
 from structured_output.constraints.schema.wording import likely, listed, shown
 from structured_output.constraints.schema.writer import Writer
+from structured_output.replies.json_place import UNREADABLE, OpenContainer, place_of, token_at, value_at
 from structured_output.testing.outline import LIMITS
-from structured_output.testing.reasons.keywords import Judge
+from structured_output.testing.reasons.keywords import KeywordJudge
 from structured_output.testing.reasons.wording import quoted
 
 _NUMBER_AT_END = re.compile(r"(?<![\w.+-])-?[0-9][0-9.eE+-]*\Z")
@@ -41,7 +41,7 @@ class _Refused:
     def __init__(self, schema: Node, style: Style, text: str, offset: int) -> None:
         self.place = place_of(text, offset)
         self._text, self._offset, self._style = text, offset, style
-        self._writer, self._judge = Writer(schema, style, LIMITS, NativeAbilities()), Judge()
+        self._writer, self._judge = Writer(schema, style, LIMITS, NativeAbilities()), KeywordJudge()
         self._levels: list[list[Slot]] = [[(schema,)]]
         """The alternatives for each open container, and last for the value that is being read."""
         self._cases: list[Object | Array] = []
@@ -74,7 +74,7 @@ class _Refused:
             return None
         return self._judge.why_not(self._levels[-1], value)
 
-    def _fitting(self, container: Container) -> list[Object | Array]:
+    def _fitting(self, container: OpenContainer) -> list[Object | Array]:
         kind = Object if container.is_object else Array
         cases = [case for slot in self._levels[-1] for case in self._writer.cases(slot) if type(case) is kind]
         containers = [case for case in cases if isinstance(case, Object | Array)]

@@ -48,7 +48,7 @@ class Breach(NamedTuple):
     is_of_type: bool = False
 
 
-class Judge:
+class KeywordJudge:
     """Judges values with the same validator as the final check."""
 
     def __init__(self) -> None:

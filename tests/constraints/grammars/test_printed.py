@@ -8,7 +8,7 @@ import xgrammar
 
 from benchmarks.grammars import CASES as BENCHMARKS
 from structured_output import Constraint, Limits
-from structured_output.constraints.grammars.reading import grammar_root
+from structured_output.constraints.grammars.read_grammar import grammar_root
 from structured_output.language.freezing import freeze, is_text_of
 from structured_output.testing.readable import readable_text
 from tests.harness import PERSON, allowed, feed, ids_in, start

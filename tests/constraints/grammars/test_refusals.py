@@ -3,7 +3,7 @@
 import pytest
 
 from structured_output import Constraint, Limits, StructuredOutputError
-from structured_output.constraints.grammars.reading import grammar_root
+from structured_output.constraints.grammars.read_grammar import grammar_root
 from structured_output.testing import lint
 from tests.harness import start
 

@@ -5,7 +5,7 @@ import re
 import pytest
 
 from structured_output import Constraint
-from structured_output.constraints.tools.family_names import family_name
+from structured_output.replies.family_names import family_name
 from tests.harness import ROOT, accepts
 
 MODELS = {

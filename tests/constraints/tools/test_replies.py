@@ -17,7 +17,7 @@ import xgrammar
 import reasoners
 from structured_output import Constraint, StructuredOutputError
 from structured_output.backends import NAMES as BACKENDS
-from structured_output.constraints.tools.family_names import _BY_NAME
+from structured_output.replies.family_names import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
 from tests.constraints.tools.spelling import spelled
@@ -430,7 +430,7 @@ def test_no_two_calls_share_an_id_however_often_a_constraint_is_used(auto):
 def test_a_forked_worker_makes_other_ids():
     code = """if True:
         import os
-        from structured_output.constraints.tools.call_ids import CallIds
+        from structured_output.replies.call_ids import CallIds
         child = os.fork()
         os.write(1, f"{CallIds().at(0)} ".encode())
         os.waitpid(child, 0) if child else os._exit(0)

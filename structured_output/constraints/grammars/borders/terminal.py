@@ -9,7 +9,7 @@ from math import inf
 from typing import NamedTuple
 
 from structured_output.constraints.grammars.borders.border import Border, Exit, advanced, meeting, simplest
-from structured_output.constraints.grammars.borders.threads import DEAD, Runner, Threads
+from structured_output.constraints.grammars.borders.threads import DEAD, ThreadRunner, Threads
 from structured_output.constraints.regex.behind import Behind
 from structured_output.constraints.regex.char_sets import by_outcome, edge_sets, shared, united
 from structured_output.constraints.regex.looks import reach_back
@@ -104,8 +104,8 @@ class Terminal:
         return _spelled(self._automata[entry], wanted)
 
     @cached_property
-    def _runner(self) -> Runner:
-        return Runner(self._regex.syntax)
+    def _runner(self) -> ThreadRunner:
+        return ThreadRunner(self._regex.syntax)
 
     def _explore(self, entry: Border) -> dict[_State, _Ways]:
         automaton: dict[_State, _Ways] = {}

@@ -66,7 +66,7 @@ class Threads(NamedTuple):
 DEAD = Threads(frozenset(), NOTHING)
 
 
-class Runner:
+class ThreadRunner:
     """Raises TooLargeError if the regex or its threads are too many."""
 
     def __init__(self, syntax: Syntax) -> None:

@@ -11,7 +11,7 @@ from structured_output.constraints.grammars.lark_definitions import NotPlainErro
 from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.result import settled
 from structured_output.constraints.schema.document import Document
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tools.formats.plain_text import PlainText
 from structured_output.errors import StructuredOutputError

@@ -5,18 +5,20 @@ from __future__ import annotations
 import json
 
 from structured_output.backends.interface import Abilities, Rules
-from structured_output.constraints.constraint import Constraint, style_of
-from structured_output.constraints.grammars.reading import read_grammar
+from structured_output.constraint import Constraint, style_of
+from structured_output.constraints.grammars.read_grammar import read_grammar
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.result import Reading, settled
-from structured_output.constraints.schema.reading import SchemaReader
-from structured_output.constraints.tags.reading import read_tag
+from structured_output.constraints.schema.schema_reader import SchemaReader
+from structured_output.constraints.tags.read_tag import read_tag
 from structured_output.constraints.tools.arguments import KeptTools
-from structured_output.constraints.tools.reading import read_tools
+from structured_output.constraints.tools.read_tools import read_tools
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.language import terms
 from structured_output.limits import Limits
+from structured_output.replies.reply import ReplyParser
+from structured_output.replies.tag_checker import TagChecker
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 
@@ -42,5 +44,12 @@ def read_constraint(
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
     if constraint.kind == "tools":
         tool_set = ToolSet.from_json(parse_json(text, "list of tools", limits))
-        return read_tools(tool_set, schemas, vocabulary, kept_tools)
-    return read_tag(parse_json(text, "structural tag", limits), schemas, vocabulary)
+        reading = read_tools(tool_set, schemas, vocabulary, kept_tools)
+        if not reading.unenforced:
+            return reading
+        return reading._replace(check=ReplyParser(tool_set, schemas.style, limits).problem)
+    tag = parse_json(text, "structural tag", limits)
+    reading = read_tag(tag, schemas, vocabulary)
+    if not reading.unenforced:
+        return reading
+    return reading._replace(check=TagChecker(tag, schemas.style, vocabulary, limits).problem)

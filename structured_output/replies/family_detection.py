@@ -9,14 +9,14 @@ from typing import Any
 
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.markup import PYTHON
-from structured_output.constraints.tools.call_ids import CallIds
 from structured_output.constraints.tools.choice import Choice
 from structured_output.constraints.tools.families import FAMILIES
-from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_list import ToolList
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
+from structured_output.replies.call_ids import CallIds
+from structured_output.replies.reply import ReplyParser
 
 # A family is likely if its words are all in the chat template. An earlier row comes first.
 _IN_TEMPLATE = [

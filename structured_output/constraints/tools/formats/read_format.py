@@ -12,7 +12,7 @@ from structured_output.constraints.grammars.inline_schemas import check_inline_s
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.grammars.lark_stops import without_stops
-from structured_output.constraints.grammars.reading import grammar_root
+from structured_output.constraints.grammars.read_grammar import grammar_root
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.result import settled
 from structured_output.constraints.schema.style import Style

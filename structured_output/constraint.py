@@ -8,19 +8,19 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
-from structured_output.constraints.parsing import parser_for
 from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tools.call_ids import CallIds
 from structured_output.constraints.tools.choice import choice_beside, read_choice
-from structured_output.constraints.tools.family_names import family_name
-from structured_output.constraints.tools.reply import ReplyParser
-from structured_output.constraints.tools.reply_reader import ReplyReader
 from structured_output.constraints.tools.runners import Runners
 from structured_output.constraints.tools.tool_list import ToolList
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.constraints.wrappers import unwrapped, unwrapped_text
 from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.replies.call_ids import CallIds
+from structured_output.replies.family_names import family_name
+from structured_output.replies.parsing import parser_for
+from structured_output.replies.reply import ReplyParser
+from structured_output.replies.reply_reader import ReplyReader
 
 Kind = Literal["json", "regex", "choice", "grammar", "structural_tag", "tools"]
 KeyOrder = Literal["required", "declared", "any"]

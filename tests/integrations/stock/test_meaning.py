@@ -6,7 +6,7 @@ import random
 import pytest
 
 from structured_output import Constraint
-from structured_output.integrations.stock.reading import like_stock
+from structured_output.integrations.stock.meaning import like_stock
 from tests.harness import start
 from tests.integrations.stock.cases import CLOSED, NUMBER, TEXT, draft, obj
 from tests.random_schemas import random_schema, random_value, realistic_schema

@@ -12,8 +12,8 @@ from json.encoder import encode_basestring
 
 from structured_output.constraints.schema.cases import OBJECT, Array, Case, Object, Slot
 from structured_output.constraints.schema.document import FALSE
-from structured_output.constraints.tags.readers.cursor import Send
-from structured_output.constraints.tags.readers.values import Reading
+from structured_output.replies.arguments.values import ValueReading
+from structured_output.replies.cursor import Send
 
 
 @dataclass(eq=False)
@@ -34,7 +34,7 @@ def _rank(candidate: _Candidate) -> tuple[int, ...]:
     return candidate.misfits, len(candidate.case.loose), candidate.unnamed, candidate.strings
 
 
-class Container:
+class UntypedContainer:
     def __init__(self, cases: Mapping[Slot, Sequence[Case]], send: Send) -> None:
         self._send = send
         self._candidates = [
@@ -74,7 +74,7 @@ class Container:
         """For the part of a member's value that is the same in each of its slots."""
         return self._hold if self._is_waiting else self._send
 
-    def end_member(self, readings: dict[Slot, Reading]) -> None:
+    def end_member(self, readings: dict[Slot, ValueReading]) -> None:
         self._candidates = [each for each in self._candidates if each.slot in readings]
         for each in self._candidates:
             each.misfits += readings[each.slot].misfits
@@ -82,15 +82,15 @@ class Container:
         self._narrow()
         self._write([readings[each.slot].text for each in self._candidates])
 
-    def close(self) -> dict[Slot, Reading]:
+    def close(self) -> dict[Slot, ValueReading]:
         """For each slot that has a candidate left, the best way to finish."""
         for each in self._candidates:
             each.misfits += not self._is_complete(each.case)
-        readings: dict[Slot, Reading] = {}
+        readings: dict[Slot, ValueReading] = {}
         for each in sorted(self._candidates, key=_rank):
             if each.owner not in readings:
                 text = "".join(each.unsent) + ("}" if isinstance(each.case, Object) else "]")
-                readings[each.owner] = Reading(text, each.misfits, each.strings)
+                readings[each.owner] = ValueReading(text, each.misfits, each.strings)
         return readings
 
     def _is_complete(self, case: Object | Array) -> bool:

@@ -14,11 +14,11 @@ from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import with_named_keys_only
 from structured_output.constraints.tools.families import FAMILIES
-from structured_output.constraints.tools.formats.reading import input_check
-from structured_output.constraints.tools.marks import pattern_of
+from structured_output.constraints.tools.formats.read_format import input_check
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, Tool, ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
+from structured_output.replies.mark_patterns import pattern_of
 
 _USUAL_NAME = 128
 _ONE_INPUT = re.compile(r'\{\s*"input"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*\}')

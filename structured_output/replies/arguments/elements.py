@@ -11,42 +11,42 @@ from structured_output.constraints.schema.cases import Case, Object, Slot
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.tags.arguments import with_named_keys_only
 from structured_output.constraints.tags.markup import MARKUPS, Markup
-from structured_output.constraints.tags.readers.brackets import read_string
-from structured_output.constraints.tags.readers.containers import Container
-from structured_output.constraints.tags.readers.cursor import (
+from structured_output.replies.arguments.brackets import read_string
+from structured_output.replies.arguments.containers import UntypedContainer
+from structured_output.replies.arguments.values import JsonText, UntypedValue
+from structured_output.replies.cursor import (
     BLANKS,
     Cursor,
-    Pattern,
+    PartialPattern,
     Send,
     Waiting,
     any_of,
     filled,
     run_of,
 )
-from structured_output.constraints.tags.readers.values import JsonText, UntypedValue
 
 
-class _Patterns(NamedTuple):
-    opener: Pattern
+class _ElementPatterns(NamedTuple):
+    opener: PartialPattern
     """Of a member or an item."""
-    closer: Pattern
-    spaced_closer: Pattern
+    closer: PartialPattern
+    spaced_closer: PartialPattern
 
 
 @cache
-def _patterns(style: str) -> _Patterns:
+def _patterns(style: str) -> _ElementPatterns:
     markup = MARKUPS[style]
     key = run_of(r'[^"<>\n]', 1)
     if markup.repeats_key:
-        key = Pattern(r'[^"<>\n/]', "") + run_of(r'[^"<>\n]')
-    fields: Mapping[str, Pattern] = {
+        key = PartialPattern(r'[^"<>\n/]', "") + run_of(r'[^"<>\n]')
+    fields: Mapping[str, PartialPattern] = {
         "{key}": key.named("key"),
         "{type}": run_of(r"\w", 1).named("type"),
         "{space}": BLANKS,
     }
     openers = [filled(template, fields) for template in (markup.opener, markup.item) if template]
     closer = filled(markup.closer, fields)
-    return _Patterns(any_of(openers), closer, BLANKS + closer)
+    return _ElementPatterns(any_of(openers), closer, BLANKS + closer)
 
 
 def read_elements(style: str, judge: Judge, cursor: Cursor, send: Send, *, closed: bool) -> Waiting[None]:
@@ -62,7 +62,7 @@ def read_elements(style: str, judge: Judge, cursor: Cursor, send: Send, *, close
 
 
 def _read_labelled(
-    markup: Markup, labels: dict[str, str], patterns: _Patterns, cursor: Cursor, send: Send
+    markup: Markup, labels: dict[str, str], patterns: _ElementPatterns, cursor: Cursor, send: Send
 ) -> Waiting[None]:
     brackets = {labels["object"]: "{}", labels["array"]: "[]"} if markup.item else {}
     send("{")
@@ -92,14 +92,14 @@ def _read_labelled(
 
 def _read_unlabelled(
     markup: Markup,
-    patterns: _Patterns,
+    patterns: _ElementPatterns,
     judge: Judge,
     cases_of: Callable[[Slot], list[Case]],
     cursor: Cursor,
     send: Send,
 ) -> Waiting[None]:
     objects = [case for case in cases_of((judge.root,)) if isinstance(case, Object)]
-    containers = [Container({(): objects}, send)]
+    containers = [UntypedContainer({(): objects}, send)]
     while True:
         opened = yield from cursor.take(patterns.opener)
         if opened is None:
@@ -112,7 +112,7 @@ def _read_unlabelled(
             slots = container.begin_member(opened["key"] or "item")
             if markup.item and (yield from cursor.peek(patterns.opener)):
                 cases = {slot: cases_of(slot) for slot in slots}
-                containers.append(Container(cases, container.sender()))
+                containers.append(UntypedContainer(cases, container.sender()))
                 continue
             value = UntypedValue(judge, markup, slots, container.sender())
             closed = yield from cursor.until(patterns.closer, value.add)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS
-from structured_output.constraints.tags.readers.brackets import read_gemma, read_json
-from structured_output.constraints.tags.readers.cursor import Cursor, Send, Waiting
-from structured_output.constraints.tags.readers.elements import read_elements
+from structured_output.replies.arguments.brackets import read_gemma, read_json
+from structured_output.replies.arguments.elements import read_elements
+from structured_output.replies.cursor import Cursor, Send, Waiting
 
 _WITH_BRACKETS = {"json": read_json, GEMMA: read_gemma}
 

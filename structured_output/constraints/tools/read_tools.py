@@ -9,14 +9,13 @@ from structured_output.backends.interface import Rules
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.document import Document
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import punctuation
 from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import spelled_out
 from structured_output.constraints.tools.arguments import KeptTools, arguments_rule
 from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.marks import Marks, term_of
-from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import (
@@ -46,8 +45,7 @@ def read_tools(
 ) -> Reading:
     root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.spellings.adds_space).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
-    check = ReplyParser(tool_set, schemas.style, schemas.limits).problem if schemas.unenforced else None
-    return Reading(Rules(root), named, tuple(schemas.unenforced), check)
+    return Reading(Rules(root), named, tuple(schemas.unenforced))
 
 
 class _ReplyWriter:

@@ -14,11 +14,11 @@ from structured_output.constraints.tags.markup import (
     PYTHON_ESCAPES,
     PythonDialect,
 )
-from structured_output.constraints.tags.readers.brackets import WORD, escaped, next_piece
-from structured_output.constraints.tags.readers.cursor import (
+from structured_output.replies.arguments.brackets import WORD, escaped, next_piece
+from structured_output.replies.cursor import (
     BLANKS,
     Cursor,
-    Pattern,
+    PartialPattern,
     Send,
     Waiting,
     any_of,
@@ -31,16 +31,16 @@ _CLOSERS = {"[": "]", "(": ")", "{": "}"}
 _AS_JSON = {**PYTHON_CONSTANTS, "(": "[", ")": "]"}
 
 _KEY = BLANKS + run_of(r"\p{XID_Continue}", 1).named("key") + BLANKS + exactly("=")
-_PIECE = BLANKS + any_of([*map(exactly, _QUOTES), Pattern(r"[\[\](){},:]", ""), WORD]).named("piece")
+_PIECE = BLANKS + any_of([*map(exactly, _QUOTES), PartialPattern(r"[\[\](){},:]", ""), WORD]).named("piece")
 _END_OF_CALL = BLANKS + exactly(")")
 
 _HEX = "[0-9a-fA-F]"
 _CODE = f"x{_HEX}{{2}}|u{_HEX}{{4}}|U00(?:0{_HEX}|10){_HEX}{{4}}"
-_ESCAPE = Pattern(
+_ESCAPE = PartialPattern(
     rf"\\(?:{_CODE}|[{regex.escape(''.join(PYTHON_ESCAPES))}])",
     rf"(?:\\(?:x{_HEX}?|u{_HEX}{{0,3}}|U{_HEX}{{0,7}})?)?",
 )
-_AFTER_STRING = BLANKS + Pattern(f"[{regex.escape(AFTER_PYTHON_STRING)}]", "")
+_AFTER_STRING = BLANKS + PartialPattern(f"[{regex.escape(AFTER_PYTHON_STRING)}]", "")
 
 
 @dataclass
@@ -103,7 +103,7 @@ def _read_inside(cursor: Cursor, quote: str, dialect: PythonDialect, send: Send)
 
 
 @cache
-def _stop_in_string(quote: str, dialect: PythonDialect) -> Pattern:
+def _stop_in_string(quote: str, dialect: PythonDialect) -> PartialPattern:
     end = exactly(quote)
     if quote == "'" and dialect.is_lenient:
         end += _AFTER_STRING.ahead

@@ -5,9 +5,9 @@ from __future__ import annotations
 from typing import Any
 
 from reasoners.names import plain
-from structured_output.constraints.tools.detection import family_shown_by
 from structured_output.constraints.tools.families import FAMILIES
 from structured_output.errors import StructuredOutputError
+from structured_output.replies.family_detection import family_shown_by
 
 # What reasoners and vLLM's parsers call them, and their models' names.
 # Case and punctuation do not matter.

@@ -8,19 +8,19 @@ from dataclasses import dataclass
 from functools import lru_cache, partial
 from typing import Any
 
-from structured_output.constraints.grammars.reading import grammar_root
+from structured_output.constraints.grammars.read_grammar import grammar_root
 from structured_output.constraints.json_answer import json_value
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
 from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tools.reply import ReplyParser
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze, is_text_of
 from structured_output.language.rules import Rule, settle
 from structured_output.limits import Limits
+from structured_output.replies.reply import ReplyParser
 
 _LIMITS = Limits()
 
@@ -45,11 +45,11 @@ class TextParser:
         return text
 
 
-Parser = JsonParser | TextParser | ReplyParser
+AnswerParser = JsonParser | TextParser | ReplyParser
 
 
 @lru_cache(maxsize=32)
-def parser_for(kind: str, source: str, style: Style) -> Parser:
+def parser_for(kind: str, source: str, style: Style) -> AnswerParser:
     """Its `parse` gives an answer's value, or raises with the kind "invalid_output"."""
     try:
         return _parser(kind, source, style)
@@ -59,7 +59,7 @@ def parser_for(kind: str, source: str, style: Style) -> Parser:
         raise StructuredOutputError("the constraint is too deep, or holds a lone surrogate") from None
 
 
-def _parser(kind: str, source: str, style: Style) -> Parser:
+def _parser(kind: str, source: str, style: Style) -> AnswerParser:
     if kind == "json":
         return JsonParser(Judge(Document(parse_json(source, "schema", _LIMITS)).root, style, _LIMITS))
     if kind == "tools":

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 from cachetools import LRUCache, cached
 
-from structured_output.constraints.constraint import Constraint
+from structured_output.constraint import Constraint
 from structured_output.integrations.stock.deep_stack import on_a_deep_stack
 from structured_output.integrations.stock.regexes import respelled_regex
 from structured_output.integrations.stock.schemas import edit_schema
@@ -19,7 +19,7 @@ _CACHE_CHARACTERS = 16 << 20
 _CHARACTERS_OF_A_KEY = 1_000
 
 
-class _Reader(NamedTuple):
+class _StockReader(NamedTuple):
     backend: str
     closes: bool
     is_lenient: bool
@@ -42,7 +42,7 @@ def like_stock(
     # guidance reads a schema as the specification does.
     habits = dict.fromkeys(("closed_objects", "infer_types", "whole_patterns"), backend != "guidance")
     arguments: dict[str, Any] = {**habits, **options}
-    reader = _Reader(backend, arguments["closed_objects"], is_lenient)
+    reader = _StockReader(backend, arguments["closed_objects"], is_lenient)
     arguments[kind] = _respelled(kind, source, reader) or source
     return Constraint(**arguments)
 
@@ -72,7 +72,7 @@ def _has_schemas_for_xgrammar(grammar: str) -> bool:
     key=lambda kind, source, reader: (kind, digest(source), reader),
     lock=Lock(),
 )
-def _respelled(kind: str, source: str, reader: _Reader) -> str | None:
+def _respelled(kind: str, source: str, reader: _StockReader) -> str | None:
     """None if the source is right as it stands."""
     if kind == "regex":
         return respelled_regex(source, reader.backend)
@@ -84,11 +84,11 @@ def _respelled(kind: str, source: str, reader: _Reader) -> str | None:
         return None  # The compile will say what is wrong.
 
 
-def _edit_schema(schema: Any, reader: _Reader) -> bool:
+def _edit_schema(schema: Any, reader: _StockReader) -> bool:
     return reader.is_lenient and edit_schema(schema, reader.backend, closes=reader.closes)
 
 
-def _edit_tag(node: Any, reader: _Reader) -> bool:
+def _edit_tag(node: Any, reader: _StockReader) -> bool:
     match node:
         case {"type": "json_schema" | "qwen_xml_parameter", "json_schema": schema}:
             return _edit_schema(schema, reader)

@@ -14,7 +14,7 @@ UNREADABLE: Any = object()
 
 
 @dataclass
-class Container:
+class OpenContainer:
     """An object or array that is still open."""
 
     start: int
@@ -27,7 +27,7 @@ class Container:
 
 @dataclass
 class Place:
-    path: list[Container] = field(default_factory=list)
+    path: list[OpenContainer] = field(default_factory=list)
     wants: Literal["value", "key", "colon", "comma", "end"] = "value"
     may_close: bool = False
     start: int = 0
@@ -67,7 +67,7 @@ def _step(place: Place, text: str) -> None:
         return
     place.may_close = token in ("{", "[")
     if token in ("{", "["):
-        place.path.append(Container(place.start, is_object=token == "{"))
+        place.path.append(OpenContainer(place.start, is_object=token == "{"))
         place.wants = "key" if token == "{" else "value"
     elif token == ":":
         place.wants = "value"

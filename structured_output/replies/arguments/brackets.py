@@ -5,10 +5,10 @@ from __future__ import annotations
 from json.encoder import encode_basestring
 
 from structured_output.constraints.tags.markup import GEMMA_CONSTANTS, GEMMA_QUOTE
-from structured_output.constraints.tags.readers.cursor import (
+from structured_output.replies.cursor import (
     BLANKS,
     Cursor,
-    Pattern,
+    PartialPattern,
     Send,
     Waiting,
     any_of,
@@ -17,13 +17,13 @@ from structured_output.constraints.tags.readers.cursor import (
 )
 
 _OPEN_OBJECT = exactly("{")
-_JSON_MARK = Pattern(r'[\[\]{}"]', "")
-_QUOTE_OR_ESCAPE = Pattern(r'"|\\(?s:.)', r"\\?")
+_JSON_MARK = PartialPattern(r'[\[\]{}"]', "")
+_QUOTE_OR_ESCAPE = PartialPattern(r'"|\\(?s:.)', r"\\?")
 
 _GEMMA_QUOTE = exactly(GEMMA_QUOTE)
 WORD = run_of(r"[\w.+-]", 1)
-_GEMMA_KEY = BLANKS + (Pattern(r"[^\s:{}]", "") + run_of("[^:{}]")).named("key") + exactly(":")
-_GEMMA_PIECE = BLANKS + any_of([_GEMMA_QUOTE, Pattern(r"[\[\]{},]", ""), WORD]).named("piece")
+_GEMMA_KEY = BLANKS + (PartialPattern(r"[^\s:{}]", "") + run_of("[^:{}]")).named("key") + exactly(":")
+_GEMMA_PIECE = BLANKS + any_of([_GEMMA_QUOTE, PartialPattern(r"[\[\]{},]", ""), WORD]).named("piece")
 
 
 def escaped(text: str) -> str:
@@ -31,7 +31,7 @@ def escaped(text: str) -> str:
     return encode_basestring(text)[1:-1]
 
 
-def read_string(cursor: Cursor, end: Pattern, send: Send) -> Waiting[None]:
+def read_string(cursor: Cursor, end: PartialPattern, send: Send) -> Waiting[None]:
     """Raw text up to `end`, as a JSON string."""
     send('"')
     yield from cursor.until(end, lambda text: send(escaped(text)))
@@ -68,7 +68,7 @@ def read_gemma(cursor: Cursor, send: Send) -> Waiting[None]:
             _follow_brackets(cursor, brackets, piece)
 
 
-def next_piece(cursor: Cursor, pattern: Pattern, last: str) -> Waiting[str]:
+def next_piece(cursor: Cursor, pattern: PartialPattern, last: str) -> Waiting[str]:
     piece: str = (yield from cursor.expect(pattern))["piece"]
     if WORD.as_whole.fullmatch(last) and WORD.as_whole.fullmatch(piece):
         raise cursor.malformed()  # Without the space between them, they would read as one.

@@ -25,22 +25,22 @@ class MalformedError(StructuredOutputError):
 
 
 @dataclass(frozen=True)
-class Pattern:
+class PartialPattern:
     """Two regexes: for a whole match, and for a text that could still become one, or a longer one."""
 
     whole: str
     begun: str
 
-    def __add__(self, other: Pattern) -> Pattern:
-        return Pattern(self.whole + other.whole, f"(?:{self.begun}|{self.whole}{other.begun})")
+    def __add__(self, other: PartialPattern) -> PartialPattern:
+        return PartialPattern(self.whole + other.whole, f"(?:{self.begun}|{self.whole}{other.begun})")
 
     @property
-    def ahead(self) -> Pattern:
+    def ahead(self) -> PartialPattern:
         """It matches the empty text before a match."""
-        return Pattern(f"(?={self.whole})", self.begun)
+        return PartialPattern(f"(?={self.whole})", self.begun)
 
-    def named(self, name: str) -> Pattern:
-        return Pattern(f"(?P<{name}>{self.whole})", self.begun)
+    def named(self, name: str) -> PartialPattern:
+        return PartialPattern(f"(?P<{name}>{self.whole})", self.begun)
 
     @cached_property
     def as_whole(self) -> regex.Pattern[str]:
@@ -55,29 +55,29 @@ class Pattern:
         return regex.compile(rf"(?P<begun>{self.begun})\Z|{self.whole}")
 
 
-END = Pattern(r"\Z", "")
+END = PartialPattern(r"\Z", "")
 
 
-def exactly(text: str) -> Pattern:
+def exactly(text: str) -> PartialPattern:
     begun = "(?!)" if not text else ""
     for char in reversed(text[:-1]):
         begun = f"(?:{regex.escape(char)}{begun})?"
-    return Pattern(regex.escape(text), begun)
+    return PartialPattern(regex.escape(text), begun)
 
 
-def run_of(char: str, least: int = 0, most: int | str = "") -> Pattern:
+def run_of(char: str, least: int = 0, most: int | str = "") -> PartialPattern:
     """`char` is a regex for one character."""
-    return Pattern(f"{char}{{{least},{most}}}", f"{char}{{0,{most}}}")
+    return PartialPattern(f"{char}{{{least},{most}}}", f"{char}{{0,{most}}}")
 
 
-def any_of(patterns: Iterable[Pattern]) -> Pattern:
+def any_of(patterns: Iterable[PartialPattern]) -> PartialPattern:
     """The first that matches. With none, it never matches."""
-    options = list(patterns) or [Pattern("(?!)", "(?!)")]
+    options = list(patterns) or [PartialPattern("(?!)", "(?!)")]
     wholes, beginnings = (each.whole for each in options), (each.begun for each in options)
-    return Pattern(f"(?:{'|'.join(wholes)})", f"(?:{'|'.join(beginnings)})")
+    return PartialPattern(f"(?:{'|'.join(wholes)})", f"(?:{'|'.join(beginnings)})")
 
 
-def filled(template: str, fields: Mapping[str, Pattern]) -> Pattern:
+def filled(template: str, fields: Mapping[str, PartialPattern]) -> PartialPattern:
     first, *others = [
         fields.get(piece) or exactly(piece) for piece in pieces(template) if piece or not template
     ]
@@ -101,26 +101,26 @@ class Cursor:
         self._dropped += self._at
         self._text, self._at = self._text[self._at :] + text, 0
 
-    def peek(self, pattern: Pattern) -> Waiting[Match | None]:
+    def peek(self, pattern: PartialPattern) -> Waiting[Match | None]:
         """What `pattern` matches here, once no later text can change that."""
         while not self.is_final and pattern.as_begun.fullmatch(self._text, self._at):
             yield
         return pattern.as_whole.match(self._text, self._at)
 
-    def take(self, pattern: Pattern) -> Waiting[Match | None]:
+    def take(self, pattern: PartialPattern) -> Waiting[Match | None]:
         """As `peek`, and moves past the match."""
         found = yield from self.peek(pattern)
         if found is not None:
             self._at = found.end()
         return found
 
-    def expect(self, pattern: Pattern) -> Waiting[Match]:
+    def expect(self, pattern: PartialPattern) -> Waiting[Match]:
         found = yield from self.take(pattern)
         if found is None:
             raise self.malformed()
         return found
 
-    def until(self, pattern: Pattern, send: Send) -> Waiting[Match]:
+    def until(self, pattern: PartialPattern, send: Send) -> Waiting[Match]:
         """Sends the text before the next match, as it comes, and moves past the match."""
         while True:
             text, at = self._text, self._at

@@ -14,16 +14,16 @@ from structured_output.constraints.json_answer import json_value
 from structured_output.constraints.schema.cases import Array, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.judge import Judge, Kinds
 from structured_output.constraints.tags.markup import Markup
-from structured_output.constraints.tags.readers.brackets import escaped
-from structured_output.constraints.tags.readers.cursor import Send
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import as_bytes
+from structured_output.replies.arguments.brackets import escaped
+from structured_output.replies.cursor import Send
 
 _BLANKS = " \n\r\t"
 _SCALARS: Kinds = (Constant, Number)
 
 
-class Reading(NamedTuple):
+class ValueReading(NamedTuple):
     text: str
     """The JSON that has not been sent yet."""
     misfits: int = 0
@@ -108,7 +108,7 @@ class UntypedValue:
             self._string = _StringText(self._markup, self._send)
             self._string.add("".join(self._pieces))
 
-    def readings(self) -> dict[Slot, Reading]:
+    def readings(self) -> dict[Slot, ValueReading]:
         """For each slot, the best way to finish."""
         text = "".join(self._pieces)
         string = text.removeprefix("\n").removesuffix("\n") if self._markup.frames_strings else text
@@ -125,21 +125,23 @@ class UntypedValue:
         is_constant = any(name.startswith(self._word) for name in self._constants)
         return bool(self._rivals) or not self._word or is_constant
 
-    def _reading(self, slot: Slot, string: str, other: str) -> Reading:
+    def _reading(self, slot: Slot, string: str, other: str) -> ValueReading:
         judge, is_only = self._judge, len(self._slots) == 1
         if self._string is not None:
-            return Reading('"', int(not (is_only or judge.fits_string(slot, string))), 1)
+            return ValueReading('"', int(not (is_only or judge.fits_string(slot, string))), 1)
         is_blank = not other.strip(_BLANKS)
         if self._json is not None and not (is_blank and self._markup.item):
-            return Reading(self._json.rest(), int(not (is_only or judge.fits_json(slot, self._kinds, other))))
+            return ValueReading(
+                self._json.rest(), int(not (is_only or judge.fits_json(slot, self._kinds, other)))
+            )
         if other == other.strip(_BLANKS) and not is_blank and judge.fits_json(slot, self._kinds, other):
-            return Reading(other)
+            return ValueReading(other)
         if judge.fits_string(slot, string):
-            return Reading(f'"{escaped(string)}"', strings=1)
+            return ValueReading(f'"{escaped(string)}"', strings=1)
         for empty in ("{}", "[]") if is_blank and self._markup.item else ():
             if judge.fits_json(slot, (Object, Array), empty):
-                return Reading(empty)
-        return Reading(other if _is_json(other) else f'"{escaped(string)}"', misfits=1)
+                return ValueReading(empty)
+        return ValueReading(other if _is_json(other) else f'"{escaped(string)}"', misfits=1)
 
 
 class _StringText:

@@ -9,12 +9,12 @@ from typing import Any
 from structured_output._core import REFUSED, START, LimitError, Recogniser
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tags.reader import SchemaPart, TagReader
-from structured_output.constraints.tags.readings import readings_in
+from structured_output.constraints.tags.tag_reader import SchemaPart, TagReader
 from structured_output.language.freezing import as_bytes, freeze
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.terms import literal
 from structured_output.limits import Limits, as_count
+from structured_output.replies.tag_values import readings_in
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 _VALUE = as_bytes("\ud800")

@@ -7,12 +7,11 @@ from typing import Any
 
 from structured_output.backends.interface import NativeTag, Rules, Source
 from structured_output.constraints.result import Reading, settled
-from structured_output.constraints.schema.reading import SchemaReader
+from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
-from structured_output.constraints.tags.checker import TagChecker
 from structured_output.constraints.tags.gemma import GemmaWriter
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS
-from structured_output.constraints.tags.reader import SchemaPart, TagReader
+from structured_output.constraints.tags.tag_reader import SchemaPart, TagReader
 from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
@@ -29,14 +28,13 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: ModelVocabulary) -> Re
             f"masks cannot enforce {schemas.some_unenforced()}, and beside a token format "
             "or a Lark grammar the value cannot be found for a check"
         )
-    check = TagChecker(tag, schemas.style, vocabulary, limits).problem if schemas.unenforced else None
     source: Source
     if reader.is_native:
         parts = [(part, settled(symbol, "structural_tag", limits)) for part, symbol in reader.parts]
         source = NativeTag(tag, parts)
     else:
         source = Rules(settled(reader.symbol, "structural_tag", limits))
-    return Reading(source, vocabulary.named_in(reader.literals), tuple(schemas.unenforced), check)
+    return Reading(source, vocabulary.named_in(reader.literals), tuple(schemas.unenforced))
 
 
 def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:

@@ -13,16 +13,16 @@ import regex
 from structured_output.constraints.json_answer import json_value
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tags.readers.cursor import any_of, exactly
-from structured_output.constraints.tools.call_ids import CallIds
 from structured_output.constraints.tools.families import FAMILIES
-from structured_output.constraints.tools.judges import Judges
-from structured_output.constraints.tools.marks import pattern_of
-from structured_output.constraints.tools.reply_reader import ReplyReader, WrittenCall
 from structured_output.constraints.tools.runners import Runners
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
+from structured_output.replies.call_ids import CallIds
+from structured_output.replies.cursor import any_of, exactly
+from structured_output.replies.judges import Judges
+from structured_output.replies.mark_patterns import pattern_of
+from structured_output.replies.reply_reader import ReplyReader, WrittenCall
 
 
 @dataclass(frozen=True)

@@ -14,27 +14,27 @@ import regex
 
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.tags.markup import MARKUPS, PYTHON
-from structured_output.constraints.tags.readers.brackets import read_string
-from structured_output.constraints.tags.readers.cursor import (
+from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.tool_set import Tool
+from structured_output.errors import StructuredOutputError
+from structured_output.replies.arguments.brackets import read_string
+from structured_output.replies.arguments.python_call import read_python
+from structured_output.replies.arguments.styles import read_arguments
+from structured_output.replies.call_ids import CallIds
+from structured_output.replies.cursor import (
     BLANKS,
     END,
     Cursor,
     MalformedError,
     Match,
-    Pattern,
+    PartialPattern,
     Waiting,
     any_of,
     exactly,
     run_of,
 )
-from structured_output.constraints.tags.readers.python_call import read_python
-from structured_output.constraints.tags.readers.styles import read_arguments
-from structured_output.constraints.tools.call_ids import CallIds
-from structured_output.constraints.tools.families import FAMILIES, Family
-from structured_output.constraints.tools.judges import Judges
-from structured_output.constraints.tools.marks import pattern_of
-from structured_output.constraints.tools.tool_set import Tool
-from structured_output.errors import StructuredOutputError
+from structured_output.replies.judges import Judges
+from structured_output.replies.mark_patterns import pattern_of
 
 # Beside a `response_format`, Llama's calls have JSON's own freedom of whitespace.
 _LLAMA_NAME = '"name" : "{name}" , "parameters" : '
@@ -55,34 +55,34 @@ Piece = tuple[WrittenCall | None, str]
 """Some of a call's arguments as JSON text, or with None, of the content. A call's first piece is empty."""
 
 
-class _Patterns(NamedTuple):
+class _ReplyPatterns(NamedTuple):
     """A head runs up to the arguments. Where a pattern may also match the end, it then has no "name"."""
 
-    first_head: Pattern
+    first_head: PartialPattern
     """At the very start."""
-    text_start: Pattern
-    head_or_end: Pattern
+    text_start: PartialPattern
+    head_or_end: PartialPattern
     """What ends the first text."""
-    answer_end: Pattern
-    call_end: Pattern
-    bare_text_end: Pattern
-    next_head: Pattern
-    section_end: Pattern
-    later_head_or_end: Pattern
+    answer_end: PartialPattern
+    call_end: PartialPattern
+    bare_text_end: PartialPattern
+    next_head: PartialPattern
+    section_end: PartialPattern
+    later_head_or_end: PartialPattern
     """What ends a text after calls."""
 
 
 @lru_cache(maxsize=64)
-def _patterns(family_name: str, longest_name: int) -> _Patterns:
+def _patterns(family_name: str, longest_name: int) -> _ReplyPatterns:
     family = FAMILIES[family_name]
     name = _name_pattern(family, longest_name).named("name")
-    again = Pattern("(?P=name)", name.begun)
+    again = PartialPattern("(?P=name)", name.begun)
     heads = (pattern_of(each.before) + name + pattern_of(each.after, again) for each in family.heads)
     head = pattern_of(_LLAMA_HEADS, name) if family_name == "llama" else any_of(heads)
     section = pattern_of(family.section_start) + head
     text_end, reply_end = pattern_of(family.text_end) + END, pattern_of(family.reply_end) + END
     has_space = family.style in MARKUPS or family.style == PYTHON
-    return _Patterns(
+    return _ReplyPatterns(
         first_head=pattern_of(family.without_text) + section,
         text_start=pattern_of(family.text_openings),
         head_or_end=any_of([pattern_of(family.before_calls) + section, text_end]),
@@ -95,10 +95,10 @@ def _patterns(family_name: str, longest_name: int) -> _Patterns:
     )
 
 
-def _name_pattern(family: Family, longest: int) -> Pattern:
+def _name_pattern(family: Family, longest: int) -> PartialPattern:
     if family.quotes_names:
         name = run_of(r'(?:[^"\\\n]|\\.)', 1, longest)
-        return Pattern(name.whole, name.begun + r"\\?")
+        return PartialPattern(name.whole, name.begun + r"\\?")
     others = regex.escape(family.not_in_names)
     return run_of(family.name_char or f"[^\n\r\t{others}]", 1, longest)
 

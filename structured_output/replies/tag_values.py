@@ -10,9 +10,9 @@ from contextlib import suppress
 from structured_output.constraints.schema.cases import String
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.tags.markup import MARKUPS
-from structured_output.constraints.tags.readers.cursor import Cursor
-from structured_output.constraints.tags.readers.styles import read_arguments
 from structured_output.errors import StructuredOutputError
+from structured_output.replies.arguments.styles import read_arguments
+from structured_output.replies.cursor import Cursor
 
 Readings = Iterator[tuple[str, range]]
 """Each value as JSON text, with the places where it may end."""
