@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple, Protocol
 
-from structured_output import _core
+from structured_output._core import Matcher as CoreMatcher
 from structured_output.backends.matcher import Matcher
 from structured_output.errors import StructuredOutputError
 from structured_output.language.members import Layout
@@ -65,7 +65,7 @@ class Sized(Protocol):
 
 
 class Compiled(Sized, Protocol):
-    def matcher(self, token_filter: TokenFilter, *, has_budget: bool) -> Matcher | _core.Matcher: ...
+    def matcher(self, token_filter: TokenFilter, *, has_budget: bool) -> Matcher | CoreMatcher: ...
 
 
 class Backend(Protocol):

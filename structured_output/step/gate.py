@@ -10,7 +10,9 @@ from typing import Any, TypeVar
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
 from reasoners.patterns import Expected
-from structured_output import _core
+from structured_output._core import Boundary as CoreBoundary
+from structured_output._core import Edge
+from structured_output._core import Phase as CorePhase
 from structured_output.errors import StructuredOutputError
 from structured_output.step.options import RequestOptions
 from structured_output.step.phases import MarkerTable, OwnTable, usable
@@ -88,18 +90,16 @@ class Gate:
             return Boundary(takes_token=token in self._implicit_ends)
         return phase
 
-    def in_core(self, phase: Phase) -> _core.Phase:
+    def in_core(self, phase: Phase) -> CorePhase:
         return self.table.in_core(phase) if isinstance(self.table, MarkerTable) else self.table.thinking
 
-    def follow(self, number: int, length: int, drafted: list[int]) -> _core.Edge:
+    def follow(self, number: int, length: int, drafted: list[int]) -> Edge:
         """`step`, for the core. It calls this where its memo has no answer."""
         table, token = self.table, drafted[-1]
         if isinstance(table, MarkerTable):
             return table.follow(number, token)
         outcome = self.step(Phase(thinking=True), length, tuple(drafted))
-        edge = _core.Edge(
-            table.thinking if isinstance(outcome, Phase) else _core.Boundary([], outcome.takes_token)
-        )
+        edge = Edge(table.thinking if isinstance(outcome, Phase) else CoreBoundary([], outcome.takes_token))
         if isinstance(self.reasoner, TokenwiseReasoner) and guarded(self.reasoner.needs_no_context, token):
             table.remember(table.thinking, token, edge)
         return edge

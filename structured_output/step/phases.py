@@ -12,7 +12,9 @@ from typing import TypeVar, cast
 from cachetools import LRUCache
 
 from reasoners.matcher import Boundary, MarkerReasoner, Phase
-from structured_output import _core
+from structured_output._core import Boundary as CoreBoundary
+from structured_output._core import Edge
+from structured_output._core import Phase as CorePhase
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 _MAX_EDGES = 200_000
@@ -25,7 +27,7 @@ class Table:
     def __init__(self) -> None:
         self.edge_count = 0
 
-    def remember(self, phase: _core.Phase, token: int, edge: _core.Edge) -> None:
+    def remember(self, phase: CorePhase, token: int, edge: Edge) -> None:
         phase.remember(token, edge)
         self.edge_count += 1
 
@@ -35,8 +37,8 @@ class OwnTable(Table):
 
     def __init__(self, implicit_ends: Iterable[int]) -> None:
         super().__init__()
-        enders = [(token, _core.Boundary(takes_token=True)) for token in implicit_ends]
-        self.thinking = _core.Phase(0, is_thinking=True, enders=enders)
+        enders = [(token, CoreBoundary(takes_token=True)) for token in implicit_ends]
+        self.thinking = CorePhase(0, is_thinking=True, enders=enders)
 
 
 class MarkerTable(Table):
@@ -48,11 +50,11 @@ class MarkerTable(Table):
         self._vocabulary = vocabulary
         self._stops = stops
         self._needs_answer = needs_answer
-        self._in_core: dict[Phase, _core.Phase] = {}
+        self._in_core: dict[Phase, CorePhase] = {}
         self._by_number: list[Phase] = []
         self._lock = Lock()  # A moved request is read on the compile pool, beside the steps.
 
-    def in_core(self, phase: Phase) -> _core.Phase:
+    def in_core(self, phase: Phase) -> CorePhase:
         """The core counts the tokens of the reasoning itself, so their count is no part of its phase."""
         phase = phase._replace(length=0)
         with self._lock:
@@ -61,21 +63,21 @@ class MarkerTable(Table):
                 self._in_core[phase] = self._new_phase(phase, len(self._by_number) - 1)
             return self._in_core[phase]
 
-    def follow(self, number: int, token: int) -> _core.Edge:
+    def follow(self, number: int, token: int) -> Edge:
         phase = self._by_number[number]
         outcome = self._markers.step(phase, token)
-        edge = _core.Edge(self.in_core(outcome) if isinstance(outcome, Phase) else self._boundary(outcome))
+        edge = Edge(self.in_core(outcome) if isinstance(outcome, Phase) else self._boundary(outcome))
         self.remember(self._in_core[phase], token, edge)
         return edge
 
-    def _new_phase(self, phase: Phase, number: int) -> _core.Phase:
+    def _new_phase(self, phase: Phase, number: int) -> CorePhase:
         patterns = self._markers.patterns
         if phase.thinking:
             enders = self._enders(phase, patterns.ending_tokens(phase.tail))
             closer = next(iter(self._usable(patterns.closing_tokens(phase.tail))), None)
-            return _core.Phase(number, True, enders, closer=closer, closing_length=patterns.closing_length)
+            return CorePhase(number, True, enders, closer=closer, closing_length=patterns.closing_length)
         openers = self._usable(patterns.opening_tokens(phase.tail))
-        return _core.Phase(
+        return CorePhase(
             number,
             False,
             self._enders(phase, openers),
@@ -87,7 +89,7 @@ class MarkerTable(Table):
             ),
         )
 
-    def _enders(self, phase: Phase, candidates: Iterable[int]) -> list[tuple[int, _core.Boundary]]:
+    def _enders(self, phase: Phase, candidates: Iterable[int]) -> list[tuple[int, CoreBoundary]]:
         """Those after which the answer already has some text. A bare end marker is always allowed."""
         outcomes = {token: self._markers.step(phase, token) for token in self._usable(candidates)}
         return [
@@ -96,9 +98,9 @@ class MarkerTable(Table):
             if isinstance(outcome, Boundary) and (outcome.takes_token or _text_of(outcome))
         ]
 
-    def _boundary(self, boundary: Boundary) -> _core.Boundary:
+    def _boundary(self, boundary: Boundary) -> CoreBoundary:
         text = _text_of(boundary)
-        return _core.Boundary(
+        return CoreBoundary(
             self._vocabulary.spellings.spell(text) if self._needs_answer else [],
             boundary.takes_token,
             has_gap=boundary.after_marker,
