@@ -16,11 +16,12 @@ _FIRST_SYMBOL = 0x100
 class Alphabet:
     def __init__(self, spellings: Spellings, by_id: Mapping[str, int]) -> None:
         self._spellings, self._by_id = spellings, by_id
-        self._ids = {chr(code): token for code, token in enumerate(by_id.values(), _FIRST_SYMBOL)}
+        numbered = enumerate(by_id.values(), _FIRST_SYMBOL)
+        self._ids = {chr(code): spellings.twins_of(token) for code, token in numbered}
         self._written = _Written(spellings)
-        self._written.update((token, symbol) for symbol, token in self._ids.items())
+        self._written.update((token, symbol) for symbol, ids in self._ids.items() for token in ids)
         self._names = re.compile(f"({any_of(map(re.escape, sorted(by_id, key=len, reverse=True)))})")
-        self._bytes = {ord(symbol): _as_symbols(spellings.tokens[t]) for symbol, t in self._ids.items()}
+        self._bytes = {ord(symbol): _as_symbols(spellings.text(ids[:1])) for symbol, ids in self._ids.items()}
 
     def write(self, tokens: Iterable[int]) -> str:
         return "".join(map(self._written.__getitem__, tokens))
@@ -37,19 +38,19 @@ class Alphabet:
     def prefixes_of(self, symbols: str) -> list[int]:
         """The tokens that `symbols` starts with, longest first."""
         if symbols[0] in self._ids:
-            return [self._ids[symbols[0]]]
+            return self._ids[symbols[0]][::-1]
         tokens = self._spellings.prefixes_of(self.to_bytes(symbols))
         return [token for token in tokens if symbols.startswith(self._written[token])]
 
     def starting_with(self, symbols: str) -> list[int]:
         if symbols in self._ids:
-            return [self._ids[symbols]]
+            return list(self._ids[symbols])
         tokens = self._spellings.starting_with(self.to_bytes(symbols))
         return [token for token in tokens if self._written[token].startswith(symbols)]
 
     def containing(self, symbols: str) -> list[int]:
         if symbols in self._ids:
-            return [self._ids[symbols]]
+            return list(self._ids[symbols])
         wanted = self.to_bytes(symbols)
         tokens = (token for token, text in enumerate(self._spellings.tokens) if wanted in text)
         return [token for token in tokens if symbols in self._written[token]]

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from reasoners.formats import Format
 from reasoners.patterns import LEAD_LENGTH, Expected, patterns_for
 from reasoners.prompt import Block, last_block
-from reasoners.spellings import spellings_of
+from reasoners.tokenizers import spellings_of
 
 
 class Phase(NamedTuple):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from enum import Enum, auto
 from functools import cache, lru_cache
 from typing import NamedTuple
@@ -13,6 +14,8 @@ from reasoners.spellings import Spellings
 
 _NOTE_LENGTH = 64
 _NOTE = f"(?s:.{{0,{_NOTE_LENGTH}}}?)"
+
+_ASCII_WORD = re.compile("[!-~]+")
 
 LEAD_LENGTH = 2
 _TAG = re.compile(r"[<\[\]].*[>\]]")
@@ -90,7 +93,8 @@ class Patterns:
         self._implicit_in_prompt = [write(text.replace(ANSWER, "")) for text in off_the_way]
         self.closing = write(format.closing) if format.closing else "".join(self._ends[0])
         self.closing_length = len(spellings.spell(self.alphabet.to_bytes(self.closing)))
-        self.after_end = frozenset(spellings.entries[t] for t in format.after_end if t in spellings.entries)
+        openers = _whole_tokens(format.after_end, spellings).values()
+        self.after_end = frozenset(twin for token in openers for twin in spellings.twins_of(token))
         self.turn_tokens = _turn_tokens(format, spellings)
 
         lengths = [len(self.closing), *map(len, self._implicit_ends), *(end.longest for end in self._ends)]
@@ -204,16 +208,27 @@ def _matched_by_id(format: Format, spellings: Spellings) -> dict[str, int]:
     parts = {name: token for name, token in spellings.added.items() if name[0] in "<[" and name in joined}
     # A word that is also inside another marker stays text, or that marker would have only one split.
     whole = [text for text in texts if text in spellings.added or joined.count(text) == 1]
-    return parts | {text: spellings.entries[text] for text in whole if text in spellings.entries}
+    return parts | _whole_tokens(whole, spellings)
+
+
+def _whole_tokens(markers: Iterable[str], spellings: Spellings) -> dict[str, int]:
+    """The markers that are one token each.
+
+    A learned token does not count if it has whitespace or is not ASCII. A model splits those in other ways
+    too, as it does two newlines.
+    """
+    single = (text for text in markers if text in spellings.added or _ASCII_WORD.fullmatch(text))
+    return {text: token for text in single if (token := spellings.id_of(text)) is not None}
 
 
 def _turn_tokens(format: Format, spellings: Spellings) -> frozenset[int]:
     """The tokens that a chat template frames turns with. Some vocabularies do not call them special."""
     markers = "\0".join([*format.start, *format.end, *format.after_end])
     return frozenset(
-        token
+        twin
         for name, token in spellings.added.items()
         if (token in spellings.special or name.startswith(("<|", "<｜")))
         and name not in markers
         and name not in format.implicit_end
+        for twin in spellings.twins_of(token)
     )

@@ -11,7 +11,8 @@ from typing import Any
 from reasoners.formats import FORMATS, Format
 from reasoners.matcher import MarkerReasoner
 from reasoners.names import plain
-from reasoners.spellings import Spellings, spellings_of
+from reasoners.spellings import Spellings
+from reasoners.tokenizers import spellings_of, view_of
 
 ReasonerFactory = Callable[..., MarkerReasoner]
 
@@ -126,7 +127,7 @@ def _find(name: str) -> Format | None:
 
 
 def _template(tokenizer: Any) -> str:
-    return str(getattr(tokenizer, "chat_template", None) or "")
+    return view_of(tokenizer).chat_template()
 
 
 def _reasoner(format: Format, /, tokenizer: Any, *args: Any, **switches: Any) -> MarkerReasoner:
@@ -142,7 +143,7 @@ def _automatic(tokenizer: Any, **switches: Any) -> MarkerReasoner:
 @lru_cache(maxsize=8)
 def _detect(spellings: Spellings, template: str) -> str:
     for name, entries, words in _EVIDENCE:
-        if all(entry in spellings.entries for entry in entries.split()) and all(
+        if all(spellings.id_of(entry) is not None for entry in entries.split()) and all(
             word in template for word in words.split()
         ):
             logger.info("picked the reasoner %s", name)

@@ -9,6 +9,7 @@ from structured_output.manager import StructuredOutputManager
 from structured_output.masks import Masks
 from structured_output.step.drafts import DraftTree
 from structured_output.step.request import Request, Status
+from structured_output.tokens.vocabulary import Vocabulary
 
 __all__ = [
     "Constraint",
@@ -19,6 +20,7 @@ __all__ = [
     "Status",
     "StructuredOutputError",
     "StructuredOutputManager",
+    "Vocabulary",
 ]
 
 logging.getLogger(__name__).addHandler(logging.NullHandler())

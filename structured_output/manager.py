@@ -69,7 +69,9 @@ class StructuredOutputManager:
             # Ranks that must agree cannot let a clock decide.
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
         self._vocabulary = vocabulary = ModelVocabulary(tokenizer, vocab_size, eos_token_ids)
-        self.tokenizer, self.vocab_size, self.eos_token_ids = tokenizer, vocabulary.width, vocabulary.eos
+        self.tokenizer = vocabulary.tokenizer
+        self.vocab_size = vocabulary.width
+        self.eos_token_ids = vocabulary.eos
         self._synchronous, self._stats = synchronous, Stats()
         mask_bytes, max_work = whole_number("shared_mask_bytes", shared_mask_bytes), limits.max_work
         self._core = Core(

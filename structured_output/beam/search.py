@@ -156,9 +156,11 @@ class _Search:
         stop = tokens[-1] if reason == "stop" else None
         if stop is not None and not self.options.keep_stop_token:
             tokens.pop()
-        text = self._manager.tokenizer.decode(
-            tokens, skip_special_tokens=self.options.skip_special_tokens, clean_up_tokenization_spaces=False
-        )
+        spellings = self._manager._vocabulary.spellings
+        skipped = spellings.special if self.options.skip_special_tokens else frozenset()
+        text = spellings.text(token for token in tokens if token not in skipped).decode(errors="replace")
+        if spellings.adds_space:
+            text = text.removeprefix(" ")
         return BeamResult(
             text=text,
             token_ids=tokens,

@@ -7,6 +7,7 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from reasoners.tokenizers import view_of
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.markup import PYTHON
 from structured_output.constraints.tools.choice import Choice
@@ -74,13 +75,12 @@ _QUESTION = "What will the weather be?"
 
 
 def family_shown_by(tokenizer: Any) -> str | None:
-    template = getattr(tokenizer, "chat_template", None)
-    if isinstance(template, dict):
-        template = template.get("tool_use") or "\n".join(template.values())
-    if template:
+    """Raises ValueError if `tokenizer` is none, or cannot be read."""
+    view = view_of(tokenizer)
+    if template := view.chat_template():
         return _family_of(template)
-    vocabulary = tokenizer.get_vocab()
-    return next((family for family, tokens in _IN_VOCABULARY if all(t in vocabulary for t in tokens)), None)
+    id_of = view.spellings().id_of
+    return next((family for family, tokens in _IN_VOCABULARY if None not in map(id_of, tokens)), None)
 
 
 @lru_cache(maxsize=16)
@@ -92,20 +92,23 @@ def _family_of(template: str) -> str | None:
 
 
 def _turn_with_a_call(template: str) -> str | None:
-    from transformers.utils.chat_template_utils import render_jinja_template
+    from structured_output.replies.chat_template import render  # Jinja takes a while to load.
 
-    options = {"tools": [{"type": "function", "function": _FUNCTION}], "bos_token": "", "eos_token": ""}
+    options: dict[str, Any] = {
+        "tools": [{"type": "function", "function": _FUNCTION}],
+        "bos_token": "",
+        "eos_token": "",
+    }
+    options |= {"documents": None, "add_generation_prompt": False}
     for content, arguments in [("", _ARGUMENTS), (None, json.dumps(_ARGUMENTS))]:
         call = {"id": "abcdefghi", "type": "function", "function": {"name": "probe", "arguments": arguments}}
         answer = {"role": "assistant", "content": content, "tool_calls": [call]}
         try:
-            [text], _ = render_jinja_template(
-                [[{"role": "user", "content": _QUESTION}, answer]], chat_template=template, **options
-            )
+            text = render(template, messages=[{"role": "user", "content": _QUESTION}, answer], **options)
         except Exception:  # A template may raise anything at messages in a form that it does not take.
             continue
         if "Oslo" in text:
-            return str(text.rpartition(_QUESTION)[2])
+            return text.rpartition(_QUESTION)[2]
     return None
 
 

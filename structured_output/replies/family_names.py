@@ -36,11 +36,12 @@ def family_name(model_family: Any) -> str:
     if isinstance(model_family, str):
         found = _BY_NAME.get(plain(model_family))
         problem = f"unknown model_family {model_family!r}"
-    elif hasattr(model_family, "get_vocab"):
-        found = family_shown_by(model_family)
-        problem = "the tokenizer shows no known format for tool calls"
     else:
-        found, problem = None, f"model_family cannot be a {type(model_family).__name__}"
+        try:
+            found = family_shown_by(model_family)
+            problem = "the tokenizer shows no known format for tool calls"
+        except ValueError as error:
+            found, problem = None, f"model_family is no name or usable tokenizer: {error}"
     if found is None:
         raise StructuredOutputError(f"{problem}; name one of {', '.join(FAMILIES)}")
     return found

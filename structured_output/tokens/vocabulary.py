@@ -1,9 +1,9 @@
-"""What the manager knows about the tokens, and rows as sets of them."""
+"""The tokens as a caller describes them, what a manager works out from that, and rows as sets of them."""
 
 from __future__ import annotations
 
 import reprlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from functools import cached_property
 from hashlib import sha256
 from numbers import Integral
@@ -12,7 +12,8 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from reasoners.spellings import encode, spellings_of
+from reasoners.spellings import Encode, Spellings
+from reasoners.tokenizers import view_of
 from structured_output._core import Indents, ints_of
 from structured_output.errors import StructuredOutputError
 
@@ -21,19 +22,88 @@ NO_TOKEN = -1
 _WHITESPACE = b" \n\r\t"
 
 
+class Vocabulary:
+    """The bytes of each id. It goes wherever a tokenizer does.
+
+        Vocabulary([bytes([byte]) for byte in range(256)] + [b"<end>"], eos_token_ids=[256])
+
+    Two ids may have the same bytes, and an id with `b""` is never text. A special token is text only where a
+    constraint spells it out. `encode` turns any text into ids, with no BOS; forced tokens and drafts need
+    it to be split as the model expects. `chat_template` shows the family for reasoning and tool calls.
+    `adds_space` says whether a space is put before a text. By default `encode` shows that, and without it
+    the answer is yes for a SentencePiece vocabulary.
+    """
+
+    def __init__(
+        self,
+        tokens: Iterable[bytes],
+        *,
+        eos_token_ids: Iterable[int],
+        special_token_ids: Iterable[int] = (),
+        encode: Encode | None = None,
+        chat_template: str | None = None,
+        adds_space: bool | None = None,
+    ) -> None:
+        texts = _bytes_of_each(tokens)
+        self.eos_token_ids = frozenset(token_ids(eos_token_ids, "eos_token_ids"))
+        if not self.eos_token_ids:
+            raise StructuredOutputError("eos_token_ids is empty, so no output could end")
+        special = frozenset(token_ids(special_token_ids, "special_token_ids"))
+        _check_ids(self.eos_token_ids, "eos_token_ids", len(texts), len(texts))
+        _check_ids(special, "special_token_ids", len(texts), len(texts))
+        if not (encode is None or callable(encode)):
+            raise StructuredOutputError(f"encode must be a function, not a {type(encode).__name__}")
+        if not isinstance(chat_template, str | None):
+            raise StructuredOutputError(f"chat_template must be a str, not a {type(chat_template).__name__}")
+        self.special_token_ids = special | self.eos_token_ids
+        self.encode = encode
+        self.chat_template = chat_template
+        try:
+            self._spellings = Spellings(texts, self.special_token_ids, None, encode, adds_space)
+        except ValueError as error:
+            hint = "" if encode is None else ", and an encode that adds no BOS"
+            raise StructuredOutputError(f"unusable vocabulary: {error}{hint}") from None
+        self.tokens = tuple(texts)
+
+    def __len__(self) -> int:
+        return len(self.tokens)
+
+
+def _bytes_of_each(tokens: Iterable[bytes]) -> list[bytes]:
+    if not isinstance(tokens, Iterable) or isinstance(tokens, Mapping | set | frozenset | str | bytes):
+        raise StructuredOutputError(
+            f"tokens must list the bytes of each id in order, and a {type(tokens).__name__} does not"
+        )
+    texts = list(tokens)
+    for token, text in enumerate(texts):
+        if not isinstance(text, bytes | bytearray):
+            raise StructuredOutputError(f"token {token} is {reprlib.repr(text)}, which is not bytes")
+    return [bytes(text) for text in texts]
+
+
+def _check_ids(ids: frozenset[int], name: str, bound: int, size: int) -> None:
+    if ids and max(ids) >= bound:
+        raise StructuredOutputError(f"{name} holds {max(ids)}, outside the vocabulary of {size} tokens")
+
+
 class ModelVocabulary:
-    """`size` counts the tokenizer's ids and `width` the model's logits."""
+    """A tokenizer's tokens, fitted to one model. `size` counts their ids, and `width` the model's logits."""
 
     def __init__(self, tokenizer: Any, width: int | None, eos_token_ids: Iterable[int]) -> None:
+        more_eos = token_ids(eos_token_ids, "eos_token_ids")
+        if isinstance(tokenizer, list | tuple):
+            tokenizer = Vocabulary(tokenizer, eos_token_ids=more_eos)
+        self.tokenizer = tokenizer
         try:
-            self.spellings = spellings_of(tokenizer)
+            self._view = view_of(tokenizer)
+            self.spellings = self._view.spellings()
+            own_eos = self._view.eos_token_ids()
         except ValueError as error:
             raise StructuredOutputError(f"unusable tokenizer: {error}") from None
-        self.tokenizer = tokenizer
-        tokens = self.spellings.tokens
+        tokens, added = self.spellings.tokens, self.spellings.added_ids
         self.width: int = len(tokens) if width is None else width
         # Some models have no logits for their tokenizer's last added tokens.
-        needed = max(set(self.spellings.entries.values()) - set(self.spellings.added.values())) + 1
+        needed = 1 + max(token for token, text in enumerate(tokens) if text and token not in added)
         if not isinstance(self.width, Integral) or self.width < needed:
             raise StructuredOutputError(f"vocab_size={width!r} is below the tokenizer's {needed} tokens")
         self.tokens: list[bytes] = tokens[: self.width]
@@ -42,11 +112,7 @@ class ModelVocabulary:
         self.special: frozenset[int] = frozenset(
             token for token in self.spellings.special if token < self.size
         )
-        own = tokenizer.eos_token_id
-        own_ids = () if own is None else [own] if isinstance(own, Integral) else own
-        self.eos: frozenset[int] = frozenset(
-            token_ids([*own_ids, *token_ids(eos_token_ids, "eos_token_ids")], "eos_token_ids")
-        )
+        self.eos: frozenset[int] = frozenset(token_ids([*own_eos, *more_eos], "eos_token_ids"))
         self.check_ids(self.eos, "eos_token_ids")
         if not self.eos:
             raise StructuredOutputError("unusable tokenizer: it has no EOS token, so pass eos_token_ids")
@@ -66,10 +132,7 @@ class ModelVocabulary:
         self.spellings.spell(b"tables")
 
     def check_ids(self, ids: frozenset[int], name: str, bound: int | None = None) -> None:
-        if ids and max(ids) >= (bound or self.size):
-            raise StructuredOutputError(
-                f"{name} holds {max(ids)}, outside the vocabulary of {self.size} tokens"
-            )
+        _check_ids(ids, name, bound or self.size, self.size)
 
     def pack(self, ids: Iterable[int]) -> Words:
         flags = np.zeros(32 * self.words, dtype=np.bool_)
@@ -80,15 +143,18 @@ class ModelVocabulary:
         return np.frombuffer(row, dtype=np.uint32)
 
     def tokenize(self, text: str, context: Iterable[int] = ()) -> list[int]:
-        """Tokens that spell exactly `text`, split as the tokenizer would split it after `context`."""
+        """Tokens that spell exactly `text`, split as the tokenizer would split it after `context`.
+
+        Where a `Vocabulary` has no `encode`, each token is as long as can be.
+        """
         spellings, wanted = self.spellings, text.encode()
         # The newline takes the space that SentencePiece adds at the start.
         for before in (spellings.text(context).decode(errors="ignore"), "", "\n"):
-            tokens, left = encode(self.tokenizer, before + text), len(wanted)
+            tokens, left = self._view.encode(before + text), len(wanted)
             start = len(tokens)
             while start and left > 0:
                 start -= 1
-                left -= len(spellings.tokens[tokens[start]])
+                left -= len(spellings.text([tokens[start]]))
             if spellings.text(tokens[start:]) == wanted:
                 return tokens[start:]
         return spellings.spell(wanted)
@@ -96,7 +162,9 @@ class ModelVocabulary:
     def named_in(self, texts: Iterable[str]) -> frozenset[int]:
         """The special tokens that are spelled out in `texts`."""
         joined = "\0".join(texts).encode(errors="replace")
-        return frozenset(token for token in self.special if self.tokens[token] in joined)
+        return frozenset(
+            token for token in self.special if self.tokens[token] and self.tokens[token] in joined
+        )
 
     @cached_property
     def fingerprint(self) -> bytes:

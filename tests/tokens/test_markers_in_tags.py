@@ -31,3 +31,8 @@ def test_a_regex_format_may_spell_a_special_token(smollm, backend):
         assert allowed(manager, request) & {im_start, repo_name} == {im_start}
         assert feed(manager, request, "<|im_start|>tool<|im_end|>")
         assert manager.status(request) is Status.FINISHED
+
+
+def test_a_token_format_names_a_token_by_its_text_as_in_xgrammar(auto, gpt2):
+    tag = {"type": "structural_tag", "format": {"type": "token", "token": " the"}}
+    assert allowed(auto, start(auto, Constraint(structural_tag=tag))) == set(gpt2.encode(" the"))

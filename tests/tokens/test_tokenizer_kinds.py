@@ -7,7 +7,7 @@ import jsonschema
 import pytest
 from transformers import PythonBackend
 
-from reasoners.spellings import encode, spellings_of
+from reasoners.tokenizers import spellings_of, view_of
 from structured_output import Constraint, Status, StructuredOutputManager
 from tests.harness import PERSON, allowed, feed, start
 
@@ -56,7 +56,7 @@ def mistral_backend(request):
 def check_serves(tokenizer, backend, control):
     with StructuredOutputManager(tokenizer, backend=backend) as manager:
         request = start(manager, Constraint(json=PERSON))
-        for token in (*encode(tokenizer, TEXT), tokenizer.eos_token_id):
+        for token in (*view_of(tokenizer).encode(TEXT), tokenizer.eos_token_id):
             row = allowed(manager, request)
             assert token in row and not control & row
             feed(manager, request, [token])
@@ -80,7 +80,7 @@ def test_every_mistral_token_is_spelled_as_it_decodes(mistral_backend):
     spellings, core = spellings_of(mistral_backend), mistral_backend.tokenizer.instruct_tokenizer.tokenizer
     assert len(spellings.tokens) == len(mistral_backend) and all(spellings.tokens)
     assert spellings.special >= set(mistral_backend.all_special_ids)
-    before = encode(mistral_backend, "a")
+    before = core.encode("a", bos=False, eos=False)
     for token in sorted(set(range(len(spellings.tokens))) - spellings.special)[::7]:
         assert core.decode([*before, token]) == "a" + spellings.tokens[token].decode(errors="replace")
 

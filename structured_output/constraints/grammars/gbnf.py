@@ -196,8 +196,7 @@ class GbnfReader:
             return int((_TOKEN_ID.fullmatch(written) or self.text.fail("a bad token id", piece.offset))[1])
         if self._vocabulary is None:
             return 0  # With no vocabulary, the rules serve only to find mistakes.
-        spellings = self._vocabulary.spellings
-        token = spellings.added.get(written, spellings.ids.get(written.encode()))
+        token = self._vocabulary.spellings.id_of(written)
         if token is None:
             self.text.fail(f"{written[:40]}, which is not one token of this vocabulary,", piece.offset)
         return token

@@ -243,7 +243,7 @@ class TagReader:
 
     def _token(self, token: Any, at: str) -> str:
         self.is_native = True
-        found = self._vocabulary.spellings.entries.get(token) if isinstance(token, str) else token
+        found = self._vocabulary.spellings.id_of(token) if isinstance(token, str) else token
         if type(found) is not int or not 0 <= found < self._vocabulary.size:
             _fail(at, f"{shorten(repr(token))} is not a token of this vocabulary")
         return self._text(self._vocabulary.tokens[found].decode(errors="replace"), at)

@@ -18,7 +18,6 @@ from sglang.srt.runtime_context import get_parallel, get_serving
 
 from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
-from structured_output.integrations.server_tokenizers import readable
 from structured_output.integrations.sglang.fallback import Key, SglangFallback
 from structured_output.integrations.sglang.grammar import SglangGrammar
 from structured_output.integrations.stock.handover import is_guard, reason_to_hand_over
@@ -125,9 +124,7 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]
     limits = Limits(mask_seconds=inf) if has_peers else Limits()
     manager: StructuredOutputManager | str
     try:
-        manager = StructuredOutputManager(
-            readable(tokenizer), vocab_size, eos_token_ids=eos_token_ids, limits=limits
-        )
+        manager = StructuredOutputManager(tokenizer, vocab_size, eos_token_ids=eos_token_ids, limits=limits)
     except StructuredOutputError as error:
         manager = str(error)  # Free requests need no manager.
         logger.warning("structured-output cannot serve this model: %s", error)

@@ -12,7 +12,6 @@ import numpy as np
 from numpy.typing import NDArray
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.server_tokenizers import readable
 from structured_output.integrations.stock.handover import is_guard
 from structured_output.integrations.vllm.admission import Admission
 from structured_output.integrations.vllm.failures import stop_reason_for
@@ -74,10 +73,10 @@ class VllmStructuredOutputManager:
         self.fallback = VllmFallback(vllm_config, synchronous=synchronous)
         self._manager: StructuredOutputManager | None = None
         try:
-            self._tokenizer = _tokenizer_of(vllm_config.model_config)
-            self._auto_choice = AutoChoice(self._tokenizer)
+            tokenizer = _tokenizer_of(vllm_config.model_config)
+            self._auto_choice = AutoChoice(tokenizer)
             self._manager = StructuredOutputManager(
-                readable(self._tokenizer),
+                tokenizer,
                 vllm_config.model_config.get_vocab_size(),
                 config.backend if config.backend in ("xgrammar", "guidance") else "auto",
                 synchronous=synchronous,
@@ -135,7 +134,7 @@ class VllmStructuredOutputManager:
         )
         manager.grammar_init(output)
         self._has_seen_turns |= request.resumable
-        return Session(manager, self._tokenizer, output, self._parser_cls, request)
+        return Session(manager, output, self._parser_cls, request)
 
     def _fall_back(
         self, request_id: str, params: Any, options: Mapping[str, Any], refusal: StructuredOutputError

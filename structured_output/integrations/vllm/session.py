@@ -18,13 +18,11 @@ class Session:
     """`output` is the manager's request. It is given the reasoning and the answer, but not the prompt."""
 
     def __init__(
-        self, manager: StructuredOutputManager, tokenizer: Any, output: Request, parser_cls: Any, request: Any
+        self, manager: StructuredOutputManager, output: Request, parser_cls: Any, request: Any
     ) -> None:
-        """`tokenizer` is vLLM's own object, which the manager may have only in a wrapper."""
         from vllm.v1.engine.detokenizer import IncrementalDetokenizer
 
         self._manager, self._parser_cls = manager, parser_cls
-        self._tokenizer = tokenizer
         self.output = output
         self._stops = output.stop_token_ids | manager.eos_token_ids
         self._error: StructuredOutputError | None = None
@@ -32,7 +30,7 @@ class Session:
         # The front end ends a request at a stop string without asking us. Its class finds them here too.
         self._stop_strings: Any = None
         if request.sampling_params.stop:
-            self._stop_strings = IncrementalDetokenizer.from_new_request(tokenizer, request)
+            self._stop_strings = IncrementalDetokenizer.from_new_request(manager.tokenizer, request)
         self._is_plain = False
         self._begin_turn(request, request.structured_output_request.reasoning_ended)
 
@@ -99,7 +97,7 @@ class Session:
         """The model may have answered without thinking, or in a way that the parser does not report."""
         written = self.output.output_token_ids
         try:
-            answers = self._state.reasoner.possible_answers(self._tokenizer, written)
+            answers = self._state.reasoner.possible_answers(self._manager.tokenizer, written)
         except Exception as error:
             self._error = parser_error(error)
             return
@@ -116,6 +114,6 @@ class Session:
         self._prompt_length: int = request.num_prompt_tokens
         self._tokens = self.output.all_token_ids
         try:
-            self._state.reasoner = reasoner_for(self._parser_cls, self._tokenizer, request, has_ended)
+            self._state.reasoner = reasoner_for(self._parser_cls, self._manager.tokenizer, request, has_ended)
         except StructuredOutputError as error:
             self._error = StructuredOutputError(str(error), kind=error.kind)  # Its traceback holds `request`.

@@ -2,12 +2,11 @@
 
 import json
 from pathlib import Path
-from types import SimpleNamespace
 
 import pydantic
 import pytest
 
-from structured_output import Constraint, StructuredOutputError
+from structured_output import Constraint, StructuredOutputError, Vocabulary
 from structured_output.cli import main
 from structured_output.decoding.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects
@@ -320,7 +319,8 @@ def test_a_reported_case(auto, case):
 
 
 def test_a_tokenizer_names_its_family_or_is_refused(gpt2):
-    mistral = SimpleNamespace(get_vocab=lambda: {"[TOOL_CALLS]": 9, "[ARGS]": 32})
+    texts = [*(bytes([byte]) for byte in range(256)), b"[TOOL_CALLS]", b"[ARGS]", b"</s>"]
+    mistral = Vocabulary(texts, eos_token_ids=[258])
     assert tools([], model_family=mistral) == tools([], model_family="mistral")
     for family in (gpt2, "unknown", 3):
         with pytest.raises(StructuredOutputError, match=r"name one of .*qwen_3"):

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from transformers import AutoTokenizer
 
-from reasoners.spellings import spellings_of
+from reasoners.tokenizers import spellings_of
 from tests.harness import ids_in
 from tests.integrations.ergo_model import write_ergo_model
 from tests.integrations.sglang.scheduler import Scheduler, needs_sglang

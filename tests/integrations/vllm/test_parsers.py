@@ -22,8 +22,7 @@ from vllm.tokenizers import cached_tokenizer_from_config, get_tokenizer
 from vllm.tool_parsers import ToolParserManager
 from vllm.v1.structured_output import StructuredOutputManager as StockManager
 
-from reasoners.spellings import spellings_of
-from structured_output.integrations.server_tokenizers import readable
+from reasoners.tokenizers import spellings_of
 from tests.integrations.ergo_model import write_ergo_model
 from tests.integrations.vllm.conftest import MODEL
 from tests.integrations.vllm.driving import admitted, rows, writes
@@ -191,7 +190,7 @@ def test_a_call_under_ergos_tag_allows_no_control_token_that_vllm_bans(build, tm
     LlamaConfig().save_pretrained(tmp_path)
     server = Server(build, str(tmp_path), tools="ergo", mode="ergo")
     tokenizer = server.tokenizer
-    text = spellings_of(readable(tokenizer)).spell(b'{"name":"plan","arguments":{"city":"Oslo","days":7}}')
+    text = spellings_of(tokenizer).spell(b'{"name":"plan","arguments":{"city":"Oslo","days":7}}')
     call = [tokenizer.control_ids["<ctrl3>"], *text, tokenizer.control_ids["<ctrl4>"]]
     for body in TOOL_REQUESTS[:3]:
         assert server.ask(body)
