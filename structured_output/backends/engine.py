@@ -18,11 +18,10 @@ from structured_output.backends.interface import (
     EngineError,
     EngineGrammar,
     EngineParser,
-    Rules,
-    Source,
 )
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, UnsupportedError
 from structured_output.language.freezing import freeze
+from structured_output.language.sources import Rules, Source
 from structured_output.stats import Stats
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import allows, edited
@@ -34,10 +33,16 @@ _MAX_SLOW_MASKS = 3
 
 class EngineBackend:
     def __init__(self, engine: Engine, core: Core, mask_seconds: float, stats: Stats) -> None:
-        self.abilities = engine.abilities
-        self._engine, self.core, self.mask_seconds, self.stats = engine, core, mask_seconds, stats
+        self._engine = engine
+        self.name = engine.name
+        self.bounds = engine.bounds
+        self.core = core
+        self.mask_seconds = mask_seconds
+        self.stats = stats
 
     def compile(self, source: Source, *, spells_special: bool) -> CompiledByEngine:
+        if isinstance(source, Rules) and source.has_tokens:
+            raise UnsupportedError(f'the {self.name} backend cannot read tokens in GBNF; use backend="auto"')
         grammar = self._engine.compile(source, spells_special=spells_special)
         return CompiledByEngine(self, grammar, freeze(source.root) if isinstance(source, Rules) else None)
 

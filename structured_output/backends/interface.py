@@ -3,56 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from typing import Protocol
 
 from structured_output._core import Matcher as CoreMatcher
 from structured_output.backends.matcher import Matcher
 from structured_output.errors import StructuredOutputError
-from structured_output.language.members import Layout
-from structured_output.language.rules import Rule, Symbol
-from structured_output.language.terms import Term
+from structured_output.language.bounds import TermBounds
+from structured_output.language.sources import Source
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
-
-
-class Rules(NamedTuple):
-    root: Rule
-    is_json: bool = False
-    """Whether the whole output is one JSON value."""
-
-
-class Lark(NamedTuple):
-    text: str
-
-
-class NativeTag(NamedTuple):
-    """A structural tag for xgrammar to read, with the rules that replace some of its formats."""
-
-    tag: dict[str, Any]
-    parts: list[tuple[dict[str, Any], Rule]]
-
-
-Source = Rules | Lark | NativeTag
-
-
-class Fitted(NamedTuple):
-    symbol: Symbol
-    is_counted: bool
-    """False if the limits on the number of keys had to be left to the final check."""
-
-
-class Abilities(Protocol):
-    """What a constraint's reader asks, so that it writes only what the engine can take."""
-
-    name: str
-
-    def can_match(self, term: Term) -> bool: ...
-
-    def tells_apart(self, repeated: Term, last: Term) -> bool:
-        """Whether any number of `repeated` and then `last` are read as such, whatever follows them."""
-
-    def fit_members(self, layout: Layout) -> Fitted:
-        """A symbol for the members, with as much of their freedom as the engine can track."""
 
 
 class Sized(Protocol):
@@ -69,8 +28,8 @@ class Compiled(Sized, Protocol):
 
 
 class Backend(Protocol):
-    @property
-    def abilities(self) -> Abilities: ...
+    name: str
+    bounds: TermBounds
 
     def compile(self, source: Source, *, spells_special: bool) -> Compiled:
         """With `spells_special`, a special token matches its own spelling.
@@ -113,11 +72,11 @@ class EngineGrammar(Sized, Protocol):
 
 
 class Engine(Protocol):
-    @property
-    def abilities(self) -> Abilities: ...
+    name: str
+    bounds: TermBounds
 
     def compile(self, source: Source, *, spells_special: bool) -> EngineGrammar:
-        """As `Backend.compile`."""
+        """As `Backend.compile`. It changes the rules in place, to those that it will follow."""
 
 
 def engine_width(vocabulary: ModelVocabulary) -> int:

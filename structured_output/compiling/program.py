@@ -5,12 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 
 from structured_output.backends import Backends
-from structured_output.backends.interface import Backend, Compiled, Lark, Rules
+from structured_output.backends.interface import Backend, Compiled
 from structured_output.compiling.read_constraint import read_constraint
 from structured_output.constraint import Constraint
 from structured_output.constraints.result import Check, Reading
 from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.errors import StructuredOutputError, UnsupportedError
+from structured_output.language.sources import Lark, Rules
 from structured_output.language.terms import trim_tables
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import ModelVocabulary
@@ -64,11 +65,11 @@ class Builder:
         raise StructuredOutputError("; ".join(refusals))
 
     def _read(self, constraint: Constraint, backend: Backend) -> Reading:
-        kept_tools = self.kept_tools if backend.abilities.name == "native" else None
-        return read_constraint(constraint, backend.abilities, self.vocabulary, self.limits, kept_tools)
+        kept_tools = self.kept_tools if backend.name == "native" else None
+        return read_constraint(constraint, self.vocabulary, self.limits, kept_tools, backend.bounds)
 
 
 def _compiled(reading: Reading, backend: Backend) -> Program:
     source, named, unenforced, check = reading
     compiled = backend.compile(source, spells_special=bool(named))
-    return Program(backend.abilities.name, compiled, named, unenforced, check)
+    return Program(backend.name, compiled, named, unenforced, check)

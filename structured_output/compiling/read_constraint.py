@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 
-from structured_output.backends.interface import Abilities, Rules
 from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.grammars.read_grammar import read_grammar
 from structured_output.constraints.json_text import parse_json
@@ -16,6 +15,8 @@ from structured_output.constraints.tools.arguments import KeptTools
 from structured_output.constraints.tools.read_tools import read_tools
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.language import terms
+from structured_output.language.bounds import CORE_BOUNDS, TermBounds
+from structured_output.language.sources import Rules
 from structured_output.limits import Limits
 from structured_output.replies.reply import ReplyParser
 from structured_output.replies.tag_checker import TagChecker
@@ -24,10 +25,10 @@ from structured_output.tokens.vocabulary import ModelVocabulary
 
 def read_constraint(
     constraint: Constraint,
-    engine: Abilities,
     vocabulary: ModelVocabulary,
     limits: Limits,
     kept_tools: KeptTools | None = None,
+    bounds: TermBounds = CORE_BOUNDS,
 ) -> Reading:
     text = constraint.source
     if constraint.kind == "regex":
@@ -38,8 +39,8 @@ def read_constraint(
         "".join(choices).encode()  # Raises for a lone surrogate.
         return Reading(Rules(settled(terms.alt(map(terms.literal, choices)), "choice", limits)))
     if constraint.kind == "grammar":
-        return read_grammar(text, engine, vocabulary, limits)
-    schemas = SchemaReader(style_of(constraint), engine, limits, strict=constraint.strict)
+        return read_grammar(text, vocabulary, limits)
+    schemas = SchemaReader(style_of(constraint)._replace(bounds=bounds), limits, strict=constraint.strict)
     if constraint.kind == "json":
         return schemas.read(parse_json(text, "schema", limits), adds_space=vocabulary.spellings.adds_space)
     if constraint.kind == "tools":

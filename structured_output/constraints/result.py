@@ -6,10 +6,10 @@ from collections.abc import Callable
 from math import inf
 from typing import NamedTuple
 
-from structured_output.backends.interface import Source
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.search import is_empty
+from structured_output.language.sources import Source
 from structured_output.language.terms import Term
 from structured_output.limits import Limits
 

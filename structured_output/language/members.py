@@ -29,8 +29,8 @@ class Key(NamedTuple):
     """A bit for each of the layout's `needs` that it meets."""
     may_come_early: bool = False
     """For an extra: it need not wait for the required keys that are declared before it."""
-    may_repeat: bool = False
-    """For an extra: an engine that cannot track it had better let it repeat than fix its place."""
+    is_of_a_set: bool = False
+    """For an extra: the schema does not name it, but allows so few such keys that they were listed."""
 
     @property
     def shortest(self) -> float:
@@ -57,10 +57,6 @@ class Layout:
     @property
     def is_counted(self) -> bool:
         return self.least_extras > 0 or self.most_extras < inf or self.needs > 0
-
-    def uncounted(self) -> Layout:
-        keys = [key._replace(meets=0) for key in self.keys]
-        return Layout(keys, self.is_ordered, self.separator, self.close, self.close_empty)
 
     @cached_property
     def waits_for(self) -> list[int | None]:
@@ -169,7 +165,7 @@ class Members(NamedTuple):
         return capped(members + separators * self.layout.separator.shortest + length_of(self.layout.close))
 
     def ending(self) -> Symbols | None:
-        """A short way to the end. Whatever is written of it, the rest is the ending of what is then left."""
+        """A short way to the end. Every suffix of this ending is the ending of its own state."""
         keys = self._closing_keys()
         if not keys:
             return None if keys is None else self.close

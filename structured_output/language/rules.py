@@ -17,7 +17,7 @@ from structured_output.pacing import checkpoint
 class Rule:
     """A choice among sequences of symbols. `options` may be filled in later, to allow recursion."""
 
-    __slots__ = ("has_distinct_terms", "options", "shortest")
+    __slots__ = ("has_distinct_terms", "is_text_or_json", "options", "shortest")
     kind = Kind.RULE
 
     def __init__(
@@ -26,6 +26,8 @@ class Rule:
         self.options = list(options)
         self.has_distinct_terms = has_distinct_terms
         """Whether it is known that, as in JSON, no term inside can be taken for the start of a rival."""
+        self.is_text_or_json = False
+        """Whether its two options are raw text and a JSON container, which may start alike all the same."""
         self.shortest = inf  # Set by `settle`.
 
 

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from structured_output.backends.interface import Rules
-from structured_output.backends.native import NativeAbilities
 from structured_output.compiling.read_constraint import read_constraint
 from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.grammars.gbnf import GbnfReader
@@ -18,6 +16,7 @@ from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.read_tag import read_tag
 from structured_output.language.rules import Rule, settle
+from structured_output.language.sources import Rules
 from structured_output.limits import Limits
 from structured_output.tokens.vocabulary import ModelVocabulary
 
@@ -52,13 +51,13 @@ def outline_of(constraint: Constraint, vocabulary: ModelVocabulary) -> Outline |
         schemas = _NotingReader(style_of(constraint))
         source = read_tag(parse_json(constraint.source, "structural tag", LIMITS), schemas, vocabulary).source
         return Outline(source.root, values=schemas.values) if isinstance(source, Rules) else None
-    source = read_constraint(constraint, NativeAbilities(), vocabulary, LIMITS).source
+    source = read_constraint(constraint, vocabulary, LIMITS).source
     return Outline(source.root) if isinstance(source, Rules) else None
 
 
 class _NotingReader(SchemaReader):
     def __init__(self, style: Style) -> None:
-        super().__init__(style, NativeAbilities(), LIMITS, strict=False)
+        super().__init__(style, LIMITS, strict=False)
         self.values: dict[Rule, tuple[Node, Style]] = {}
 
     def json_value(self, schema: Node, style: Style) -> Rule:

@@ -4,21 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
+from math import inf
 
 import llguidance
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 
 from structured_output.backends.guidance.footprint import Footprint
-from structured_output.backends.guidance.source import GuidanceAbilities, lark_for
-from structured_output.backends.interface import (
-    DeadEndError,
-    EngineError,
-    Lark,
-    Source,
-    engine_width,
-)
+from structured_output.backends.guidance.source import lark_for
+from structured_output.backends.interface import DeadEndError, EngineError, engine_width
 from structured_output.errors import UnsupportedError
+from structured_output.language.bounds import TermBounds
+from structured_output.language.sources import Lark, Source
 from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
@@ -110,7 +107,9 @@ class GuidanceGrammar:
 
 
 class Guidance:
-    abilities = GuidanceAbilities()
+    name = "guidance"
+    # With more intersections, the lexer runs out of fuel in mid-output.
+    bounds = TermBounds(search=inf, intersections=8)
 
     def __init__(self, vocabulary: ModelVocabulary) -> None:
         self._vocabulary = vocabulary

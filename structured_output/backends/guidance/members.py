@@ -10,7 +10,7 @@ from collections.abc import Callable
 from dataclasses import replace
 from math import inf
 
-from structured_output.backends.interface import Fitted
+from structured_output.backends.objects import cannot_count
 from structured_output.language.members import Key, Layout, Members, Symbols
 from structured_output.language.rules import Rule
 
@@ -20,22 +20,23 @@ _TRUE, _FALSE = "true", "false"
 _ALWAYS = "ge(_,0)"
 
 
-def fit_members(layout: Layout) -> Fitted:
+def fit_members(layout: Layout) -> Members:
     """Extras for which there is no bit may repeat. Required keys come in blocks of 64."""
     required = layout.required.bit_count()
     spare = _BITS - required - layout.needs.bit_length() - _counter_bits(layout)
-    if spare < 0 and layout.is_counted:
-        return Fitted(fit_members(layout.uncounted()).symbol, is_counted=False)
     if spare < 0:
-        return Fitted(_in_blocks(layout), is_counted=True)
+        if layout.is_counted:
+            raise cannot_count("guidance", layout)
+        return _in_blocks(layout)
     tracked = [index for index, key in enumerate(layout.keys) if not key.is_required and not key.repeats]
     if len(tracked) <= spare:
-        return Fitted(Members(layout), is_counted=True)
+        return Members(layout)
+    if layout.least_extras > 1:  # A repeat would count towards the minimum.
+        raise cannot_count("guidance", layout)
     keys = list(layout.keys)
     for index in tracked[spare:]:
         keys[index] = keys[index]._replace(repeats=True)
-    # A repeat would count towards the minimum.
-    return Fitted(Members(replace(layout, keys=keys)), is_counted=layout.least_extras <= 1)
+    return Members(replace(layout, keys=keys))
 
 
 def _in_blocks(layout: Layout) -> Members:

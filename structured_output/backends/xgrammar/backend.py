@@ -5,21 +5,24 @@ from __future__ import annotations
 import json
 import re
 from collections.abc import Callable
-from functools import lru_cache, partial
+from functools import partial
 from inspect import signature
+from math import inf
 from typing import Any
 
 import numpy as np
 import xgrammar
 
-from structured_output.backends.interface import EngineError, Fitted, Lark, NativeTag, Source, engine_width
+from structured_output.backends.interface import EngineError, engine_width
+from structured_output.backends.objects import fit_objects
 from structured_output.backends.xgrammar.ebnf_text import write_ebnf
+from structured_output.backends.xgrammar.inline_schemas import check_enforced
 from structured_output.backends.xgrammar.members import fit_members
 from structured_output.errors import UnsupportedError
+from structured_output.language.bounds import TermBounds
 from structured_output.language.lowering import MAX_STATES
-from structured_output.language.members import Layout
-from structured_output.language.search import TooLargeError, automaton
-from structured_output.language.terms import Term
+from structured_output.language.search import TooLargeError
+from structured_output.language.sources import Lark, NativeTag, Source
 from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
@@ -73,21 +76,9 @@ class XgrammarGrammar:
         return XgrammarParser(xgrammar.GrammarMatcher(self._compiled), self._words)
 
 
-class XgrammarAbilities:
-    name = "xgrammar"
-
-    def can_match(self, term: Term) -> bool:
-        return term.plain or _has_small_automaton(term)
-
-    def tells_apart(self, repeated: Term, last: Term) -> bool:
-        return True  # It has no lexer.
-
-    def fit_members(self, layout: Layout) -> Fitted:
-        return fit_members(layout)
-
-
 class Xgrammar:
-    abilities = XgrammarAbilities()
+    name = "xgrammar"
+    bounds = TermBounds(search=inf, states=MAX_STATES)
 
     def __init__(self, vocabulary: ModelVocabulary) -> None:
         width = engine_width(vocabulary)
@@ -113,25 +104,20 @@ class Xgrammar:
     def _compile(self, source: Source) -> Any:
         """A compile cannot be stopped, so a grammar that may be large computes its tables on first use."""
         if isinstance(source, Lark):
+            check_enforced(source.schemas)
             checkpoint(slow=True)
             return self._lazy.compile_lark(source.text)
         if isinstance(source, NativeTag):
+            check_enforced(source.schemas)
             for part, rule in source.parts:
+                fit_objects(rule, fit_members)
                 part.clear()
                 part.update(type="grammar", grammar=write_ebnf(rule).text)
             checkpoint(slow=True)
             tag = json.dumps({"type": "structural_tag", **source.tag})
             return self._lazy.compile_structural_tag(tag)
+        fit_objects(source.root, fit_members)
         text, wide_states = write_ebnf(source.root, is_json=source.is_json)
         checkpoint(slow=True)
         is_small = wide_states * 32 * self._words <= _MAX_EAGER_TOKENS and len(text) <= _MAX_EAGER_SOURCE
         return (self._eager if is_small else self._lazy).compile_grammar(text)
-
-
-@lru_cache(maxsize=1024)
-def _has_small_automaton(term: Term) -> bool:
-    try:
-        automaton(term, MAX_STATES)
-    except TooLargeError:
-        return False
-    return True

@@ -5,10 +5,11 @@ That takes too many rules unless only a few keys can move, so larger objects get
 
 from __future__ import annotations
 
+from contextlib import suppress
 from dataclasses import replace
 from math import inf
 
-from structured_output.backends.interface import Fitted
+from structured_output.backends.objects import cannot_count
 from structured_output.language.members import Layout, Members, Next, Symbols
 from structured_output.language.rules import Loop, Rule
 from structured_output.language.search import TooLargeError
@@ -18,21 +19,19 @@ _MAX_MOVABLE = 4
 _MAX_COUNTED_STATES = 2_000
 
 
-def fit_members(layout: Layout) -> Fitted:
+def fit_members(layout: Layout) -> Rule:
     """The first that is small enough: the orders asked for, required keys in order, each key in its place."""
-    if _count_movable(layout) > _MAX_MOVABLE and any(key.may_repeat for key in layout.keys):
-        keys = [key._replace(repeats=key.repeats or key.may_repeat, may_repeat=False) for key in layout.keys]
-        fitted = fit_members(replace(layout, keys=keys))
-        # A repeat would count towards the minimum.
-        return Fitted(fitted.symbol, fitted.is_counted and layout.least_extras <= 1)
+    # The keys of a set have no order of their own, so they had better repeat than keep a place.
+    # But a repeat would count towards a minimum.
+    if _count_movable(layout) > _MAX_MOVABLE and layout.least_extras <= 1:
+        keys = [key._replace(repeats=True) if key.is_of_a_set else key for key in layout.keys]
+        layout = replace(layout, keys=keys)
     ordered = replace(layout, is_ordered=True)
     for candidate, in_place in ((layout, False), (ordered, False), (ordered, True)):
         if in_place or _count_movable(candidate) <= _MAX_MOVABLE:
-            try:
-                return Fitted(_MemberSpeller(candidate, in_place=in_place).rule(), is_counted=True)
-            except TooLargeError:
-                pass
-    return Fitted(fit_members(layout.uncounted()).symbol, is_counted=False)
+            with suppress(TooLargeError):
+                return _MemberSpeller(candidate, in_place=in_place).rule()
+    raise cannot_count("xgrammar", layout)
 
 
 def _count_movable(layout: Layout) -> int:

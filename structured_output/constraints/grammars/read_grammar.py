@@ -2,42 +2,37 @@
 
 from __future__ import annotations
 
-from structured_output.backends.interface import Abilities, Lark, Rules
 from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.gbnf import GbnfReader
 from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
-from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
+from structured_output.constraints.grammars.inline_schemas import inline_schemas
 from structured_output.constraints.grammars.joining import joined
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.lark_limits import check_lark, ids_named
 from structured_output.constraints.grammars.lark_stops import without_stops
 from structured_output.constraints.grammars.plain_lark import read_lark
 from structured_output.constraints.result import Reading, settled
-from structured_output.errors import UnsupportedError
 from structured_output.language.rules import Rule
+from structured_output.language.sources import Lark, Rules
 from structured_output.limits import Limits
 from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 
-def read_grammar(text: str, engine: Abilities, vocabulary: ModelVocabulary, limits: Limits) -> Reading:
+def read_grammar(text: str, vocabulary: ModelVocabulary, limits: Limits) -> Reading:
     text.encode()  # Raises for a lone surrogate.
     spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])
     if is_gbnf(text):
         reader = GbnfReader(text, limits, vocabulary)
-        if reader.has_tokens and engine.name != "native":
-            raise UnsupportedError(
-                f'the {engine.name} backend cannot read tokens in GBNF; use backend="auto"'
-            )
-        rules = Rules(settled(reader.read(), "grammar", limits))
+        rules = Rules(settled(reader.read(), "grammar", limits), has_tokens=reader.has_tokens)
         return Reading(rules, named | (vocabulary.special & reader.wanted_tokens))
-    if (root := grammar_root(text, limits, shares_runs=engine.name == "native")) is not None:
+    if (root := grammar_root(text, limits)) is not None:
         return Reading(Rules(root), named)
     check_lark(text, limits)
-    check_inline_schemas(text, limits, for_xgrammar=engine.name == "xgrammar")
+    schemas = inline_schemas(text, limits)
     checkpoint(slow=True)  # Its length says little about how long an engine will take.
-    return Reading(Lark(without_stops(text)), named | ids_named(spelled, vocabulary.special))
+    return Reading(Lark(without_stops(text), schemas), named | ids_named(spelled, vocabulary.special))
 
 
 def grammar_root(text: str, limits: Limits, *, shares_runs: bool = True) -> Rule | None:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Slot
 from structured_output.constraints.schema.solver import Solver
 from structured_output.constraints.schema.style import Style, punctuation
@@ -15,10 +14,11 @@ from structured_output.pacing import checkpoint
 
 
 class Context(ABC):
-    """What `engine` cannot take is relaxed, and its pointer is noted in `unenforced`."""
+    """What masks cannot enforce is relaxed, and its pointer is noted in `unenforced`."""
 
-    def __init__(self, style: Style, limits: Limits, engine: Abilities) -> None:
-        self.style, self.limits, self.engine = style, limits, engine
+    def __init__(self, style: Style, limits: Limits) -> None:
+        self.style = style
+        self.limits = limits
         self.marks = punctuation(style)
         self.solver = Solver(limits)
         self.unenforced: dict[str, None] = {}
@@ -27,6 +27,9 @@ class Context(ABC):
     @abstractmethod
     def value(self, slot: Slot) -> Term | Rule:
         """The symbol for the JSON values of `slot`."""
+
+    def can_match(self, term: Term) -> bool:
+        return self.style.bounds.allow(term)
 
     def rule(self, options: list[tuple[Symbol, ...]]) -> Rule:
         self.count_rules(1)

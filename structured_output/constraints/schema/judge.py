@@ -6,7 +6,6 @@ from threading import Lock
 from typing import Any, NamedTuple, get_args
 
 from structured_output._core import Grammar, Recogniser
-from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.json_answer import json_value
 from structured_output.constraints.schema.cases import Case, Negated, Slot, String
 from structured_output.constraints.schema.document import FALSE, Node
@@ -103,4 +102,4 @@ class Judge:
         return self._rules[slot, kinds]
 
     def _new_writer(self) -> Writer:
-        return Writer(FALSE, self._style, self._limits, NativeAbilities())
+        return Writer(FALSE, self._style, self._limits)

@@ -8,7 +8,8 @@ from typing import NamedTuple
 from structured_output.constraints.schema.cases import Case, Object, join
 from structured_output.constraints.schema.context import Context
 from structured_output.constraints.schema.document import FALSE
-from structured_output.language.members import Key, Layout, Symbols
+from structured_output.language.freezing import MAX_NEEDS
+from structured_output.language.members import Key, Layout, Members, Symbols
 from structured_output.language.rules import Loop
 from structured_output.language.terms import NOTHING, Term
 
@@ -48,6 +49,9 @@ def member_options(
         beyond = []
     if unnamed is not None and not named:
         return _only_unnamed(unnamed, max(least, 1) if beyond else least, most, marks, context)
+    if len(beyond) > MAX_NEEDS:
+        context.relax(case.counts)
+        beyond = []
 
     def meets(name: str | None) -> int:
         return sum(1 << bit for bit, names in enumerate(beyond) if name not in names)
@@ -60,7 +64,7 @@ def member_options(
         if name in required:
             return Key(named[name], is_required=True)
         return Key(
-            named[name], meets=meets(name), may_come_early=extras_are_free, may_repeat=name in case.listed
+            named[name], meets=meets(name), may_come_early=extras_are_free, is_of_a_set=name in case.listed
         )
 
     options: list[Symbols] = []
@@ -72,10 +76,7 @@ def member_options(
             may_come_early = extras_are_free and bool(case.others)
             keys.append(Key(unnamed, repeats=True, meets=meets(None), may_come_early=may_come_early))
         context.count_rules(len(keys))
-        fitted = context.engine.fit_members(Layout(keys, is_ordered, *marks, least, most, meets(None)))
-        if not fitted.is_counted:
-            context.relax(case.counts)
-        options.append((fitted.symbol,))
+        options.append((Members(Layout(keys, is_ordered, *marks, least, most, meets(None))),))
     return options
 
 

@@ -26,7 +26,7 @@ def other_member(case: Object, names: list[str], context: Context) -> Symbol | N
         named = alt(map(quote, names))
         classes = key_classes(case, context)
         keys = [(both([quoted(term)], named), slot) for term, slot in classes or ()]
-        if classes is None or not all(context.engine.can_match(key) for key, _ in keys):
+        if classes is None or not all(context.can_match(key) for key, _ in keys):
             context.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
             keys = [(both([quoted(ANYTHING)], named), ())]
         # Finitely many names cannot exhaust an endless class.

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from math import inf
 from typing import Any
 
-from structured_output.backends.interface import Abilities, Rules
 from structured_output.constraints.result import Reading
 from structured_output.constraints.schema.document import Document, Node, shorten
 from structured_output.constraints.schema.style import Style
@@ -15,12 +14,15 @@ from structured_output.constraints.schema.writer import Writer
 from structured_output.errors import StructuredOutputError
 from structured_output.language import terms
 from structured_output.language.rules import Rule, settle
+from structured_output.language.sources import Rules
 from structured_output.limits import Limits
 
 
 class SchemaReader:
-    def __init__(self, style: Style, engine: Abilities, limits: Limits, *, strict: bool) -> None:
-        self.style, self.engine, self.limits, self._strict = style, engine, limits, strict
+    def __init__(self, style: Style, limits: Limits, *, strict: bool) -> None:
+        self.style = style
+        self.limits = limits
+        self._strict = strict
         self.unenforced: list[str] = []
 
     def read(self, raw: Any, *, adds_space: bool) -> Reading:
@@ -34,7 +36,7 @@ class SchemaReader:
         return Reading(Rules(root, is_json=True), unenforced=tuple(self.unenforced), check=check)
 
     def json_value(self, schema: Node, style: Style) -> Rule:
-        writer = Writer(schema, style, self.limits, self.engine)
+        writer = Writer(schema, style, self.limits)
         root = writer.write()
         settle(root)
         if root.shortest == inf:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import lru_cache
 from typing import NamedTuple
 
+from structured_output.language.bounds import CORE_BOUNDS, TermBounds
 from structured_output.language.terms import Term, literal, one_of, repeat, seq
 
 
@@ -18,6 +19,7 @@ class Style(NamedTuple):
     whole_patterns: bool = False
     separators: tuple[str, str] | None = None
     strict: bool = False
+    bounds: TermBounds = CORE_BOUNDS
 
 
 class Punctuation(NamedTuple):

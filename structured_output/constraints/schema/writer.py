@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections import deque
 from math import inf
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.arrays import array_options
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.context import Context
@@ -25,8 +24,8 @@ from structured_output.limits import Limits
 
 
 class Writer(Context):
-    def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities) -> None:
-        super().__init__(style, limits, engine)
+    def __init__(self, root: Node, style: Style, limits: Limits) -> None:
+        super().__init__(style, limits)
         self._root = root
         self._choosing = self.solver
         if style.infer_types or style.whole_patterns or style.strict:
@@ -107,12 +106,12 @@ class Writer(Context):
             term = literal(case.text)
         elif isinstance(case, Number):
             term, loose = number_term(case, self.style.max_digits)
-            if not self.engine.can_match(term):
+            if not self.can_match(term):
                 loose = tuple(pointer for _, pointer in case.steps + case.decimals)
                 term, _ = number_term(case._replace(steps=(), decimals=()), self.style.max_digits)
         else:
             term = self.string(case)
-            while not self.engine.can_match(term):
+            while not self.can_match(term):
                 case, dropped = _simpler(case)
                 term, loose = self.string(case), loose + dropped
         if is_empty(term):

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections import deque
 from collections.abc import Callable, Mapping, Sequence
+from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import (
     Array,
     Case,
@@ -32,6 +32,7 @@ from structured_output.language.members import Symbols
 from structured_output.language.rules import Loop, Rule, Symbol, settle
 from structured_output.language.search import is_empty
 from structured_output.language.terms import (
+    ANY_CHAR,
     ANYTHING,
     BLANK,
     NOTHING,
@@ -55,15 +56,21 @@ class Arguments(NamedTuple):
     space: Term
     opener: Term | None
     """What may start one more argument. None if the terms of the body are not distinct."""
-    engine: Abilities
 
     def ending_in(self, end: Term) -> Rule:
         """The space is joined to `end`, so that a lexer can tell it from the space before an argument."""
         last = seq(self.space, end)
-        is_distinct = self.opener is not None and self.engine.tells_apart(self.opener, last)
+        is_distinct = self.opener is not None and _are_distinct(self.opener, last)
         rule = Rule([(self.body,) if last is BLANK else (self.body, last)], has_distinct_terms=is_distinct)
         rule.shortest = self.body.shortest + last.shortest
         return rule
+
+
+@lru_cache(maxsize=64)
+def _are_distinct(opener: Term, last: Term) -> bool:
+    """Whether they share no text, and no text of either is the start of a longer one."""
+    either = alt([opener, last])
+    return is_empty(alt([both([opener, last]), both([either, seq(either, ANY_CHAR, ANYTHING)])]))
 
 
 class ArgumentWriter(Writer):
@@ -86,16 +93,15 @@ class ArgumentWriter(Writer):
         root: Node,
         style: Style,
         limits: Limits,
-        engine: Abilities,
         banned: Term,
     ) -> None:
         """No string or key may hold a text in `banned`."""
-        super().__init__(FALSE, style, limits, engine)
+        super().__init__(FALSE, style, limits)
         self.schema = root
         self.banned = seq(ANYTHING, banned, ANYTHING)
         self._unwritten: deque[tuple[Rule, Object | Array, int]] = deque()
         self._level = 0
-        if not engine.can_match(both([ANYTHING], self.banned)):
+        if not self.can_match(both([ANYTHING], self.banned)):
             raise UnsupportedError(f"there are too many excludes beside {shorten(root.pointer)}")
 
     def arguments(self) -> Arguments:
@@ -148,9 +154,9 @@ class ArgumentWriter(Writer):
         return body
 
     def raw_string(self, case: String, frame: Callable[[String], Term] = value_term) -> Term:
-        """The texts of `case`, with as few of its limits relaxed as the engine needs."""
+        """The texts of `case`, with as few of its limits relaxed as the bounds need."""
         loose = case.loose
-        while not self.engine.can_match(term := frame(avoiding(case, self.banned))):
+        while not self.can_match(term := frame(avoiding(case, self.banned))):
             if case.low or case.high < inf:
                 case, loose = case._replace(low=0, high=inf), loose + case.lengths
             elif case.shapes:
@@ -195,7 +201,7 @@ class ArgumentWriter(Writer):
         unnamed = both([self.keys], alt([*named, self.banned, _SPACE_AT_EDGE]))  # Parsers strip a key.
         classes = key_classes(case, self)
         found: list[tuple[Term, Slot]] = [(both([unnamed, term]), slot) for term, slot in classes or ()]
-        if classes is None or not all(self.engine.can_match(key) for key, _ in found):
+        if classes is None or not all(self.can_match(key) for key, _ in found):
             self.relax((*(keys.pointer for keys in case.others), *case.name_pointers))
             found = [(unnamed, ())]
         found = [(key, slot) for key, slot in found if not is_empty(key)]
@@ -238,7 +244,7 @@ class ArgumentWriter(Writer):
 
 
 def why_unsatisfiable(schema: Node, writer: Writer) -> StructuredOutputError:
-    as_json = Writer(schema, writer.style, writer.limits, writer.engine)
+    as_json = Writer(schema, writer.style, writer.limits)
     settle(root := as_json.write())
     if root.shortest == inf:
         return as_json.unsatisfiable()
@@ -257,7 +263,7 @@ def with_named_keys_only(case: Object) -> Object:
 
 
 def avoiding(case: String, texts: Term) -> String:
-    """`case` less `texts`. An intersection slows the engines, so none is added without need."""
+    """`case` less `texts`. An intersection slows the masks, so none is added without need."""
     if case.among is not None:
         return case._replace(among=tuple(value for value in case.among if not texts.matches(value)))
     if any(is_empty(both([shape, texts])) for shape, _ in case.shapes):

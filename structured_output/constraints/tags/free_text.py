@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from math import inf
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import String
+from structured_output.language.bounds import TermBounds
 from structured_output.language.flattening import flattened
 from structured_output.language.search import is_empty
 from structured_output.language.terms import (
@@ -28,10 +28,10 @@ def free_of(texts: Term, *, is_limited: bool) -> Term:
     return flattened(rest) if is_limited else rest
 
 
-def without_marks(term: Term, case: String, banned: Term, engine: Abilities) -> Term:
+def without_marks(term: Term, case: String, banned: Term, bounds: TermBounds) -> Term:
     """`term`, which spells `case` in quotes, less the texts in `banned`. An escape can still write those."""
     if any(is_empty(both([shape, banned])) for shape, _ in case.shapes):
         return term
     is_limited = bool(case.among or case.shapes or case.low or case.high < inf)
     guarded = both([term, free_of(banned, is_limited=is_limited)])
-    return guarded if engine.can_match(guarded) else term  # The schema's own limits come first.
+    return guarded if bounds.allow(guarded) else term  # The schema's own limits come first.

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Object, Slot, String
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.style import Style
@@ -29,10 +28,9 @@ class GemmaWriter(ArgumentWriter):
         root: Node,
         style: Style,
         limits: Limits,
-        engine: Abilities,
         excludes: Term,
     ) -> None:
-        super().__init__(root, style, limits, engine, alt([_QUOTE, excludes]))
+        super().__init__(root, style, limits, alt([_QUOTE, excludes]))
         # Gemma's parser does not skip a carriage return.
         self._space = repeat(one_of(" \n\t"), 0, style.max_whitespace)
         self.separator = self._spaced(",")
@@ -40,7 +38,7 @@ class GemmaWriter(ArgumentWriter):
 
     def arguments(self) -> Arguments:
         options = [(literal("{"), self.members(case), self._spaced("}")) for case in self.objects()]
-        return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING, self.engine)
+        return Arguments(self.finish(self.rule([*options])), literal(""), NOTHING)
 
     @property
     def keys(self) -> Term:

@@ -30,7 +30,7 @@ class GivenText(NamedTuple):
 
     def written(self, spell: Callable[[Term], Term], banned: Term, context: Context) -> Rule:
         """No term holds a text in `banned`. One that is spelt across two terms is left to the final check."""
-        if self.only_term is None or not context.engine.can_match(both([spell(self.only_term)], banned)):
+        if self.only_term is None or not context.can_match(both([spell(self.only_term)], banned)):
             context.relax((self.pointer,))
         copies = {rule: context.rule([]) for rule in reachable(self.root)}
 
@@ -59,6 +59,6 @@ class GivenText(NamedTuple):
 
 
 def _without(term: Term, banned: Term, context: Context) -> Term:
-    if is_empty(both([term, banned])) or not context.engine.can_match(guarded := both([term], banned)):
+    if is_empty(both([term, banned])) or not context.can_match(guarded := both([term], banned)):
         return term
     return NOTHING if is_empty(guarded) else guarded

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from math import inf
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Case, Object, String
 from structured_output.constraints.schema.document import FALSE, Node
 from structured_output.constraints.schema.other_keys import is_closed
@@ -25,14 +24,14 @@ class JsonWriter(Writer):
     given_text: GivenText | None = None
     """For a schema with one string, which has these rules."""
 
-    def __init__(self, root: Node, style: Style, limits: Limits, engine: Abilities, marks: Term) -> None:
-        super().__init__(FALSE, style, limits, engine)
+    def __init__(self, root: Node, style: Style, limits: Limits, marks: Term) -> None:
+        super().__init__(FALSE, style, limits)
         self._schema = root
         self._banned = seq(ANYTHING, marks, ANYTHING)
 
     def arguments(self) -> Arguments:
         body = self._rule_for([case for case in self.cases((self._schema,)) if isinstance(case, Object)])
-        return Arguments(body, BLANK, NOTHING, self.engine)
+        return Arguments(body, BLANK, NOTHING)
 
     def answer(self, reserved_keys: tuple[str, ...]) -> Rule:
         """Any value of the schema. At its top, it has no reserved key that the schema does not name."""
@@ -51,7 +50,7 @@ class JsonWriter(Writer):
     def string(self, case: String) -> Term:
         if case.among is not None:
             return super().string(avoiding(case, self._banned))
-        return without_marks(super().string(case), case, self._banned, self.engine)
+        return without_marks(super().string(case), case, self._banned, self.style.bounds)
 
     def _rule_for(self, cases: list[Case]) -> Rule:
         rule = Rule([(self.symbol(cases),)], has_distinct_terms=True)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterable
 from functools import cache
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.regex.characters import matching
 from structured_output.constraints.schema.cases import Array, Object, Slot, String
 from structured_output.constraints.schema.document import Node
@@ -41,10 +40,9 @@ class PythonWriter(ArgumentWriter):
         root: Node,
         style: Style,
         limits: Limits,
-        engine: Abilities,
         excludes: Term,
     ) -> None:
-        super().__init__(root, style, limits, engine, excludes)
+        super().__init__(root, style, limits, excludes)
         self._dialect = dialect
         self._space = repeat(one_of(" \t\n" if dialect.has_newlines else " \t"), 0, style.max_whitespace)
         self.separator = self._spaced(",")
@@ -55,7 +53,7 @@ class PythonWriter(ArgumentWriter):
     def arguments(self) -> Arguments:
         lead = self._space if self._dialect.is_lenient else BLANK
         body = self.finish(self.rule([(lead, self.members(case)) for case in self.objects()]))
-        return Arguments(body, BLANK, NOTHING, self.engine)
+        return Arguments(body, BLANK, NOTHING)
 
     @property
     def keys(self) -> Term:
@@ -92,10 +90,12 @@ class PythonWriter(ArgumentWriter):
 
     def string(self, case: String) -> Term:
         term = self._literals(case, all_quotes(self._dialect))
-        return term if self.engine.can_match(term) else self._literals(case, plain_quotes(self._dialect))
+        return term if self.can_match(term) else self._literals(case, plain_quotes(self._dialect))
 
     def _literals(self, case: String, ways: Iterable[Quotes]) -> Term:
-        return without_marks(alt(quotes.around(case) for quotes in ways), case, self.banned, self.engine)
+        return without_marks(
+            alt(quotes.around(case) for quotes in ways), case, self.banned, self.style.bounds
+        )
 
     def _given(self, text: GivenText) -> Rule:
         options: list[tuple[Symbol, ...]] = []

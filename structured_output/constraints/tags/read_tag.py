@@ -5,7 +5,6 @@ from __future__ import annotations
 from functools import partial
 from typing import Any
 
-from structured_output.backends.interface import NativeTag, Rules, Source
 from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.tags.arguments import Arguments, ArgumentWriter
@@ -15,6 +14,7 @@ from structured_output.constraints.tags.tag_reader import SchemaPart, TagReader
 from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
+from structured_output.language.sources import NativeTag, Rules, Source
 from structured_output.language.terms import alt, literal
 from structured_output.tokens.vocabulary import ModelVocabulary
 
@@ -31,7 +31,7 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: ModelVocabulary) -> Re
     source: Source
     if reader.is_native:
         parts = [(part, settled(symbol, "structural_tag", limits)) for part, symbol in reader.parts]
-        source = NativeTag(tag, parts)
+        source = NativeTag(tag, parts, reader.inline_schemas)
     else:
         source = Rules(settled(reader.symbol, "structural_tag", limits))
     return Reading(source, vocabulary.named_in(reader.literals), tuple(schemas.unenforced))
@@ -41,7 +41,7 @@ def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
     schema, style = part.root(schemas.limits), part.within(schemas.style)
     if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
-    options = schema, style, schemas.limits, schemas.engine, alt(map(literal, part.excludes))
+    options = schema, style, schemas.limits, alt(map(literal, part.excludes))
     if part.style == "json":
         writer = ArgumentWriter(*options)  # It keeps the excludes out of the values that stay JSON.
         value = writer.finish(Rule([(writer.value((schema,)),)], has_distinct_terms=True))

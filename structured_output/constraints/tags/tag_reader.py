@@ -10,7 +10,7 @@ from typing import Any, NamedTuple, NoReturn
 from structured_output.constraints.grammars.comments import without_comments
 from structured_output.constraints.grammars.dispatch import containing, in_free_text
 from structured_output.constraints.grammars.gbnf import read_gbnf
-from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
+from structured_output.constraints.grammars.inline_schemas import inline_schemas
 from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.regex.patterns import read_regex
@@ -68,6 +68,7 @@ class TagReader:
     ) -> None:
         self._read_schema, self._vocabulary, self._limits = read_schema, vocabulary, limits
         self.is_native = self.is_loose = False
+        self.inline_schemas: list[Any] = []
         self.parts: list[tuple[Format, Symbol]] = []
         self.literals: list[str] = []
         self._arguments: dict[Symbol, Arguments] = {}
@@ -138,7 +139,7 @@ class TagReader:
             self.literals.append(without_comments(source, is_lark=is_lark))
             if is_lark:
                 check_lark(source, self._limits)
-                check_inline_schemas(source, self._limits, for_xgrammar=True)
+                self.inline_schemas += inline_schemas(source, self._limits)
                 self.is_native = self.is_loose = True
                 return ANYTHING
             symbol = read_gbnf(source, self._limits)

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections import defaultdict
 from math import inf
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.schema.cases import Array, Case, Constant, Number, Object, Slot, String
 from structured_output.constraints.schema.document import FALSE, Node
 from structured_output.constraints.schema.other_keys import is_closed
@@ -18,14 +17,12 @@ from structured_output.constraints.tags.arguments import Arguments, ArgumentWrit
 from structured_output.constraints.tags.free_text import any_but
 from structured_output.constraints.tags.markup import Markup, pieces
 from structured_output.language.rules import Rule, Symbol, sequence
-from structured_output.language.search import is_empty
 from structured_output.language.terms import (
     ANYTHING,
     BLANK,
     NOTHING,
     Term,
     alt,
-    both,
     literal,
     one_of,
     optional,
@@ -48,10 +45,9 @@ class XmlWriter(ArgumentWriter):
         root: Node,
         style: Style,
         limits: Limits,
-        engine: Abilities,
         excludes: Term,
     ) -> None:
-        super().__init__(root, style, limits, engine, alt([literal(markup.terminator), excludes]))
+        super().__init__(root, style, limits, alt([literal(markup.terminator), excludes]))
         self._markup = markup
         self.repeats_keys = markup.repeats_key
         # The chat templates put elements on lines of their own, even where JSON is compact.
@@ -65,7 +61,7 @@ class XmlWriter(ArgumentWriter):
         suits_lexer = not (self._mixes_text_and_json and self._differ_in_kind(objects))
         labels = alt(map(literal, (self._markup.labels or {}).values()))
         opener = self._filled(self._markup.opener, self.keys, labels)
-        return Arguments(body, self._space, opener if suits_lexer else None, self.engine)
+        return Arguments(body, self._space, opener if suits_lexer else None)
 
     def bare_string(self) -> Rule | None:
         """If the schema allows only strings, their raw text, with no element around it."""
@@ -134,55 +130,20 @@ class XmlWriter(ArgumentWriter):
         pad = self._space if self._markup.pads_scalars else BLANK
         strings = alt(self._string(case) for case in cases if isinstance(case, String))
         containers = [case for case in cases if isinstance(case, Array | Object)]
-        if containers and strings is not NOTHING and self._mixes_text_and_json:
-            strings, containers = self._told_apart(strings, containers, cases)
+        is_mixed = strings is not NOTHING and self._mixes_text_and_json
+        if is_mixed and any(map(_holds_every_container, cases)):
+            containers = []
         scalars = self.bare_scalars(cases, self._markup.constants)
         simple = seq(alt([strings, seq(pad, scalars, pad)]), closer)
         if not containers:
             return simple
         if self._markup.item is None:
-            options = [(self._space, self.symbol([*containers]), seq(self._space, closer))]
-            return self.rule([(simple,), *options])
+            rule = self.rule([(simple,), (self._space, self.symbol([*containers]), seq(self._space, closer))])
+            rule.is_text_or_json = is_mixed
+            return rule
         return self.rule(
             [(simple,), *((self.members(case), seq(self._space, closer)) for case in containers)]
         )
-
-    def _told_apart(
-        self, strings: Term, containers: list[Array | Object], cases: list[Case]
-    ) -> tuple[Term, list[Array | Object]]:
-        """A greedy lexer that has begun a string never starts a container, so the two must not begin alike.
-
-        Gives the texts to read as one term, and the containers that are left to rules.
-        """
-        if any(
-            isinstance(case, String) and _is_free(case._replace(low=0)) and case.low <= 2 for case in cases
-        ):
-            return strings, []  # Every container's text is one of the strings.
-        if self.engine.tells_apart(literal("["), literal("[[")):
-            return strings, containers
-        left = containers
-        arrays = [case for case in containers if isinstance(case, Array)]
-        if all(map(self._is_flat, arrays)):
-            strings = alt([strings, *(seq(self._space, self._flat(case), self._space) for case in arrays)])
-            left = [case for case in containers if isinstance(case, Object)]
-        brackets = one_of("".join("[" if isinstance(case, Array) else "{" for case in left))
-        lookalikes = seq(repeat(one_of(" \n\r\t")), brackets, ANYTHING)
-        if is_empty(both([strings, lookalikes])):
-            return strings, left
-        return both([strings], lookalikes), left
-
-    def _is_flat(self, case: Array) -> bool:
-        has_containers = any(isinstance(item, Array | Object) for item in self.cases(case.rest))
-        return not (case.prefix or case.contains or has_containers)
-
-    def _flat(self, case: Array) -> Term:
-        """The JSON texts of an array of scalars."""
-        self.relax(case.loose + case.unique)
-        marks, items = self.marks, map(self.without_banned, self.cases(case.rest))
-        item = alt(self.scalar(each) for each in items if isinstance(each, Constant | Number | String))
-        more = repeat(seq(marks.comma, item), max(case.low - 1, 0), case.high - 1)
-        empty = NOTHING if case.low else literal("]")
-        return seq(marks.open_array, alt([empty, seq(item, more, marks.close_array)]))
 
     def _string(self, case: String) -> Term:
         return self.raw_string(
@@ -202,6 +163,11 @@ def _type_name(case: Case) -> str:
 
 def _is_free(case: String) -> bool:
     return case.among is None and not case.shapes and case.low == 0 and case.high == inf
+
+
+def _holds_every_container(case: Case) -> bool:
+    """Whether it is a string of which the JSON text of any object or array is one."""
+    return isinstance(case, String) and _is_free(case._replace(low=0)) and case.low <= len("[]")
 
 
 def _framed(case: String) -> Term:

@@ -107,7 +107,7 @@ def _written(
         writer.left_out = left_out
     if tool.syntax:
         pointer = f"{tool.pointer}/format"
-        root = input_format(tool, style, schemas.limits, schemas.engine)
+        root = input_format(tool, style, schemas.limits)
         if isinstance(root, Rule):
             writer.given_text = GivenText(root, pointer)
         else:
@@ -120,7 +120,7 @@ def _written(
 def _writer(
     family: Family, schema: Node, style: Style, schemas: SchemaReader, banned: Term
 ) -> JsonWriter | ArgumentWriter:
-    options = schema, style, schemas.limits, schemas.engine, banned
+    options = schema, style, schemas.limits, banned
     if family.style in MARKUPS:
         return XmlWriter(MARKUPS[family.style], *options)
     if family.style == PYTHON:

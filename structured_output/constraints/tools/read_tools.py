@@ -5,7 +5,6 @@ Text is one term with the marks that end it, and holds no earlier mark, so a gre
 
 from __future__ import annotations
 
-from structured_output.backends.interface import Rules
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.result import Reading, settled
 from structured_output.constraints.schema.document import Document
@@ -18,6 +17,7 @@ from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.marks import Marks, term_of
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
+from structured_output.language.sources import Rules
 from structured_output.language.terms import (
     ANYTHING,
     BLANK,
@@ -143,7 +143,7 @@ class _ReplyWriter:
         # For Llama, it is the keys of an object that make it look like a call.
         is_llama = self._tool_set.family == "llama"
         marks = self._family.not_in_arguments if is_llama else self._family.not_in_text
-        writer = JsonWriter(schema, style, schemas.limits, schemas.engine, term_of(marks))
+        writer = JsonWriter(schema, style, schemas.limits, term_of(marks))
         rule = writer.answer(_ARGUMENT_KEYS if is_llama else ())
         schemas.note(rule, writer.unenforced)
         return rule

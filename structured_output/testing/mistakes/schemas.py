@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
-from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.schema.cases import Object
 from structured_output.constraints.schema.document import FALSE, Document, Node, escape, shorten
 from structured_output.constraints.schema.keywords import TYPES, keywords_of
@@ -90,7 +89,7 @@ def _without_values(nodes: list[Node], style: Style) -> Iterator[str]:
     """The properties and items that no value fits."""
     if not nodes:
         return
-    writer = Writer(nodes[0], style, LIMITS, NativeAbilities())
+    writer = Writer(nodes[0], style, LIMITS)
     parts = [part for node in nodes for part in _parts(node) if not _is_meant_to_be_empty(part)]
     for part in parts:
         writer.value((part,))

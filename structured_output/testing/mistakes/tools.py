@@ -5,7 +5,6 @@ from __future__ import annotations
 import json
 from collections.abc import Iterator
 
-from structured_output.backends.native import NativeAbilities
 from structured_output.constraint import Constraint
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import escape, shorten
@@ -32,7 +31,7 @@ _OTHER_FIELDS = (
 def in_tools(constraint: Constraint, style: Style) -> Iterator[str]:
     listed = {entry["function"]["name"]: entry for entry in json.loads(constraint._listing)}
     tool_set = ToolSet.from_json(parse_json(constraint.source, "list of tools", LIMITS))
-    schemas = SchemaReader(style, NativeAbilities(), LIMITS, strict=False)
+    schemas = SchemaReader(style, LIMITS, strict=False)
     for tool in tool_set.tools:
         for field in listed.get(tool.name, {}).get("unread", ()):
             if field not in _OTHER_FIELDS:

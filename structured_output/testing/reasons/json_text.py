@@ -11,7 +11,6 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-from structured_output.backends.native import NativeAbilities
 from structured_output.constraints.schema.cases import Array, Object, Slot
 from structured_output.constraints.schema.document import FALSE, Node, shorten
 from structured_output.constraints.schema.keywords import keywords_of
@@ -41,7 +40,7 @@ class _Refused:
     def __init__(self, schema: Node, style: Style, text: str, offset: int) -> None:
         self.place = place_of(text, offset)
         self._text, self._offset, self._style = text, offset, style
-        self._writer, self._judge = Writer(schema, style, LIMITS, NativeAbilities()), KeywordJudge()
+        self._writer, self._judge = Writer(schema, style, LIMITS), KeywordJudge()
         self._levels: list[list[Slot]] = [[(schema,)]]
         """The alternatives for each open container, and last for the value that is being read."""
         self._cases: list[Object | Array] = []

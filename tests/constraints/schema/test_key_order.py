@@ -162,6 +162,21 @@ def test_repeats_in_a_wide_object_do_not_make_up_a_minimum(auto):
     assert_rejects(auto, Constraint(json=schema), written(["o99", "o99"]))
 
 
+@pytest.mark.parametrize(
+    ("name", "required", "limit"),
+    [
+        ("guidance", 0, {"minProperties": 2}),
+        ("guidance", 64, {"maxProperties": 70}),
+        ("xgrammar", 0, {"maxProperties": 60}),
+    ],
+)
+def test_an_engine_refuses_an_object_whose_keys_it_cannot_count(managers, name, required, limit):
+    names = [f"o{i}" for i in range(100)]
+    schema = integers(names, names[:required], additionalProperties=False, **limit)
+    assert f"the {name} backend cannot count the keys" in str(start(managers[name], schema).error)
+    assert start(managers["auto"], schema).unenforced == []
+
+
 def test_required_keys_may_follow_their_own_list_where_properties_were_sorted(manager):
     request = start(manager, Constraint(json=integers("abc", "ca"), key_order="declared"))
     allowed = [keys for keys in map("".join, permutations("abc")) if passes(manager, request, written(keys))]

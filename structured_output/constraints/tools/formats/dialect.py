@@ -5,7 +5,6 @@ from __future__ import annotations
 import re
 from typing import Any
 
-from structured_output.backends.interface import Abilities
 from structured_output.constraints.grammars.joining import joined
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.plain_lark import read_lark
@@ -20,13 +19,13 @@ from structured_output.language.terms import ANY_CHAR, ANYTHING, Term, both, seq
 from structured_output.limits import Limits
 
 
-def dialect_root(source: str, style: Style, limits: Limits, engine: Abilities) -> Rule:
+def dialect_root(source: str, style: Style, limits: Limits) -> Rule:
     """Raises NotPlainError where the rules would not be exact."""
     plain = PlainText(source, limits)
     root, names = _read(plain.text, limits)
     fillings: dict[str, Symbol] = {}
     for hole, schema in plain.schemas.items():
-        fillings[hole] = _json_value(schema, SchemaReader(style, engine, limits, strict=False))
+        fillings[hole] = _json_value(schema, SchemaReader(style, limits, strict=False))
     for hole, terminal in plain.lazy.items():
         texts = _terminal(terminal, plain.text, limits)
         fillings[hole] = both([texts], seq(texts, ANY_CHAR, ANYTHING))  # It ends at its first match.
@@ -34,7 +33,7 @@ def dialect_root(source: str, style: Style, limits: Limits, engine: Abilities) -
         if name in fillings:
             rule.options = [(fillings[name],)]
     settle(root)
-    # A schema's rules are as the engine needs them already.
+    # A schema's rules are compact already.
     return settled(root if plain.schemas else joined(root, shares_runs=False), "grammar", limits)
 
 

@@ -6,9 +6,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 
-from structured_output.backends.interface import Abilities
-from structured_output.backends.native import NativeAbilities
-from structured_output.constraints.grammars.inline_schemas import check_inline_schemas
+from structured_output.constraints.grammars.inline_schemas import inline_schemas
 from structured_output.constraints.grammars.lark_definitions import NotPlainError
 from structured_output.constraints.grammars.lark_limits import check_lark
 from structured_output.constraints.grammars.lark_stops import without_stops
@@ -28,21 +26,21 @@ from structured_output.pacing import checkpoint
 Check = Callable[[str], bool]
 
 
-def input_format(tool: Tool, style: Style, limits: Limits, engine: Abilities) -> Rule | Check:
+def input_format(tool: Tool, style: Style, limits: Limits) -> Rule | Check:
     if tool.syntax == "regex":
         return settled(read_regex(tool.definition, limits), "regex", limits)
     if (root := grammar_root(tool.definition, limits, shares_runs=False)) is not None:
         return root
     check_lark(tool.definition, limits)
-    check_inline_schemas(tool.definition, limits, for_xgrammar=False)
+    inline_schemas(tool.definition, limits)  # Raises for a bad one.
     source = without_tokens(without_stops(tool.definition))
     with suppress(NotPlainError):
-        return dialect_root(source, style, limits, engine)
+        return dialect_root(source, style, limits)
     return _check_by_llguidance(source)
 
 
 def input_check(tool: Tool, style: Style, limits: Limits) -> Check:
-    found = input_format(tool, style, limits, NativeAbilities())
+    found = input_format(tool, style, limits)
     return partial(is_text_of, freeze(found), limits=limits) if isinstance(found, Rule) else found
 
 
