@@ -30,6 +30,8 @@ class Limits:
     """Steps that the core may take for one token or one mask. A pass over 131,072 tokens takes 700,000."""
     compile_seconds: float = 30.0
     """Time from `grammar_init` to ready."""
+    compile_bytes: int = 2 << 30
+    """Resident memory of the process that compiles one constraint."""
     mask_seconds: float = 0.5
     """A mask that takes longer is slow; a request's third slow mask fails it."""
 

@@ -19,7 +19,8 @@ from structured_output._core import Core
 from structured_output.backends import NAMES, Backends
 from structured_output.compiling.compiler import Compiler
 from structured_output.compiling.program import Builder
-from structured_output.constraints.tools.arguments import KeptTools
+from structured_output.compiling.workers import start_workers
+from structured_output.constraints.tools.kept_tools import KeptTools
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.limits import Limits, as_count
 from structured_output.masks import Masks
@@ -33,6 +34,7 @@ from structured_output.step.request import Request, Status, handle_of, start, st
 from structured_output.step.services import Services
 from structured_output.step.state import RequestState
 from structured_output.step.stream import Stream
+from structured_output.tokens.lexicon import Lexicon
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 _TOOLS_SHARE = 8
@@ -68,6 +70,8 @@ class StructuredOutputManager:
         if synchronous:
             # Ranks that must agree cannot let a clock decide.
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
+        else:
+            start_workers()  # They start while the vocabulary is read.
         self._vocabulary = vocabulary = ModelVocabulary(tokenizer, vocab_size, eos_token_ids)
         self.tokenizer = vocabulary.tokenizer
         self.vocab_size = vocabulary.width
@@ -81,8 +85,11 @@ class StructuredOutputManager:
         backends.get("native" if backend == "auto" else backend)
         cache_bytes = whole_number("cache_bytes", cache_bytes)
         self._kept_tools = KeptTools(cache_bytes // _TOOLS_SHARE)
+        builder = Builder(
+            backend, backends, Lexicon.of(vocabulary), limits, self._kept_tools, uses_workers=not synchronous
+        )
         compiler = Compiler(
-            Builder(backend, backends, vocabulary, limits, self._kept_tools).build,
+            builder.build,
             whole_number("compile_threads", compile_threads, 1),
             cache_bytes - cache_bytes // _TOOLS_SHARE,
             limits.compile_seconds,

@@ -9,7 +9,7 @@ from collections.abc import Callable
 from copy import copy
 from dataclasses import dataclass
 from time import thread_time
-from typing import Self, TypeVar
+from typing import Any, Self, TypeVar
 
 from structured_output._core import Core, Grammar, Matcher
 from structured_output.backends.interface import (
@@ -19,9 +19,7 @@ from structured_output.backends.interface import (
     EngineGrammar,
     EngineParser,
 )
-from structured_output.errors import StructuredOutputError, UnsupportedError
-from structured_output.language.freezing import freeze
-from structured_output.language.sources import Rules, Source
+from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import allows, edited
@@ -34,17 +32,12 @@ _MAX_SLOW_MASKS = 3
 class EngineBackend:
     def __init__(self, engine: Engine, core: Core, mask_seconds: float, stats: Stats) -> None:
         self._engine = engine
-        self.name = engine.name
-        self.bounds = engine.bounds
         self.core = core
         self.mask_seconds = mask_seconds
         self.stats = stats
 
-    def compile(self, source: Source, *, spells_special: bool) -> CompiledByEngine:
-        if isinstance(source, Rules) and source.has_tokens:
-            raise UnsupportedError(f'the {self.name} backend cannot read tokens in GBNF; use backend="auto"')
-        grammar = self._engine.compile(source, spells_special=spells_special)
-        return CompiledByEngine(self, grammar, freeze(source.root) if isinstance(source, Rules) else None)
+    def compile(self, rules: Grammar | None, text: Any, *, spells_special: bool) -> CompiledByEngine:
+        return CompiledByEngine(self, self._engine.compile(text, spells_special=spells_special), rules)
 
 
 @dataclass(slots=True)

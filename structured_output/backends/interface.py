@@ -3,13 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Protocol
+from typing import Any, Protocol
 
+from structured_output._core import Grammar
 from structured_output._core import Matcher as CoreMatcher
 from structured_output.backends.matcher import Matcher
 from structured_output.errors import StructuredOutputError
-from structured_output.language.bounds import TermBounds
-from structured_output.language.sources import Source
 from structured_output.tokens.token_filter import TokenFilter
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
@@ -28,12 +27,10 @@ class Compiled(Sized, Protocol):
 
 
 class Backend(Protocol):
-    name: str
-    bounds: TermBounds
+    def compile(self, rules: Grammar | None, text: Any, *, spells_special: bool) -> Compiled:
+        """The core takes `rules`, and an engine its `text` from `printing.py`.
 
-    def compile(self, source: Source, *, spells_special: bool) -> Compiled:
-        """With `spells_special`, a special token matches its own spelling.
-
+        With `spells_special`, a special token matches its own spelling.
         Raises UnsupportedError if it cannot be exact.
         """
 
@@ -72,11 +69,8 @@ class EngineGrammar(Sized, Protocol):
 
 
 class Engine(Protocol):
-    name: str
-    bounds: TermBounds
-
-    def compile(self, source: Source, *, spells_special: bool) -> EngineGrammar:
-        """As `Backend.compile`. It changes the rules in place, to those that it will follow."""
+    def compile(self, text: Any, *, spells_special: bool) -> EngineGrammar:
+        """As `Backend.compile`."""
 
 
 def engine_width(vocabulary: ModelVocabulary) -> int:

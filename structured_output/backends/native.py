@@ -5,10 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from structured_output._core import Core, Grammar, Matcher
-from structured_output.errors import UnsupportedError
-from structured_output.language.bounds import CORE_BOUNDS
-from structured_output.language.freezing import freeze
-from structured_output.language.sources import Lark, Rules, Source
 from structured_output.tokens.token_filter import TokenFilter
 
 
@@ -26,18 +22,9 @@ class NativeGrammar:
 
 
 class NativeBackend:
-    name = "native"
-    bounds = CORE_BOUNDS
-
     def __init__(self, core: Core) -> None:
         self._core = core
 
-    def compile(self, source: Source, *, spells_special: bool) -> NativeGrammar:
-        if not isinstance(source, Rules):
-            what = (
-                "llguidance's dialect of Lark"
-                if isinstance(source, Lark)
-                else "token formats or Lark in a tag"
-            )
-            raise UnsupportedError(f'the native backend cannot read {what}; use backend="auto"')
-        return NativeGrammar(self._core, freeze(source.root))
+    def compile(self, rules: Grammar | None, text: None, *, spells_special: bool) -> NativeGrammar:
+        assert rules is not None
+        return NativeGrammar(self._core, rules)

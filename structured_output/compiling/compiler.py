@@ -12,8 +12,11 @@ from weakref import WeakSet
 
 from cachetools import LRUCache
 
+from structured_output.checkpoints import at_checkpoints
+from structured_output.compiling.channel import WorkerError
 from structured_output.compiling.program import Program
-from structured_output.compiling.workers import StoppedError, Workers
+from structured_output.compiling.threads import Pool, Run, StoppedError
+from structured_output.compiling.workers import NoWorkerError
 from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError
 from structured_output.stats import Stats
@@ -21,7 +24,6 @@ from structured_output.stats import Stats
 logger = logging.getLogger(__name__)
 
 _ENTRY_BYTES = 4_000
-_CHECK_BYTES_PER_CHAR = 30  # A final check holds its schemas as Python objects.
 
 
 class Waiter(Protocol):
@@ -54,30 +56,27 @@ class Job:
     @property
     def size(self) -> int:
         source = len(self.constraint.source) if self.constraint else 0
-        if self.program is None:
-            return _ENTRY_BYTES + source
-        check = _CHECK_BYTES_PER_CHAR * source if self.program.check else 0
-        return _ENTRY_BYTES + source + check + self.program.compiled.size
+        return _ENTRY_BYTES + source + (self.program.size if self.program else 0)
 
 
 class Compiler:
     def __init__(
         self,
-        build: Callable[[Constraint], Program],
+        build: Callable[[Constraint, Run], Program],
         threads: int,
         max_bytes: int,
         seconds: float,
         stats: Stats,
     ) -> None:
         self._build, self._seconds, self._stats = build, seconds, stats
-        self._workers = Workers(threads)
+        self._pool = Pool(threads)
         self._running: dict[Hashable, Job] = {}
         self._cache: LRUCache[Hashable, Job] = LRUCache(max_bytes, getsizeof=lambda job: job.size)
         self._lock = RLock()
 
     def compile(self, constraint: Constraint, waiter: Waiter) -> Job:
         with self._lock:
-            if self._workers.closed:
+            if self._pool.closed:
                 raise StructuredOutputError("the manager is closed")
             job = self._cache.get(constraint)
             if job is None and (running := self._running.get(constraint)) and not self.poll(running):
@@ -92,10 +91,10 @@ class Compiler:
             return job
 
     def run(self, work: Callable[[], None], waiter: Waiter) -> None:
-        """Does `work` as a compile is done. It may be stopped and started again."""
+        """Does `work` on a compile thread. It may be stopped at a checkpoint, and started again."""
         with self._lock:
             job = Job(None, time.monotonic() + self._seconds)
-            self._start(job, work)
+            self._start(job, partial(_beside_the_queue, work))
             self._join(job, waiter)
 
     def poll(self, job: Job) -> bool:
@@ -112,7 +111,7 @@ class Compiler:
             self._is_wanted(job)
 
     def close(self) -> None:
-        self._workers.close()
+        self._pool.close()
         with self._lock:
             while self._running:
                 job = next(iter(self._running.values()))
@@ -120,9 +119,9 @@ class Compiler:
             self._cache.clear()
             self._count_cache()
 
-    def _start(self, job: Job, work: Callable[[], Program | None]) -> None:
+    def _start(self, job: Job, work: Callable[[Run], Program | None]) -> None:
         self._running[job.key] = job
-        self._workers.submit(partial(self._run, job, work), partial(self._is_wanted, job))
+        self._pool.submit(partial(self._run, job, work), partial(self._is_wanted, job))
 
     def _join(self, job: Job, waiter: Waiter) -> None:
         waiter.on_start(job)
@@ -137,13 +136,13 @@ class Compiler:
                 self._end(job, None, StructuredOutputError("the compile was cancelled"))
             return not self.poll(job)
 
-    def _run(self, job: Job, work: Callable[[], Program | None]) -> None:
+    def _run(self, job: Job, work: Callable[[Run], Program | None], run: Run) -> None:
         if not self._is_wanted(job):
             return
         started = time.perf_counter()
         program, error, is_lasting = None, None, True
         try:
-            program = work()
+            program = work(run)
         except StoppedError:
             return
         except StructuredOutputError as refusal:
@@ -151,9 +150,12 @@ class Compiler:
             error = StructuredOutputError(
                 str(refusal), kind="limit" if refusal.kind == "limit" else "constraint"
             )
+        except NoWorkerError as lack:
+            error, is_lasting = StructuredOutputError(str(lack), kind="engine"), False
         except BaseException as fault:  # A panic in Rust is not an Exception.
             logger.exception("unexpected error while compiling")
-            problem = f"internal error while compiling: {type(fault).__name__}"
+            name = fault.args[0] if isinstance(fault, WorkerError) else type(fault).__name__
+            problem = f"internal error while compiling: {name}"
             error, is_lasting = StructuredOutputError(problem, kind="engine"), False
         with self._lock:
             if job.constraint is not None:
@@ -195,3 +197,9 @@ class Compiler:
 
     def _count_cache(self) -> None:
         self._stats.cache_entries, self._stats.cache_bytes = len(self._cache), int(self._cache.currsize)
+
+
+def _beside_the_queue(work: Callable[[], None], run: Run) -> None:
+    run.step_aside(can_restart=True)
+    with at_checkpoints(run.check):
+        work()

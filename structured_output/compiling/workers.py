@@ -1,230 +1,244 @@
-"""The threads that compile, arranged so that a slow job holds up neither quick ones nor the step.
+"""Calls a function in a worker process, so that it takes no time from this interpreter and can be killed.
 
-A job starts on one of a few quick workers. If it runs long it keeps its thread, a new quick worker
-takes its place, and it takes turns with the other slow jobs. If there are too many of those, the one
-that has been slow for longest is stopped, and starts again when another ends.
+All managers in a process share the workers, and one nursery that forks them: see `nursery.py`.
 
-While other threads are busy, a job that is not done at once leaves them two thirds of the interpreter.
+`multiprocessing`, and the pools that are built on it, will not do. They import the user's main module again,
+or else fork the server, and a daemon process may not use them.
 """
 
 from __future__ import annotations
 
 import atexit
 import logging
-import threading
+import os
+import signal
+import socket
+import struct
+import subprocess
+import sys
 import time
-from collections import deque
+import warnings
+from array import array
 from collections.abc import Callable
-from math import inf
-from typing import NamedTuple, NoReturn
-from weakref import WeakSet
+from contextlib import ExitStack, suppress
+from multiprocessing.spawn import get_executable
+from threading import RLock
+from typing import Any, TypeVar
 
-from structured_output.compiling.parking import run_parking_at_exit
-from structured_output.pacing import pacer
+import psutil
+
+from structured_output.compiling.channel import Call, Channel, Outcome, Question
+from structured_output.compiling.threads import Run
+from structured_output.limits import Limits
+
+T = TypeVar("T")
 
 logger = logging.getLogger(__name__)
 
-# Both engines recurse along chains of rules. The stack is address space, not memory.
-_STACK_BYTES = 256 << 20
-_MAX_SLOW = 16
-_MAX_SLOW_OR_NATIVE = 32
-_SLOW_SECONDS = 0.02
-_LONG_SECONDS = 0.003
-_SLICE_SECONDS = 0.002
-_GIVE_WAY_SECONDS = 0.004
-_TURN_SECONDS = 0.2
-_IDLE_SECONDS = 10.0
-_EXIT_SECONDS = 1.0
+_WATCH_SECONDS = 0.04
+_SLOW_SECONDS = 0.03
+"""In CPU time, so that a quick job on a busy machine is not taken for a slow one."""
+_OVERTAKEN_NICENESS = 15
+_MAX_KEPT_BYTES = 256 << 20
 
-_stack_size_lock = threading.Lock()
-_pools: WeakSet[Workers] = WeakSet()
+# The working directory may change before the nursery starts.
+_IMPORT_PATH = [os.path.abspath(entry) for entry in sys.path]
+_NURSERY = """# structured-output's compile workers
+import sys
+sys.path[:] = sys.argv[1:]
+from structured_output.compiling import nursery, translation
+nursery.main()
+"""
+# numpy would start a thread for each core, and a process with threads cannot fork safely.
+_ONE_THREAD = {"OPENBLAS_NUM_THREADS": "1", "OMP_NUM_THREADS": "1", "MKL_NUM_THREADS": "1"}
 
 
-def start_with_stack(thread: threading.Thread, size: int) -> None:
-    with _stack_size_lock:
-        previous = threading.stack_size(size)  # The setting is process-wide.
+class NoWorkerError(Exception):
+    """Its message is for the user. Unlike a refusal, it says nothing lasting about the constraint."""
+
+
+def start_workers() -> None:
+    """Starts the nursery in the background, unless it runs. If it cannot start, each compile says so."""
+    with suppress(OSError):
+        _nursery.start()
+
+
+def call_in_worker(run: Run, limits: Limits, function: Callable[..., T], argument: Any, *lent: Any) -> T:
+    """`function(argument, *lent)`. The function, the argument and the result must pickle.
+
+    The lent objects stay here, and the function may call their methods. A worker that dies is replaced once.
+    """
+    for is_retry in (False, True):
         try:
-            thread.start()
-        finally:
-            threading.stack_size(previous)
+            worker = _nursery.worker(must_be_new=is_retry)
+            outcome = _outcome_from(worker, run, limits, Call(function, argument, len(lent)), lent)
+            break
+        except (OSError, psutil.NoSuchProcess) as error:
+            logger.warning("a compile worker has died or could not start: %s", error)
+    else:
+        raise NoWorkerError(
+            "the process that compiles has died twice, or could not start; "
+            "a manager with synchronous=True needs no such process"
+        )
+    for message, category, filename, line in outcome.warnings:
+        warnings.warn_explicit(message, category, filename, line, registry=_warned)
+    if outcome.error is not None:
+        raise outcome.error
+    value: T = outcome.value
+    return value
 
 
-class StoppedError(Exception):
-    """Raised inside a job that is no longer wanted, or that must start again later."""
+def _outcome_from(worker: _Worker, run: Run, limits: Limits, call: Call, lent: tuple[Any, ...]) -> Outcome:
+    try:
+        outcome = worker.perform(call, lent, run, limits)
+    except BaseException:
+        worker.kill()
+        raise
+    if worker.is_spent:
+        worker.kill()
+    else:
+        _nursery.idle.append(worker)
+    return outcome
 
 
-class _Task(NamedTuple):
-    work: Callable[[], None]
-    is_wanted: Callable[[], bool]
+class _Worker:
+    def __init__(self, channel: Channel) -> None:
+        self.channel = channel
+        self._process: psutil.Process | None = None
+        """None until the worker has said its pid."""
+        self._cpu_before = 0.0
+        self._is_large = False
+        self._is_nice = False
+
+    @property
+    def is_spent(self) -> bool:
+        """A process neither gives its memory back nor gets its priority back."""
+        return self._is_large or self._is_nice
+
+    def perform(self, call: Call, lent: tuple[Any, ...], run: Run, limits: Limits) -> Outcome:
+        if self._process is None:
+            self._process = psutil.Process(self.channel.receive(run.check))
+        process = self._process
+        watched = time.monotonic()
+
+        def watch() -> None:
+            nonlocal watched
+            watched = time.monotonic()
+            self._watch(process, run, limits)
+
+        self.channel.send(call)
+        while isinstance(message := self.channel.receive(watch), Question):
+            self.channel.send(getattr(lent[message.lent_index], message.method)(*message.arguments))
+            if time.monotonic() > watched + _WATCH_SECONDS:  # A worker with many questions is never silent.
+                watch()
+        outcome: Outcome = message
+        self._cpu_before = outcome.cpu_seconds
+        return outcome
+
+    def _watch(self, process: psutil.Process, run: Run, limits: Limits) -> None:
+        """Raises if the job must stop."""
+        run.check()
+        resident = process.memory_info().rss
+        limits.check("compile_bytes", resident, "the memory that compiling takes")
+        self._is_large |= resident > _MAX_KEPT_BYTES
+        if not run.is_aside:
+            used = process.cpu_times()
+            if used.user + used.system > self._cpu_before + _SLOW_SECONDS:
+                run.step_aside(can_restart=True)
+        elif not self._is_nice and run.is_overtaken:
+            self._is_nice = True
+            process.nice(process.nice() + _OVERTAKEN_NICENESS)
+
+    def kill(self) -> None:
+        self.channel.close()  # That ends a worker which has yet to start.
+        if self._process is not None:
+            with suppress(psutil.NoSuchProcess):
+                self._process.kill()
 
 
-class Workers:
-    def __init__(self, count: int) -> None:
-        self._count = count
-        self._queue: deque[_Task] = deque()
-        self._postponed: deque[_Task] = deque()
-        self._slow_runs: dict[_Run, None] = {}  # Oldest first, without those that are told to stop.
-        self._newest_next = False
-        self._changed = threading.Condition()
-        self._threads: WeakSet[threading.Thread] = WeakSet()
-        self._quick = self._idle = self._slow = 0
-        self.turn = threading.Lock()
-        self.closed = False
-        _pools.add(self)
+class _Nursery:
+    """This process's end of the nursery, and the workers that have nothing to do."""
 
-    def submit(self, work: Callable[[], None], is_wanted: Callable[[], bool]) -> None:
-        """`work` gets StoppedError from a checkpoint once `is_wanted` turns false."""
-        with self._changed:
-            self._queue.append(_Task(work, is_wanted))
-            self._staff()
+    def __init__(self) -> None:
+        self.lock = RLock()
+        self.idle: list[_Worker] = []
+        self._running: tuple[subprocess.Popen[bytes], socket.socket] | None = None
 
-    def close(self) -> None:
-        """Waits briefly. A thread inside an engine cannot be stopped, and ends when the engine returns."""
-        with self._changed:
-            self.closed = True
-            self._queue.clear()
-            self._postponed.clear()
-            self._changed.notify_all()
-            threads = list(self._threads)
-        deadline = time.monotonic() + _EXIT_SECONDS
-        for thread in threads:
-            thread.join(max(deadline - time.monotonic(), 0))
+    def start(self) -> socket.socket:
+        with self.lock:
+            if self._running is not None and self._running[0].poll() is not None:
+                self.forget()
+            if self._running is None:
+                self._running = _spawn()
+            return self._running[1]
 
-    def promote(self, run: _Run, *, is_native: bool) -> bool:
-        """Moves the calling thread to the slow lane, if there is room or room can be made.
+    def worker(self, *, must_be_new: bool) -> _Worker:
+        if not must_be_new:
+            with suppress(IndexError):
+                return self.idle.pop()  # The one that worked last has the warmest caches.
+        with self.lock:
+            control = self.start()
+            ours, theirs = _socket_pair()
+            worker = _Worker(Channel(ours))
+            # `settimeout` would cost a system call for each message.
+            timeout = struct.pack("ll", 0, int(_WATCH_SECONDS * 1e6))
+            ours.setsockopt(socket.SOL_SOCKET, socket.SO_RCVTIMEO, timeout)
+            with theirs, suppress(ConnectionError):  # The worker's first message then fails.
+                descriptor = (socket.SOL_SOCKET, socket.SCM_RIGHTS, array("i", [theirs.fileno()]))
+                control.sendmsg([b"w"], [descriptor], socket.MSG_NOSIGNAL)
+        return worker
 
-        A job that has only just turned slow is the likeliest to end soon. Most native calls turn out to
-        be quick, so they stop no other job.
-        """
-        with self._changed:
-            if self._slow >= _MAX_SLOW_OR_NATIVE:
-                return False
-            if not is_native and len(self._slow_runs) >= _MAX_SLOW:
-                oldest = next(iter(self._slow_runs))
-                oldest.must_yield = True
-                del self._slow_runs[oldest]
-            self._slow_runs[run] = None
-            self._slow += 1
-            self._quick -= 1
-            self._staff()
-            return True
+    def forget(self) -> None:
+        """Lets go of a nursery that has died, or that belongs to the process which this one is a fork of."""
+        if self._running is not None:
+            process, control = self._running
+            self._running = None
+            control.close()
+            process.poll()  # In a fork, this notes that the process is no child of ours.
+        with suppress(IndexError):
+            while True:
+                self.idle.pop().channel.close()
 
-    def postpone(self, task: _Task) -> NoReturn:
-        with self._changed:
-            self._postponed.append(task)
-        raise StoppedError
+    def stop(self) -> None:
+        with self.lock:
+            if self._running is not None and (process := self._running[0]).poll() is None:
+                os.killpg(process.pid, signal.SIGKILL)
+                process.wait()
+            self.forget()
 
-    def _staff(self) -> None:
-        self._changed.notify()
-        if len(self._queue) > self._idle and self._quick < self._count:
-            thread = threading.Thread(
-                target=run_parking_at_exit, args=[self._serve], name="structured-output-compile", daemon=True
-            )
-            try:
-                start_with_stack(thread, _STACK_BYTES)
-            except RuntimeError:
-                # The job waits for a thread that exists, or for its deadline.
-                logger.exception("cannot start a compile thread")
-                return
-            self._threads.add(thread)
-            self._quick += 1
-
-    def _serve(self) -> None:
-        is_slow = False
-        while task := self._next_postponed() if is_slow else self._next_queued():
-            is_slow = self._perform(_Run(self, task, is_slow=is_slow))
-            del task  # An idle thread must not keep its last job alive.
-
-    def _perform(self, run: _Run) -> bool:
-        """Whether the thread is now in the slow lane."""
-        with self._changed:
-            if run.is_slow:
-                self._slow_runs[run] = None
-        try:
-            run.perform()
-        finally:
-            with self._changed:
-                self._slow_runs.pop(run, None)
-        return run.is_slow
-
-    def _next_queued(self) -> _Task | None:
-        with self._changed:
-            self._idle += 1
-            self._changed.wait_for(lambda: self._queue or self.closed, _IDLE_SECONDS)
-            self._idle -= 1
-            if not self._queue:
-                self._quick -= 1
-                return None
-            # From each end in turn: a new job does not wait out a burst of slow ones, and none starves.
-            self._newest_next = not self._newest_next
-            return self._queue.pop() if self._newest_next else self._queue.popleft()
-
-    def _next_postponed(self) -> _Task | None:
-        with self._changed:
-            if self._postponed and self._slow <= _MAX_SLOW:
-                return self._postponed.popleft()
-            self._slow -= 1
-            return None
+    def after_fork_in_child(self) -> None:
+        self.lock = RLock()
+        self.forget()
 
 
-class _Run:
-    def __init__(self, workers: Workers, task: _Task, *, is_slow: bool) -> None:
-        self._workers, self._task, self.is_slow = workers, task, is_slow
-        # CPU time, so that a quick job on a busy machine is not taken for a slow one.
-        self._slow_after = time.thread_time() + _SLOW_SECONDS
-        self._long_after = time.thread_time() + _LONG_SECONDS
-        self._resumed, self._others_before, self._paused_for = time.monotonic(), 0.0, inf
-        self._has_turn = self.must_yield = False
-
-    def perform(self) -> None:
-        token = pacer.set(self)
-        try:
-            self._task.work()
-        finally:
-            pacer.reset(token)
-            self._end_turn()
-
-    def checkpoint(self, *, slow: bool) -> None:
-        if time.monotonic() - self._resumed < _SLICE_SECONDS and not slow:
-            return
-        self._end_turn()
-        if self._workers.closed or not self._task.is_wanted():
-            raise StoppedError
-        if not self.is_slow and (slow or time.thread_time() > self._slow_after):
-            self.is_slow = self._workers.promote(self, is_native=slow)
-            if not self.is_slow and not slow:
-                self.must_yield = True
-        if self.must_yield:
-            self._workers.postpone(self._task)
-        is_crowded = not slow and self._others_were_busy()
-        if self.is_slow and not slow:
-            time.sleep(0)  # Lets another job take the turn.
-            # Its holder may be inside an engine.
-            self._has_turn = self._workers.turn.acquire(timeout=_TURN_SECONDS)
-        # Without a pause, the step would wait 5 ms for the interpreter after every native call.
-        self._pause(_GIVE_WAY_SECONDS if is_crowded and time.thread_time() > self._long_after else 0)
-
-    def _pause(self, seconds: float) -> None:
-        self._others_before, began = _others_time(), time.monotonic()
-        time.sleep(seconds)
-        self._resumed = time.monotonic()
-        self._paused_for = self._resumed - began
-
-    def _others_were_busy(self) -> bool:
-        """Whether other threads, such as the one that launches the model, made use of the last pause."""
-        return _others_time() - self._others_before > self._paused_for / 2
-
-    def _end_turn(self) -> None:
-        if self._has_turn:
-            self._has_turn = False
-            self._workers.turn.release()
+def _spawn() -> tuple[subprocess.Popen[bytes], socket.socket]:
+    ours, theirs = _socket_pair()
+    with theirs, ExitStack() as on_failure:
+        on_failure.enter_context(ours)
+        process = subprocess.Popen(
+            [get_executable() or "", "-c", _NURSERY, *_IMPORT_PATH],
+            stdin=theirs.fileno(),
+            stdout=subprocess.DEVNULL,
+            env=os.environ | _ONE_THREAD,
+            process_group=0,  # Ctrl-C does not reach it, and one signal ends it with all its workers.
+        )
+        on_failure.pop_all()
+    return process, ours
 
 
-def _others_time() -> float:
-    return time.process_time() - time.thread_time()
+def _socket_pair() -> tuple[socket.socket, socket.socket]:
+    pair = socket.socketpair()
+    for end in pair:
+        end.setblocking(True)  # Whatever `socket.setdefaulttimeout` says.
+    return pair
 
 
-@atexit.register
-def _close_all() -> None:
-    for workers in list(_pools):
-        workers.close()
+_warned: dict[Any, Any] = {}
+_nursery = _Nursery()
+atexit.register(_nursery.stop)
+# A fork that kept the nursery's socket open would keep the nursery alive.
+os.register_at_fork(
+    before=lambda: _nursery.lock.acquire(),
+    after_in_parent=lambda: _nursery.lock.release(),
+    after_in_child=_nursery.after_fork_in_child,
+)

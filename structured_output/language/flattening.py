@@ -9,7 +9,6 @@ from typing import TypeVar
 
 from structured_output.language.search import TooLargeError, automaton
 from structured_output.language.terms import BLANK, NOTHING, Alt, Repeat, Seq, Term, alt, chars, repeat, seq
-from structured_output.pacing import checkpoint
 
 State = TypeVar("State", bound=Hashable)
 
@@ -49,7 +48,6 @@ def _eliminate(
         del sources[target][gone]
     for source in sources.pop(gone):
         if source != gone:
-            checkpoint()
             way = seq(paths[source].pop(gone), again)
             for target, text in onward.items():
                 paths[source][target] = alt([paths[source].get(target, NOTHING), seq(way, text)])

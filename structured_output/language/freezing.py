@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import copyreg
+
 from structured_output._core import REFUSED, START, Grammar, Recogniser, freeze
 from structured_output.limits import Limits, as_count
 
@@ -9,6 +11,8 @@ __all__ = ["MAX_NEEDS", "as_bytes", "freeze", "is_text_of"]
 
 MAX_NEEDS = 32
 """The most bits in a layout's `needs`."""
+
+copyreg.pickle(Grammar, lambda grammar: (Grammar, (grammar.words, grammar.parts)))
 
 
 def as_bytes(text: str) -> bytes:

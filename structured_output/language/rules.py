@@ -11,7 +11,6 @@ from structured_output._core import Grammar, Kind
 from structured_output.language import terms
 from structured_output.language.members import Members, length_of
 from structured_output.language.terms import Term
-from structured_output.pacing import checkpoint
 
 
 class Rule:
@@ -195,7 +194,6 @@ def _measure(rules: list[Rule]) -> None:
     while queue:
         length, index = heappop(queue)
         if (rule := rules[index]).shortest == inf:
-            checkpoint()
             rule.shortest = terms.capped(length)
             for user, option in users[rule]:
                 if rules[user].shortest == inf and (length := length_of(option)) < inf:

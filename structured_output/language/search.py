@@ -9,7 +9,6 @@ from itertools import count, pairwise
 from math import inf
 
 from structured_output.language.terms import NOTHING, Alt, Both, Chars, Repeat, Seq, Term, Text
-from structured_output.pacing import checkpoint
 
 MAX_TEXT = 1_000_000
 _SEARCH_STEPS = 3_000
@@ -84,7 +83,6 @@ def shortest_text(term: Term) -> str | None:
         seen.add(current)
         if len(seen) > _SEARCH_STEPS:
             raise TooLargeError
-        checkpoint()
         length = len(text) + 1
         for rest, ranges in branches(current).items():
             heappush(queue, (length + rest.shortest, -length, next(order), text + _pick(ranges), rest))
@@ -131,7 +129,6 @@ def all_texts(term: Term, most: int) -> list[str] | None:
     texts: list[str] = []
     level = {term: [""]}
     while level:
-        checkpoint()
         texts += [text for state, begun in level.items() if state.nullable for text in begun]
         steps = [
             (begun, rest, ranges)
@@ -157,7 +154,6 @@ def automaton(term: Term, max_states: int) -> dict[Term, Branches]:
         state = todo.pop()
         if len(states) >= max_states:
             raise TooLargeError
-        checkpoint()
         states[state] = branches(state)
         for rest in states[state]:
             if rest not in sources and not rest.plain:

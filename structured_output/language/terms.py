@@ -16,7 +16,7 @@ from typing import Any
 from weakref import WeakValueDictionary
 
 from structured_output._core import Kind
-from structured_output.pacing import checkpoint
+from structured_output.checkpoints import checkpoint
 
 Ranges = tuple[tuple[int, int], ...]
 """Sorted, disjoint, inclusive ranges of code points."""

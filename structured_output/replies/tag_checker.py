@@ -15,27 +15,36 @@ from structured_output.language.rules import Rule, Symbol, settle
 from structured_output.language.terms import literal
 from structured_output.limits import Limits, as_count
 from structured_output.replies.tag_values import readings_in
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 _VALUE = as_bytes("\ud800")
 """How each placeholder starts. No real text holds a surrogate."""
 
 
 class TagChecker:
-    """Reads the text with each schema replaced by a placeholder that only a valid value can pass."""
+    """Reads the text with each schema replaced by a placeholder that only a valid value can pass.
 
-    def __init__(self, tag: Any, style: Style, vocabulary: ModelVocabulary, limits: Limits) -> None:
+    Until it is first used it holds only plain data and frozen rules, so it can leave a compile worker.
+    """
+
+    def __init__(self, tag: Any, style: Style, vocabulary: Lexicon, limits: Limits) -> None:
         self._limits = limits
-        self._parts: dict[bytes, tuple[str, Judge]] = {}
+        self._style = style
+        self._parts: dict[bytes, SchemaPart] = {}
+        self._judges: dict[bytes, Judge] = {}
 
         def placeholder(part: SchemaPart) -> Symbol:
             name = f"\ud800{len(self._parts)}\ud801"
-            self._parts[as_bytes(name)] = part.style, Judge(part.root(limits), part.within(style), limits)
+            self._parts[as_bytes(name)] = part
+            self._judge_of(part)  # Raises now for a schema that could not be checked later.
             return literal(name)
 
         outline = Rule([(TagReader(tag, placeholder, vocabulary, limits).symbol,)])
         settle(outline)
         self._outline = freeze(outline)
+
+    def _judge_of(self, part: SchemaPart) -> Judge:
+        return Judge(part.root(self._limits), part.within(self._style), self._limits)
 
     def problem(self, text: str) -> str | None:
         """None if some reading of `text` has only valid values."""
@@ -69,10 +78,13 @@ class TagChecker:
         """For each value that may start here: the position after it, where it may end, and its problem."""
         if rules.after(position, _VALUE) == REFUSED:
             return
-        for name, (style, judge) in self._parts.items():
+        for name, part in self._parts.items():
             if (after := rules.after(position, name)) == REFUSED:
                 continue
-            for value, ends in readings_in(style, judge, text, index):
+            if name not in self._judges:
+                self._judges[name] = self._judge_of(part)
+            judge = self._judges[name]
+            for value, ends in readings_in(part.style, judge, text, index):
                 if usable := [end for end in ends if _may_go_on(rules, after, text[end : end + 1])]:
                     yield after, usable, judge.problem(value)
 

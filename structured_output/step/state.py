@@ -15,9 +15,9 @@ from copy import copy
 from typing import Any, TypeVar
 
 from structured_output._core import LONGEST, Course, Event, Outcome
+from structured_output.checkpoints import checkpoint
 from structured_output.compiling.program import Program
 from structured_output.errors import StructuredOutputError
-from structured_output.pacing import checkpoint
 from structured_output.step import faults
 from structured_output.step.gate import Gate, Gates
 from structured_output.step.history import History

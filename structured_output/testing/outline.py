@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from structured_output.compiling.read_constraint import read_constraint
+from structured_output.compiling.read_constraint import Spec, read_constraint
 from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.grammars.gbnf import GbnfReader
 from structured_output.constraints.grammars.gbnf_pieces import is_gbnf
@@ -18,6 +18,7 @@ from structured_output.constraints.tags.read_tag import read_tag
 from structured_output.language.rules import Rule, settle
 from structured_output.language.sources import Rules
 from structured_output.limits import Limits
+from structured_output.tokens.lexicon import Lexicon
 from structured_output.tokens.vocabulary import ModelVocabulary
 
 LIMITS = Limits()
@@ -49,9 +50,10 @@ def outline_of(constraint: Constraint, vocabulary: ModelVocabulary) -> Outline |
             return None
     if constraint.kind == "structural_tag":
         schemas = _NotingReader(style_of(constraint))
-        source = read_tag(parse_json(constraint.source, "structural tag", LIMITS), schemas, vocabulary).source
+        tag = parse_json(constraint.source, "structural tag", LIMITS)
+        source = read_tag(tag, schemas, Lexicon.of(vocabulary)).source
         return Outline(source.root, values=schemas.values) if isinstance(source, Rules) else None
-    source = read_constraint(constraint, vocabulary, LIMITS).source
+    source = read_constraint(Spec.of(constraint), Lexicon.of(vocabulary), LIMITS).source
     return Outline(source.root) if isinstance(source, Rules) else None
 
 

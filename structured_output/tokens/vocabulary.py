@@ -159,13 +159,6 @@ class ModelVocabulary:
                 return tokens[start:]
         return spellings.spell(wanted)
 
-    def named_in(self, texts: Iterable[str]) -> frozenset[int]:
-        """The special tokens that are spelled out in `texts`."""
-        joined = "\0".join(texts).encode(errors="replace")
-        return frozenset(
-            token for token in self.special if self.tokens[token] and self.tokens[token] in joined
-        )
-
     @cached_property
     def fingerprint(self) -> bytes:
         """Equal for tokenizers that spell every id alike."""

@@ -12,7 +12,7 @@ from transformers import AutoTokenizer
 from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.backends.guidance import backend as guidance
 from structured_output.backends.xgrammar.backend import Xgrammar
-from structured_output.compiling import workers
+from structured_output.compiling import threads
 from structured_output.compiling.program import Builder
 
 ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": Xgrammar._compile}
@@ -65,5 +65,5 @@ if __name__ == "__main__":
     for request in requests[1:]:
         left_open.grammar_init(request)
     until(lambda: is_running(Builder.build))
-    workers._EXIT_SECONDS = 0  # A fast machine could finish the compile within the wait.
+    threads._EXIT_SECONDS = 0  # A fast machine could finish the compile within the wait.
     lingerer = _Lingerer()

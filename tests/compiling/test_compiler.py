@@ -1,15 +1,13 @@
 """The compile pool and its cache, with compiles that the test holds up and lets go."""
 
 import threading
-import time
 from collections import Counter
 
 import pytest
 
 from structured_output import Constraint, StructuredOutputError
-from structured_output.compiling import workers
+from structured_output.compiling import threads
 from structured_output.compiling.compiler import Compiler
-from structured_output.pacing import checkpoint
 from structured_output.stats import Stats
 from tests.compiling.slow_grammars import until
 
@@ -35,20 +33,18 @@ class Pool:
         until(lambda: self.compiler.poll(job))
         return str(job.error)
 
-    def _build(self, constraint):
+    def _build(self, constraint, run):
         name = constraint.source
         self.builds[name] += 1
         self.running.add(name)
         self.most_running = max(self.most_running, len(self.running - {"quick"}))
         try:
+            if name.startswith(("native", "busy", "middling")):
+                run.step_aside(can_restart=not name.startswith("native"))
             if name.startswith(("native", "stuck")):
-                checkpoint(slow=name.startswith("native"))
                 self.go.wait()
-            while name.startswith("busy") and not self.go.is_set():
-                checkpoint()
-            end = time.thread_time() + 2 * workers._SLOW_SECONDS
-            while name == "middling" and time.thread_time() < end:
-                checkpoint()
+            while name.startswith("busy") and not self.go.wait(0.005):
+                run.check()
         finally:
             self.running.discard(name)
         raise KeyboardInterrupt if name == "panic" else StructuredOutputError("built")
@@ -98,11 +94,12 @@ def test_a_job_that_is_left_before_it_starts_never_runs(make_pool):
     assert "left" not in pool.builds
 
 
-@pytest.mark.parametrize(("kind", "count"), [("busy", 24), ("native", 24)])
+@pytest.mark.parametrize(("kind", "count"), [("busy", 24), ("busy", 80), ("native", 24)])
 def test_slow_jobs_hold_up_no_quick_one_and_all_end(make_pool, kind, count):
     pool = make_pool()
     jobs = [pool.submit(f"{kind} {i}") for i in range(count)]
     until(lambda: len(pool.builds) == count)
+    until(lambda: kind == "native" or len(pool.running) == threads._MAX_RESTARTABLE)
     assert pool.outcome("quick") == pool.outcome("middling") == "built"
     assert not any(map(pool.compiler.poll, jobs))
     pool.go.set()
@@ -122,7 +119,7 @@ def test_a_new_job_does_not_wait_for_all_of_a_burst(make_pool):
 
 def test_abandoned_native_work_is_bounded(make_pool):
     pool = make_pool()
-    bound = workers._MAX_SLOW_OR_NATIVE + 1
+    bound = threads._MAX_ASIDE + 1
     jobs = [pool.submit(f"native {i}") for i in range(100)]
     until(lambda: len(pool.running) >= bound)
     for job in jobs:

@@ -4,19 +4,15 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from functools import cached_property, partial
-from math import inf
 
 import llguidance
 import numpy as np
 from llguidance import LLMatcher, LLTokenizer
 
 from structured_output.backends.guidance.footprint import Footprint
-from structured_output.backends.guidance.source import lark_for
+from structured_output.backends.guidance.source import GuidanceText
 from structured_output.backends.interface import DeadEndError, EngineError, engine_width
 from structured_output.errors import UnsupportedError
-from structured_output.language.bounds import TermBounds
-from structured_output.language.sources import Lark, Source
-from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
 # With forcing, masks insist on one tokenization and differ from what the matcher accepts.
@@ -29,7 +25,6 @@ _LIMITS = llguidance.LLParserLimits(
     precompute_large_lexemes=False,
     verbose_errors=False,
 )
-_SLOW_SOURCE = 20_000
 
 
 class GuidanceParser:
@@ -107,26 +102,19 @@ class GuidanceGrammar:
 
 
 class Guidance:
-    name = "guidance"
-    # With more intersections, the lexer runs out of fuel in mid-output.
-    bounds = TermBounds(search=inf, intersections=8)
-
     def __init__(self, vocabulary: ModelVocabulary) -> None:
         self._vocabulary = vocabulary
         self._tokenizer = _tokenizer(vocabulary, vocabulary.special)
 
     @cached_property
     def _spelling_tokenizer(self) -> LLTokenizer:
-        checkpoint(slow=True)
         return _tokenizer(self._vocabulary, frozenset())
 
-    def compile(self, source: Source, *, spells_special: bool) -> GuidanceGrammar:
-        text, terms = lark_for(source)
-        # A Lark grammar has a syntax of its own for special tokens.
-        is_spelled = spells_special and not isinstance(source, Lark)
-        tokenizer = self._spelling_tokenizer if is_spelled else self._tokenizer
-        checkpoint(slow=len(text) > _SLOW_SOURCE)
-        return GuidanceGrammar(partial(_compile, tokenizer, f"{text}\n{_OPTIONS}\n"), Footprint(text, terms))
+    def compile(self, text: GuidanceText, *, spells_special: bool) -> GuidanceGrammar:
+        # A user's Lark has a syntax of its own for special tokens.
+        tokenizer = self._spelling_tokenizer if spells_special and text.is_ours else self._tokenizer
+        build = partial(_compile, tokenizer, f"{text.lark}\n{_OPTIONS}\n")
+        return GuidanceGrammar(build, Footprint(text.lark, text.room))
 
 
 def _compile(tokenizer: LLTokenizer, text: str) -> LLMatcher:

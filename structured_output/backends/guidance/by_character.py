@@ -11,7 +11,6 @@ from structured_output.language.lowering import state_rules
 from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol, reachable
 from structured_output.language.terms import BLANK, Term, literal
-from structured_output.pacing import checkpoint
 
 _ROUND_DEPTH = 8
 
@@ -24,7 +23,6 @@ def by_character(root: Rule) -> Rule:
         fresh = [rule for rule in reachable(start) if rule not in copies]
         copies.update((rule, Rule()) for rule in fresh)
         for rule in fresh:
-            checkpoint()
             copies[rule].options = [tuple(map(copy, option)) for option in rule.options]
         return copies[start]
 
@@ -60,7 +58,6 @@ def by_character(root: Rule) -> Rule:
 
         The parser would follow each way to share a run among the rounds.
         """
-        checkpoint()
         options: list[tuple[Symbol, ...]]
         match body:
             case Loop(body=item, low=0 | 1) | terms.Repeat(item=item, low=0 | 1) if body.high == inf:

@@ -22,11 +22,9 @@ _REPORT_BYTES = 256 << 10
 
 
 class Footprint:
-    """`terms` are the lexer's, or None for a grammar that only the engine has read."""
-
-    def __init__(self, source: str, terms: Iterable[Term] | None) -> None:
+    def __init__(self, source: str, room: int) -> None:
         self.size = self._reported = _BASE_BYTES + _BYTES_PER_SOURCE_CHAR * len(source)
-        self.room = _UNREAD_ROOM if terms is None else _BYTES_PER_STATE * sum(map(_counting_states, terms))
+        self.room = room
         """How much it can still grow."""
         self.on_growth: Callable[[], None] | None = None
 
@@ -37,6 +35,11 @@ class Footprint:
         if self.on_growth is not None and self.size >= self._reported + _REPORT_BYTES:
             self._reported = self.size
             self.on_growth()
+
+
+def room_to_grow(terms: Iterable[Term] | None) -> int:
+    """In bytes. `terms` are the lexer's, or None for a grammar that only the engine has read."""
+    return _UNREAD_ROOM if terms is None else _BYTES_PER_STATE * sum(map(_counting_states, terms))
 
 
 def _counting_states(term: Term) -> int:

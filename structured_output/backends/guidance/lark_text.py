@@ -15,7 +15,6 @@ from structured_output.language import terms
 from structured_output.language.members import Members
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import BLANK, Term, without_blank
-from structured_output.pacing import checkpoint
 
 _MAX_REGEX = 1_000
 _MAX_GROUPS = 40
@@ -44,7 +43,6 @@ class _LarkWriter:
     def write(self, root: Rule) -> LarkText:
         self._lines.append(f"start:{self._symbol(root)}")
         for rule in self._rules:
-            checkpoint()
             if isinstance(rule, Members):
                 self._lines += MemberRules(rule.layout, self._names[rule], self._sequence).lines()
             else:
@@ -83,7 +81,6 @@ class _LarkWriter:
         if type(term) is terms.Text or term is BLANK:
             return json.dumps(getattr(term, "text", "")).replace("\x7f", "\\u007f")
         if term not in self._terminals:
-            checkpoint()
             body = self._definition(term)
             self._terminals[term] = f"T{len(self._terminals)}"
             self._lines.append(f"{self._terminals[term]}:{body}")

@@ -24,7 +24,6 @@ from structured_output.language.terms import (
     seq,
     without_blank,
 )
-from structured_output.pacing import checkpoint
 
 _MAX_PAIRS = 50_000
 _MAX_FLOWS = 300_000
@@ -63,7 +62,6 @@ def _pairs(units: frozenset[Unit]) -> Iterator[tuple[Unit, Unit]]:
     yield from product(texts, others)
     beginnings: list[Text] = []
     for text in texts:
-        checkpoint()
         while beginnings and not text.text.startswith(beginnings[-1].text):
             beginnings.pop()
         yield from ((beginning, text) for beginning in beginnings)
@@ -71,7 +69,6 @@ def _pairs(units: frozenset[Unit]) -> Iterator[tuple[Unit, Unit]]:
 
 
 def _clash(unit: Unit, rival: Unit, next_char: Term) -> bool:
-    checkpoint()
     if isinstance(unit, Text) and isinstance(rival, Text):
         return rival.text.startswith(unit.text) and next_char.matches(rival.text[len(unit.text) :][:1])
     if not _overlap(_first_chars({unit}), _first_chars({rival})):
@@ -131,7 +128,6 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
         opening = True
         pending: list[set[Unit]] = []
         for symbol in symbols:
-            checkpoint()
             if len(flows) > _MAX_FLOWS:
                 raise TooLargeError
             if symbol not in first:
@@ -147,7 +143,6 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
     todo: list[Symbol] = [root]
     units: list[Unit] = []
     for symbol in todo:
-        checkpoint()
         if isinstance(symbol, Loop):
             link(symbol, (symbol.body,))
             if symbol.high > 1:
@@ -166,7 +161,6 @@ def _first_and_follow(root: Rule) -> tuple[set[Unit], dict[Unit, set[Unit]]]:
 
 
 def _pour(source: set[Unit], target: set[Unit]) -> bool:
-    checkpoint()
     size = len(target)
     target |= source
     return len(target) > size

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 from structured_output.backends.guidance.by_character import by_character
+from structured_output.backends.guidance.footprint import room_to_grow
 from structured_output.backends.guidance.lark_text import LarkText, write_lark
 from structured_output.backends.guidance.lexing import suits_greedy_lexer
 from structured_output.backends.guidance.lookalikes import tell_strings_from_containers
@@ -14,7 +17,20 @@ from structured_output.language.search import TooLargeError
 from structured_output.language.sources import Lark, NativeTag, Source
 
 
-def lark_for(source: Source) -> LarkText:
+class GuidanceText(NamedTuple):
+    lark: str
+    is_ours: bool
+    """False for a user's grammar, which only the engine has read."""
+    room: int
+    """How many bytes its lexer may grow by."""
+
+
+def guidance_text(source: Source) -> GuidanceText:
+    text, terms = _lark_for(source)
+    return GuidanceText(text, not isinstance(source, Lark), room_to_grow(terms))
+
+
+def _lark_for(source: Source) -> LarkText:
     if isinstance(source, NativeTag):
         raise UnsupportedError("this structural tag has token formats or Lark, which only xgrammar reads")
     if isinstance(source, Lark):

@@ -8,7 +8,6 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from structured_output.language.rules import Loop, Rule, Symbol, reachable
-from structured_output.pacing import checkpoint
 
 Options = list[tuple[Symbol, ...]]
 
@@ -26,7 +25,6 @@ def loops_for_tail_calls(root: Rule) -> dict[Rule, Options]:
     """New options for each rule that is found at the end of one of its own."""
     replaced: dict[Rule, Options] = {}
     for rule in () if root.has_distinct_terms else reachable(root):  # A JSON value ends with a bracket.
-        checkpoint()
         rounds, exits = _TailSplitter(rule).split(rule.options)
         if rounds and exits:
             replaced[rule] = [(Loop(Rule(rounds)), Rule(exits))]

@@ -2,28 +2,18 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Callable
 from functools import partial
 from inspect import signature
-from math import inf
 from typing import Any
 
 import numpy as np
 import xgrammar
 
 from structured_output.backends.interface import EngineError, engine_width
-from structured_output.backends.objects import fit_objects
-from structured_output.backends.xgrammar.ebnf_text import write_ebnf
-from structured_output.backends.xgrammar.inline_schemas import check_enforced
-from structured_output.backends.xgrammar.members import fit_members
+from structured_output.backends.xgrammar.source import XgrammarText
 from structured_output.errors import UnsupportedError
-from structured_output.language.bounds import TermBounds
-from structured_output.language.lowering import MAX_STATES
-from structured_output.language.search import TooLargeError
-from structured_output.language.sources import Lark, NativeTag, Source
-from structured_output.pacing import checkpoint
 from structured_output.tokens.vocabulary import ModelVocabulary, Words
 
 _CACHE_BYTES = 64 << 20
@@ -77,9 +67,6 @@ class XgrammarGrammar:
 
 
 class Xgrammar:
-    name = "xgrammar"
-    bounds = TermBounds(search=inf, states=MAX_STATES)
-
     def __init__(self, vocabulary: ModelVocabulary) -> None:
         width = engine_width(vocabulary)
         self._words = (width + 31) // 32
@@ -92,32 +79,19 @@ class Xgrammar:
         can_be_lazy = "enable_dynamic_compilation" in signature(xgrammar.GrammarCompiler.__init__).parameters
         self._lazy = compiler(enable_dynamic_compilation=True) if can_be_lazy else self._eager
 
-    def compile(self, source: Source, *, spells_special: bool) -> XgrammarGrammar:
+    def compile(self, text: XgrammarText, *, spells_special: bool) -> XgrammarGrammar:
         try:
-            return XgrammarGrammar(self._compile(source), self._words)
-        except TooLargeError:
-            raise UnsupportedError("the constraint has too many states for xgrammar") from None
+            return XgrammarGrammar(self._compile(text), self._words)
         except RuntimeError as error:
             message = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).strip().splitlines()[0])
             raise UnsupportedError(f"xgrammar refuses the grammar: {message[:200]}") from None
 
-    def _compile(self, source: Source) -> Any:
+    def _compile(self, source: XgrammarText) -> Any:
         """A compile cannot be stopped, so a grammar that may be large computes its tables on first use."""
-        if isinstance(source, Lark):
-            check_enforced(source.schemas)
-            checkpoint(slow=True)
-            return self._lazy.compile_lark(source.text)
-        if isinstance(source, NativeTag):
-            check_enforced(source.schemas)
-            for part, rule in source.parts:
-                fit_objects(rule, fit_members)
-                part.clear()
-                part.update(type="grammar", grammar=write_ebnf(rule).text)
-            checkpoint(slow=True)
-            tag = json.dumps({"type": "structural_tag", **source.tag})
-            return self._lazy.compile_structural_tag(tag)
-        fit_objects(source.root, fit_members)
-        text, wide_states = write_ebnf(source.root, is_json=source.is_json)
-        checkpoint(slow=True)
+        syntax, text, wide_states = source
+        if syntax == "lark":
+            return self._lazy.compile_lark(text)
+        if syntax == "tag":
+            return self._lazy.compile_structural_tag(text)
         is_small = wide_states * 32 * self._words <= _MAX_EAGER_TOKENS and len(text) <= _MAX_EAGER_SOURCE
         return (self._eager if is_small else self._lazy).compile_grammar(text)

@@ -12,7 +12,6 @@ from structured_output.language import terms
 from structured_output.language.lowering import state_rules
 from structured_output.language.rules import Loop, Rule, Symbol, reachable
 from structured_output.language.terms import BLANK, Term, seq
-from structured_output.pacing import checkpoint
 
 # A look-ahead changes no mask. It spares xgrammar a list of every word for each place in whitespace.
 _AFTER_JSON_SPACE = r'after_space ::= ["\[\]{},:0-9-] | "true" | "false" | "null"'
@@ -41,7 +40,6 @@ class _EbnfWriter:
     def write(self, root: Rule, *, is_json: bool) -> Ebnf:
         lines = [f"root ::= {self._name(root)}", _AFTER_JSON_SPACE]
         for symbol in self._todo:
-            checkpoint()
             hint = " (= after_space)" if is_json and symbol in self._spaces.tails else ""
             lines.append(f"{self._names[symbol]} ::= {self._body(symbol)}{hint}")
         return Ebnf("\n".join(lines), self._wide_states)

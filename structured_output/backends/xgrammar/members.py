@@ -13,7 +13,6 @@ from structured_output.backends.objects import cannot_count
 from structured_output.language.members import Layout, Members, Next, Symbols
 from structured_output.language.rules import Loop, Rule
 from structured_output.language.search import TooLargeError
-from structured_output.pacing import checkpoint
 
 _MAX_MOVABLE = 4
 _MAX_COUNTED_STATES = 2_000
@@ -52,7 +51,6 @@ class _MemberSpeller:
         """Raises TooLargeError if counting makes too many states."""
         root = self._rule_for(Members(self._layout))
         for state in self._todo:
-            checkpoint()
             if self._layout.is_counted and len(self._todo) > 2 * (_MAX_COUNTED_STATES + len(self._named)):
                 raise TooLargeError
             spell = self._members if state.next is Next.MEMBER else self._members_or_close

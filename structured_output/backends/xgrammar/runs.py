@@ -12,7 +12,6 @@ from math import inf
 
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import BLANK, Alt, Chars, Repeat, Seq, Term, one_of, seq, without_blank
-from structured_output.pacing import checkpoint
 
 Symbols = tuple[Symbol, ...]
 
@@ -62,7 +61,6 @@ class Runs:
 
     def spelled(self, term: Term, rest: Symbols = ()) -> Symbols:
         """`term` and then `rest`, with one rule for each place in a run."""
-        checkpoint()
         if not self._places(term):
             return rest if term is BLANK else (term, *rest)
         if isinstance(term, Seq):

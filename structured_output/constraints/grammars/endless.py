@@ -7,7 +7,6 @@ from math import inf
 
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, reachable, rules_in, settle
-from structured_output.pacing import checkpoint
 
 
 def endless_rules(names: Mapping[Rule, str]) -> Iterator[str]:
@@ -33,7 +32,6 @@ def _leads_to_itself(rule: Rule, uses: Mapping[Rule, list[Rule]]) -> bool:
     reached = set(uses[rule])
     todo = list(reached)
     while todo and rule not in reached:
-        checkpoint()
         new = set(uses.get(todo.pop(), ())) - reached
         reached |= new
         todo += new

@@ -17,8 +17,7 @@ from structured_output.language import terms
 from structured_output.language.rules import Loop, Rule, Symbol, Tokens, choice, loop, sequence
 from structured_output.language.terms import BLANK, NOTHING, Term
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 _QUANTIFIERS: dict[str, tuple[int, float]] = {"*": (0, inf), "+": (1, inf), "?": (0, 1)}
 _NO_BOUND = ("-1", str(2**31 - 1))  # As xgrammar prints it.
@@ -35,7 +34,7 @@ def read_gbnf(source: str, limits: Limits) -> Symbol:
 class GbnfReader:
     """`has_tokens` says whether `root` leads to a token. Then `read` needs a vocabulary."""
 
-    def __init__(self, source: str, limits: Limits, vocabulary: ModelVocabulary | None = None) -> None:
+    def __init__(self, source: str, limits: Limits, vocabulary: Lexicon | None = None) -> None:
         self.text = GbnfText(source)
         self._limits, self._vocabulary = limits, vocabulary
         self._uses = self._find_uses()
@@ -136,7 +135,6 @@ class GbnfReader:
         options: list[list[Symbol]] = [[]]
         stacked = 0
         while self._pieces and not self._pieces[-1].is_sign(")"):
-            checkpoint()
             piece = self._pieces.pop()
             if piece.is_sign("|"):
                 options.append([])
@@ -196,7 +194,7 @@ class GbnfReader:
             return int((_TOKEN_ID.fullmatch(written) or self.text.fail("a bad token id", piece.offset))[1])
         if self._vocabulary is None:
             return 0  # With no vocabulary, the rules serve only to find mistakes.
-        token = self._vocabulary.spellings.id_of(written)
+        token = self._vocabulary.lookup.id_of(written)
         if token is None:
             self.text.fail(f"{written[:40]}, which is not one token of this vocabulary,", piece.offset)
         return token

@@ -22,7 +22,6 @@ from structured_output.language.terms import (
     repeat,
 )
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _UNESCAPED_IN_JSON = repeat(chars(complement([(0, 0x1F), (0x22, 0x22), (0x5C, 0x5C)])))
 _ASCII = ((0, 0x7F),)
@@ -76,7 +75,6 @@ class MacroReader:
         self._limits.check("max_nesting", depth, "the nesting of the grammar")
         values = []
         while not (piece := pieces.pop()).is_sign(")"):
-            checkpoint()
             if options is not None and piece.kind == "word" and pieces[-1].is_sign("="):
                 pieces.pop()
                 options[piece.text] = self._value(pieces.pop(), pieces, depth)
@@ -154,7 +152,6 @@ def _runs_of(chunks: list[str]) -> Rule:
     """Any number of `chunks` in a row, from any of them on."""
     starts = [Rule([()])]
     for chunk in reversed(chunks):
-        checkpoint()
         starts.append(Rule([(), (literal(chunk), starts[-1])]))
     return Rule((start,) for start in starts)
 

@@ -7,7 +7,6 @@ from collections.abc import Collection, Iterator
 from typing import NamedTuple, NoReturn
 
 from structured_output.errors import StructuredOutputError
-from structured_output.pacing import checkpoint
 
 TOKEN_MACROS = ("Token", "ExcludeToken", "TokenTagDispatch")
 _MACROS = ("Regex", "Substring", "TagDispatch", *TOKEN_MACROS)
@@ -102,7 +101,6 @@ class GbnfText:
         written: dict[str, list[Piece]] = {}
         pieces, at = None, 0
         while at < len(self._source):
-            checkpoint()
             found = _PIECE.match(self._source, at)
             if found is None or found.lastgroup is None:
                 self.fail(f"unexpected {self._source[at]!r}", at)
@@ -121,7 +119,6 @@ class GbnfText:
         attributes = pieces[0] if pieces and pieces[0].kind == "attributes" else None
         body = [part for piece in pieces[bool(attributes) :] for part in _undotted(piece, names)]
         for at, piece in enumerate(body):
-            checkpoint()
             if piece.is_sign("(="):
                 if self._closing(body, at) < len(body) - 1:
                     self.fail("a look-ahead must end its rule", piece.offset)

@@ -9,7 +9,6 @@ from functools import lru_cache
 from structured_output.language import terms
 from structured_output.language.rules import Loop, Rule, Symbol, loop, rules_in, sequence
 from structured_output.language.terms import Term
-from structured_output.pacing import checkpoint
 
 Symbols = tuple[Symbol, ...]
 
@@ -38,7 +37,6 @@ def _users_last(root: Rule) -> Iterator[Rule]:
     seen = {root}
     stack = [(root, _used(root))]
     while stack:
-        checkpoint()
         rule, used = stack[-1]
         if (new := next((each for each in used if each not in seen), None)) is None:
             stack.pop()
@@ -60,7 +58,6 @@ class _Joiner:
         """How many terms, in how many levels, have been joined into what replaces a rule."""
 
     def join(self, rule: Rule) -> None:
-        checkpoint()
         parts = [self._extents.get(used, (1, 0)) for used in _used(rule)]
         size, depth = sum(size for size, _ in parts) or 1, 1 + max((depth for _, depth in parts), default=0)
         options = list(dict.fromkeys(map(self._sequence, rule.options)))

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, NoReturn
 from structured_output.constraints.grammars.lark_pieces import check_nesting, pieces_of
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 Tree = Any
 """A node from `lark`, which has a kind in `data`, and `children`."""
@@ -48,7 +47,6 @@ def parse_lark(source: str, limits: Limits) -> LarkGrammar:
     if len(source) > _MAX_SOURCE or not _CLOSED.fullmatch(source) or _LONG_BLANK.search(source):
         raise NotPlainError
     check_nesting(pieces_of(source), limits)
-    checkpoint(slow=len(source) > _MAX_SOURCE / 10)
     return _follow(_statements(source))
 
 
@@ -81,7 +79,6 @@ def _follow(statements: list[Tree]) -> LarkGrammar:
     libraries: dict[str, Scope] = {}
     ignored = []
     for statement in sorted(statements, key=lambda each: each.data != "import"):
-        checkpoint()
         if statement.data == "import":
             scope |= _imported(statement, libraries)
         elif statement.data == "ignore":

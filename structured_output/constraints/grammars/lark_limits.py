@@ -12,7 +12,6 @@ from structured_output.constraints.grammars.lark_outline import Bodies, bodies_o
 from structured_output.constraints.grammars.lark_pieces import Piece, check_nesting, pieces_of
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _COUNT = re.compile(r"(?:[{~]|(?<=[\d{])(?:,|\.\.))\s*+(\d{1,30})")
 _SCHEMA_START = re.compile(r"\s*+(?=\{)")
@@ -36,13 +35,11 @@ def check_lark(source: str, limits: Limits) -> None:
 
 
 def _names_in(body: list[Piece], bodies: Bodies) -> list[str]:
-    checkpoint()
     return [piece[0] for piece in body if piece[0] in bodies]
 
 
 def _check_counts(pieces: list[Piece], limits: Limits) -> None:
     unquoted = "".join(" " if piece.lastgroup in ("string", "token") else piece[0] for piece in pieces)
-    checkpoint()
     most = max(map(int, _COUNT.findall(unquoted)), default=0)
     limits.check("max_repeat", most, "a repeat count in the grammar")
 
@@ -78,7 +75,6 @@ def _check_empty_cycles(bodies: Bodies, uses: dict[str, list[str]]) -> None:
 
 
 def _find_cycle(uses: Mapping[str, Iterable[str]]) -> list[str]:
-    checkpoint()
     try:
         TopologicalSorter(uses).prepare()
     except CycleError as error:
@@ -100,6 +96,5 @@ def ids_named(source: str, candidates: frozenset[int]) -> frozenset[int]:
         if "^" in listed or "*" in listed:
             return candidates
         for low, high in re.findall(r"(\d{1,9})(?:\s*-\s*(\d{1,9}))?", listed):
-            checkpoint()
             named.update(token for token in candidates if int(low) <= token <= int(high or low))
     return frozenset(named)

@@ -8,7 +8,6 @@ from itertools import groupby, pairwise
 from structured_output.constraints.grammars.lark_pieces import Piece
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import BLANK
-from structured_output.pacing import checkpoint
 
 Bodies = dict[str, list[Piece]]
 
@@ -49,7 +48,6 @@ def _outline(body: list[Piece], rules: dict[str, Rule]) -> Rule:
     groups: list[list[list[Symbol]]] = [[[]]]
     texts = [piece[0] for piece in body]
     for text, following in pairwise([*texts, ""]):
-        checkpoint()
         options = groups[-1]
         if text in ("*", "?") or (text in ("{", "~") and following in ("0", ",")):
             options[-1][-1:] = [BLANK]

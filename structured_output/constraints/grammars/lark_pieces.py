@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterable, Iterator
 
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 Piece = re.Match[str]
 """Its `lastgroup` is its kind."""
@@ -28,7 +27,6 @@ _STEPS = dict.fromkeys("([{", 1) | dict.fromkeys(")]}", -1)
 
 def pieces_of(source: str, *, with_comments: bool = False) -> Iterator[Piece]:
     for piece in _PIECE.finditer(source):
-        checkpoint()
         if with_comments or piece.lastgroup != "comment":
             yield piece
 

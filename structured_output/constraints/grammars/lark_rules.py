@@ -15,7 +15,6 @@ from structured_output.constraints.grammars.lark_definitions import (
 )
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _MAX_REWRAPS = 2
 
@@ -73,7 +72,6 @@ class _RuleReader:
         return [tuple(self._symbol(child, arguments) for child in each.children) for each in expansions]
 
     def _symbol(self, tree: Tree, arguments: Arguments) -> Symbol:
-        checkpoint()
         first, *rest = tree.children
         match tree.data:
             case "expansions":

@@ -12,7 +12,6 @@ from contextlib import suppress
 
 from structured_output.constraints.grammars.lark_pieces import pieces_of
 from structured_output.errors import StructuredOutputError
-from structured_output.pacing import checkpoint
 
 _MAX_STOPS = 100
 
@@ -27,7 +26,6 @@ def without_stops(source: str) -> str:
         raise StructuredOutputError(f"unsupported grammar: more than {_MAX_STOPS} uses of stop=; use suffix=")
     edits: dict[int, str] = {}
     for at in options:
-        checkpoint()
         edits |= _edits(texts, at)
     kept, copied = [], 0
     for at, text in sorted(edits.items()):

@@ -27,7 +27,6 @@ from structured_output.language import terms
 from structured_output.language.search import TooLargeError, is_empty
 from structured_output.language.terms import NOTHING, Term
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 
 class _Named(NamedTuple):
@@ -58,7 +57,6 @@ class TerminalReader:
         return _regex(syntax, _label(tree))
 
     def _syntax(self, tree: Tree, scope: Scope) -> Syntax:
-        checkpoint()
         self._grow(1)
         first, *rest = tree.children or [None]
         match tree.data:

@@ -15,11 +15,10 @@ from structured_output.constraints.result import Reading, settled
 from structured_output.language.rules import Rule
 from structured_output.language.sources import Lark, Rules
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 
-def read_grammar(text: str, vocabulary: ModelVocabulary, limits: Limits) -> Reading:
+def read_grammar(text: str, vocabulary: Lexicon, limits: Limits) -> Reading:
     text.encode()  # Raises for a lone surrogate.
     spelled = without_comments(text, is_lark=not is_gbnf(text))
     named = vocabulary.named_in([spelled])
@@ -31,7 +30,6 @@ def read_grammar(text: str, vocabulary: ModelVocabulary, limits: Limits) -> Read
         return Reading(Rules(root), named)
     check_lark(text, limits)
     schemas = inline_schemas(text, limits)
-    checkpoint(slow=True)  # Its length says little about how long an engine will take.
     return Reading(Lark(without_stops(text), schemas), named | ids_named(spelled, vocabulary.special))
 
 

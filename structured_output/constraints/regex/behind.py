@@ -17,7 +17,6 @@ from structured_output.constraints.regex.rounds import solved
 from structured_output.language.flattening import texts_between
 from structured_output.language.search import TooLargeError
 from structured_output.language.terms import BLANK, NOTHING, Term, Text, both, without_blank
-from structured_output.pacing import checkpoint
 
 _MAX_KINDS = 40
 
@@ -78,7 +77,6 @@ def _moves(looks: tuple[Term, ...]) -> dict[str, dict[str, Term]]:
     names: dict[tuple[Term, ...], str] = {}
     todo = [("", looks)]
     for kind, rests in todo:
-        checkpoint()
         if len(names) > _MAX_KINDS:
             raise TooLargeError
         moves[kind] = {}

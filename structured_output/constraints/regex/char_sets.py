@@ -24,7 +24,6 @@ from structured_output.language.terms import (
     chars,
     literal,
 )
-from structured_output.pacing import checkpoint
 
 Outcome = TypeVar("Outcome", bound=Hashable)
 
@@ -60,7 +59,6 @@ def edge_sets(terms: Iterable[Term], direction: int = 1) -> frozenset[Term]:
 @lru_cache(maxsize=1024)
 def classes(sets: frozenset[Term]) -> dict[str, Term]:
     """The groups of characters that none of `sets` tells apart, each under its first character."""
-    checkpoint()
     # Each set has a bit, which flips where one of its ranges starts or ends.
     flips: defaultdict[int, int] = defaultdict(int, dict.fromkeys((0, 0xD800, 0xE000, 0x110000), 0))
     for index, members in enumerate(sets):

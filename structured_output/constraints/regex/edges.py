@@ -23,7 +23,6 @@ from structured_output.language.terms import (
     repeat,
     seq,
 )
-from structured_output.pacing import checkpoint
 
 
 def first_chars(term: Term) -> Ranges:
@@ -49,7 +48,6 @@ def ending_with(term: Term, allowed: Ranges) -> Term:
 @lru_cache(maxsize=4096)
 def _narrowed(term: Term, allowed: Term, direction: int) -> Term:
     """`direction` is 1 to read from the front, and -1 to read from the back."""
-    checkpoint()
     match term:
         case Text(text=text):
             return term if allowed.matches(text[::direction][0]) else NOTHING

@@ -10,6 +10,7 @@ from functools import lru_cache
 from math import inf
 from typing import NamedTuple
 
+from structured_output.checkpoints import checkpoint
 from structured_output.constraints.regex import nodes
 from structured_output.constraints.regex.behind import Behind
 from structured_output.constraints.regex.edges import first_chars, starting_with
@@ -35,7 +36,6 @@ from structured_output.language.terms import (
     without_blank,
 )
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _MAX_UNROLLED = 8
 _MAX_COPIES = 512

@@ -13,7 +13,6 @@ from structured_output.constraints.regex.characters import in_either_case
 from structured_output.constraints.regex.nodes import Backreference, Capture, Syntax
 from structured_output.language.search import branches
 from structured_output.language.terms import ANYTHING, Term, alt, chars, literal, seq
-from structured_output.pacing import checkpoint
 
 _MAX_COPIES = 256
 # In `.*([a-z]).*\1`, any letter so far may be the group. So there is a state for each *set* of values.
@@ -32,7 +31,6 @@ def without_references(node: Syntax) -> Syntax:
 
 def _written(node: Syntax, *, is_placed: bool, copies: int) -> Syntax:
     """`is_placed` says that `node` can start at only one offset. `copies` of it are being written."""
-    checkpoint()
     match node:
         case Backreference():
             return _UNWRITTEN
@@ -130,7 +128,6 @@ def _values(body: Syntax) -> list[str] | None:
     values: list[str] = []
     begun = [("", body)]
     while begun:
-        checkpoint()
         text, rest = begun.pop()
         if rest.nullable:
             values.append(text)

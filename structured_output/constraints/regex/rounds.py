@@ -25,7 +25,6 @@ from structured_output.language.terms import (
     both,
     seq,
 )
-from structured_output.pacing import checkpoint
 
 
 class Round(Alt):
@@ -46,7 +45,6 @@ def solved(start: Term, known: Collection[Term] = ()) -> Term:
     for state in todo:
         if len(todo) > MAX_STATES:
             raise TooLargeError
-        checkpoint()
         for text, target in _steps(state):
             if target.plain or target in known:
                 text, target = seq(text, target), BLANK

@@ -8,6 +8,7 @@ from typing import NoReturn
 
 import regex
 
+from structured_output.checkpoints import checkpoint
 from structured_output.constraints.regex import characters, nodes
 from structured_output.constraints.regex.characters import HIGH_SURROGATES
 from structured_output.constraints.regex.nodes import Anchor, Backreference, Lookahead, Lookbehind, Syntax
@@ -15,7 +16,6 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language import terms
 from structured_output.language.terms import Ranges, Term, chars, complement
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _CONTROLS = {"n": 0xA, "r": 0xD, "t": 0x9, "f": 0xC, "v": 0xB, "a": 0x7, "e": 0x1B}
 _QUANTIFIER = re.compile(r"(?:([*+?])|\{([0-9]{1,18})\}|\{(?!,\})([0-9]{0,18}),([0-9]{0,18})\})([?+]?)")

@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, TypeVar
 from structured_output.constraints.schema.decimals import DecimalLimits
 from structured_output.constraints.schema.document import FALSE, Node
 from structured_output.language.terms import ANYTHING, NOTHING, Term, both
-from structured_output.pacing import checkpoint
 
 T = TypeVar("T")
 Listable = TypeVar("Listable", "Number", "String")
@@ -63,7 +62,6 @@ class Number(NamedTuple):
         return _listed(met, self.among, other.among)
 
     def holds(self, value: float) -> bool:
-        checkpoint()
         return (
             self.low <= value <= self.high
             and value not in self.excluded
@@ -211,7 +209,6 @@ def meet(left: list[Case], right: list[Case]) -> list[Case]:
     for a in left:
         for b in right:
             if type(a) is type(b):
-                checkpoint()
                 met.append(a.meet(b))  # type: ignore[arg-type]
     return [case for case in met if case is not None]
 

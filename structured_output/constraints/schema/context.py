@@ -10,7 +10,6 @@ from structured_output.constraints.schema.style import Style, punctuation
 from structured_output.language.rules import Rule, Symbol
 from structured_output.language.terms import Term
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 
 class Context(ABC):
@@ -36,7 +35,6 @@ class Context(ABC):
         return Rule(options)
 
     def count_rules(self, count: int) -> None:
-        checkpoint()
         self._rules += count
         self.limits.check("max_rules", self._rules, "the grammar for this schema")
 

@@ -9,7 +9,7 @@ from __future__ import annotations
 from contextvars import ContextVar
 from typing import Any
 
-from structured_output.pacing import checkpoint
+from structured_output.checkpoints import checkpoint
 
 _MAX_NESTED_REFERENCES = 40
 _MAX_VISITS = 250_000

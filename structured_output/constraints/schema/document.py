@@ -11,7 +11,6 @@ from referencing import Registry, jsonschema
 from referencing.exceptions import Unresolvable
 
 from structured_output.errors import StructuredOutputError
-from structured_output.pacing import checkpoint
 
 LATEST_DRAFT = 2020
 _MAX_POINTER_CHARS = 50_000_000
@@ -61,7 +60,6 @@ class Document:
     def node(self, raw: Any, pointer: str, base: str) -> Node:
         node = self._nodes.get(pointer)
         if node is None:
-            checkpoint()
             self._pointer_chars += len(pointer) + len(base)
             if self._pointer_chars > _MAX_POINTER_CHARS:
                 raise StructuredOutputError(
@@ -116,7 +114,6 @@ class Document:
         return self._walk(self.root, place[1]) if place else None
 
     def _is_ambiguous(self, keyword: str, ref: str) -> bool:
-        checkpoint()
         anchor, name = keyword.replace("Ref", "Anchor"), ref.partition("#")[2] or True
         return sum(raw.get(anchor) == name for raw, _ in self._objects.values()) > 1
 
@@ -132,7 +129,6 @@ class Document:
         found = {}
         todo: list[tuple[Any, list[str]]] = [(self.root.raw, [])]
         for raw, path in todo:
-            checkpoint()
             if isinstance(raw, dict):
                 found[id(raw)] = raw, path
             members = raw.items() if isinstance(raw, dict) else enumerate(raw)

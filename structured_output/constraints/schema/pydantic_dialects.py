@@ -17,7 +17,6 @@ from structured_output.constraints.regex.patterns import Pattern, resolve
 from structured_output.constraints.regex.syntax import RegexParser
 from structured_output.language.terms import ANYTHING, SCALARS, Ranges, complement, literal, optional
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _LETTERS_OF_FLAGS = {re.ASCII: "a", re.IGNORECASE: "i", re.MULTILINE: "m", re.DOTALL: "s", re.VERBOSE: "x"}
 _LEADING_FLAGS = re.compile(r"(?:\(\?[aimsux]+\))*")
@@ -125,7 +124,6 @@ def _members_in_rust(one_character: str) -> Iterator[tuple[int, int]]:
     has_only = SchemaValidator(core_schema.str_schema(pattern=f"^{one_character}*$")).isinstance_python
     todo = list(SCALARS)
     while todo:
-        checkpoint()
         low, high = todo.pop()
         text = every_char()[low : high + 1]
         if has_only(text):

@@ -33,7 +33,6 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.search import is_empty
 from structured_output.language.terms import alt
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 _MAX_CASES = 48
 _MAX_COMPARISONS = 20_000
@@ -63,7 +62,6 @@ class Solver:
     def cases(self, slot: Slot) -> list[Case]:
         cases = self._solved.get(slot)
         if cases is None:
-            checkpoint()
             if len(slot) == 1 and isinstance(slot[0], Node):
                 cases = self._solve(slot[0])
             else:
@@ -145,7 +143,6 @@ class Solver:
             return meet(cases, listed)
         result = []
         for index, slot in enumerate(slots):
-            checkpoint()
             rivals = (case for other, found in enumerate(branches) if other != index for case in found)
             result += exact._subtract(self._narrow(cases, self.cases(slot), blame), list(rivals), blame)
         return result
@@ -190,7 +187,6 @@ class Solver:
     def _subtract(self, cases: list[Case], others: list[Case], blame: str) -> list[Case]:
         result = []
         for case in cases:
-            checkpoint()
             pieces = [case]
             for other in others:
                 if type(other) is type(case):
@@ -205,7 +201,6 @@ class Solver:
         self._comparisons += len(pieces)
         result = []
         for piece in pieces:
-            checkpoint()
             if all(map(self.is_empty, meet([piece], [other]))):
                 result.append(piece)
             elif (ways := violations(other, piece, blame)) is None:

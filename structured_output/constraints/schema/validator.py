@@ -10,6 +10,7 @@ from typing import Any
 
 import regex
 
+from structured_output.checkpoints import time_limit
 from structured_output.constraints.json_answer import Numeral, json_value
 from structured_output.constraints.schema.assertions import pattern_of
 from structured_output.constraints.schema.deep_check import DeepCheck
@@ -18,7 +19,6 @@ from structured_output.constraints.schema.keywords import DEPENDENCIES, keywords
 from structured_output.constraints.schema.validator_keywords import validator_class
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
-from structured_output.pacing import TimeLimit, clocks
 
 _CHECK_SECONDS = 2.0
 _SECONDS_FOR_A_VALUE = 0.0005
@@ -32,10 +32,9 @@ class UncheckedError(Exception):
 
 class Validator:
     def __init__(self, root: Node, limits: Limits) -> None:
-        self._class = validator_class(limits)
-        # Cached programs keep their validators, and bytes give the garbage collector nothing to walk.
+        self._limits = limits
+        # Bytes give the garbage collector nothing to walk.
         self._schema = pickle.dumps(_flatten(root, limits))
-        self._is_timed = limits.mask_seconds < inf
 
     def text_problem(self, text: str) -> str | None:
         """`problem`, for a JSON text."""
@@ -55,10 +54,12 @@ class Validator:
 
     def verdict(self, value: Any) -> str | None:
         """Why `value` is invalid, without quoting it; None if it is valid. Raises past a bound."""
-        check = DeepCheck(self._class(pickle.loads(self._schema)), value)
+        check = DeepCheck(validator_class(self._limits)(pickle.loads(self._schema)), value)
         seconds = _CHECK_SECONDS + _SECONDS_FOR_A_VALUE * check.value_count
+        if self._limits.mask_seconds == inf:
+            seconds = inf  # Ranks that must agree cannot let a clock decide.
         try:
-            with clocks(run=self._is_timed), TimeLimit(seconds, TimeoutError):
+            with time_limit(seconds):
                 error = check.first_error()
         except (RecursionError, TimeoutError, OverflowError, ValueError, regex.error, re.error) as failure:
             raise UncheckedError(failure) from None

@@ -16,10 +16,10 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
 from structured_output.language.sources import NativeTag, Rules, Source
 from structured_output.language.terms import alt, literal
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 
-def read_tag(tag: Any, schemas: SchemaReader, vocabulary: ModelVocabulary) -> Reading:
+def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Lexicon) -> Reading:
     limits = schemas.limits
     reader = TagReader(tag, partial(_read_part, schemas), vocabulary, limits)
     "".join(reader.literals).encode()  # Raises for a lone surrogate.

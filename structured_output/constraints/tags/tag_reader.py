@@ -24,8 +24,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule, Symbol, choice, loop, sequence
 from structured_output.language.terms import ANY_CHAR, ANYTHING, BLANK, Term, alt, both, literal, repeat
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 Format = dict[str, Any]
 
@@ -63,9 +62,7 @@ class TagReader:
     `is_loose` says that the outline holds texts which the tag does not.
     """
 
-    def __init__(
-        self, tag: Any, read_schema: SchemaReader, vocabulary: ModelVocabulary, limits: Limits
-    ) -> None:
+    def __init__(self, tag: Any, read_schema: SchemaReader, vocabulary: Lexicon, limits: Limits) -> None:
         self._read_schema, self._vocabulary, self._limits = read_schema, vocabulary, limits
         self.is_native = self.is_loose = False
         self.inline_schemas: list[Any] = []
@@ -244,10 +241,10 @@ class TagReader:
 
     def _token(self, token: Any, at: str) -> str:
         self.is_native = True
-        found = self._vocabulary.spellings.id_of(token) if isinstance(token, str) else token
+        found = self._vocabulary.lookup.id_of(token) if isinstance(token, str) else token
         if type(found) is not int or not 0 <= found < self._vocabulary.size:
             _fail(at, f"{shorten(repr(token))} is not a token of this vocabulary")
-        return self._text(self._vocabulary.tokens[found].decode(errors="replace"), at)
+        return self._text(self._vocabulary.lookup.bytes_of(found).decode(errors="replace"), at)
 
 
 def _fail(at: str, problem: str) -> NoReturn:
@@ -274,7 +271,6 @@ def _by_trigger(triggers: list[str], tags: list[tuple[str, Symbol]], at: str) ->
     if not triggers or not tags:
         _fail(at, "it needs at least one trigger and one tag")
     for begin, _ in tags:
-        checkpoint()
         if sum(map(begin.startswith, set(triggers))) != 1:
             _fail(at, f"exactly one trigger must start {shorten(begin)!r}")
     return {

@@ -1,12 +1,6 @@
-"""Writes the rules for one tool's arguments, and keeps them for the next list that has the same tool."""
+"""Writes the rules for each tool's arguments, unless they are kept from an earlier list."""
 
 from __future__ import annotations
-
-from collections.abc import Hashable
-from threading import Lock
-from typing import NamedTuple
-
-from cachetools import LRUCache
 
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.result import settled
@@ -22,6 +16,7 @@ from structured_output.constraints.tags.python_call import PythonWriter
 from structured_output.constraints.tags.xml import XmlWriter
 from structured_output.constraints.tools.families import FAMILIES, Family
 from structured_output.constraints.tools.formats.read_format import input_format
+from structured_output.constraints.tools.kept_tools import KeptTool, ToolStore, key_of
 from structured_output.constraints.tools.marks import term_of
 from structured_output.constraints.tools.tool_set import Tool, ToolSet
 from structured_output.errors import StructuredOutputError
@@ -29,56 +24,32 @@ from structured_output.language.freezing import freeze
 from structured_output.language.rules import Frozen, Rule
 from structured_output.language.terms import ANYTHING, Term, both, literal, seq
 
-_ENTRY_BYTES = 1_000
 
-
-class _Kept(NamedTuple):
-    rules: Frozen
-    unenforced: tuple[str, ...]
-    size: int
-
-
-class KeptTools:
-    """The frozen rules of the tools that were written last, up to a size in bytes."""
-
-    def __init__(self, max_bytes: int) -> None:
-        self._entries: LRUCache[Hashable, _Kept] = LRUCache(max_bytes, getsizeof=lambda kept: kept.size)
-        self._lock = Lock()
-
-    @property
-    def size(self) -> int:
-        return int(self._entries.currsize)
-
-    def clear(self) -> None:
-        with self._lock:
-            self._entries.clear()
-
-    def written(
-        self, tool: Tool, family: Family, schemas: SchemaReader, style: Style
-    ) -> tuple[Rule, tuple[str, ...]]:
-        key = tool, family, style
-        with self._lock:
-            kept = self._entries.get(key)
-        if kept is None:
-            rule, unenforced = _write(tool, family, schemas, style)
-            rules = Frozen(freeze(rule), rule.shortest)
-            kept = _Kept(rules, unenforced, _ENTRY_BYTES + len(tool.schema) + rules.grammar.size)
-            with self._lock:
-                if kept.size <= self._entries.maxsize:
-                    self._entries[key] = kept
-        return kept.rules, kept.unenforced
-
-
-def arguments_rule(tool: Tool, tool_set: ToolSet, schemas: SchemaReader, kept: KeptTools | None) -> Rule:
-    """The arguments, and the end of the call. Any error names the tool."""
-    family, style = FAMILIES[tool_set.family], tool_set.style_of(tool, schemas.style)
+def arguments_rules(tool_set: ToolSet, schemas: SchemaReader, store: ToolStore | None) -> dict[str, Rule]:
+    """By each tool's written name, its arguments and the end of its call. Any error names the tool."""
+    family = FAMILIES[tool_set.family]
+    keys = [key_of(tool, tool_set, schemas.style) for tool in tool_set.tools]
+    kept = store.find(keys) if store is not None else {}
+    new: dict[bytes, KeptTool] = {}
+    rules = {}
     try:
-        rule, unenforced = (_write if kept is None else kept.written)(tool, family, schemas, style)
-        schemas.note(rule, unenforced)
+        for tool, key in zip(tool_set.tools, keys, strict=True):
+            if key not in kept:
+                rule, unenforced = _write(tool, family, schemas, tool_set.style_of(tool, schemas.style))
+                if store is not None:
+                    kept[key] = new[key] = KeptTool(freeze(rule), rule.shortest, unenforced)
+            if key in kept:
+                grammar, shortest, unenforced = kept[key]
+                rule = Frozen(grammar, shortest)
+            schemas.note(rule, unenforced)
+            rules[tool.written] = rule
     except StructuredOutputError as error:
         error.args = (f"tool {shorten(tool.name)!r}: {error}",)
         raise
-    return rule
+    finally:
+        if new and store is not None:
+            store.keep(new)
+    return rules
 
 
 def keys_left_out(tool: Tool, tool_set: ToolSet, schemas: SchemaReader) -> list[str]:

@@ -12,8 +12,9 @@ from structured_output.constraints.schema.schema_reader import SchemaReader
 from structured_output.constraints.schema.style import punctuation
 from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import spelled_out
-from structured_output.constraints.tools.arguments import KeptTools, arguments_rule
+from structured_output.constraints.tools.arguments import arguments_rules
 from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.kept_tools import ToolStore
 from structured_output.constraints.tools.marks import Marks, term_of
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
@@ -31,7 +32,7 @@ from structured_output.language.terms import (
     seq,
     without_blank,
 )
-from structured_output.tokens.vocabulary import ModelVocabulary
+from structured_output.tokens.lexicon import Lexicon
 
 Option = tuple[Symbol, ...]
 
@@ -41,24 +42,22 @@ _ARGUMENT_KEYS = ("parameters", "arguments")
 
 
 def read_tools(
-    tool_set: ToolSet, schemas: SchemaReader, vocabulary: ModelVocabulary, kept: KeptTools | None
+    tool_set: ToolSet, schemas: SchemaReader, vocabulary: Lexicon, kept: ToolStore | None
 ) -> Reading:
-    root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.spellings.adds_space).write()
+    root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.adds_space).write()
     named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
     return Reading(Rules(root), named, tuple(schemas.unenforced))
 
 
 class _ReplyWriter:
     def __init__(
-        self, tool_set: ToolSet, schemas: SchemaReader, kept: KeptTools | None, *, adds_space: bool
+        self, tool_set: ToolSet, schemas: SchemaReader, kept: ToolStore | None, *, adds_space: bool
     ) -> None:
         self._tool_set, self._schemas = tool_set, schemas
         # SentencePiece starts a text with a space, which JSON ignores.
         self._first_space = optional(literal(" ")) if adds_space else BLANK
         self._family = family = FAMILIES[tool_set.family]
-        self._arguments = {
-            tool.written: arguments_rule(tool, tool_set, schemas, kept) for tool in tool_set.tools
-        }
+        self._arguments = arguments_rules(tool_set, schemas, kept)
         self._named_calls = [self._any_tool(head.after) for head in family.heads]
         not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
         names = NOTHING if family.marks_calls else alt(map(literal, self._arguments))

@@ -7,7 +7,7 @@ from concurrent.futures import Future
 from threading import Thread
 from typing import TypeVar
 
-from structured_output.compiling.workers import start_with_stack
+from structured_output.compiling.threads import start_with_stack
 from structured_output.errors import StructuredOutputError
 
 T = TypeVar("T")

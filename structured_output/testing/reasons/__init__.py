@@ -6,13 +6,13 @@ import re
 from collections.abc import Iterable
 from contextlib import suppress
 
+from structured_output.checkpoints import time_limit
 from structured_output.constraint import Constraint, style_of
 from structured_output.constraints.json_text import parse_json
 from structured_output.constraints.schema.document import Document
 from structured_output.constraints.schema.wording import listed
 from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Rule
-from structured_output.pacing import TimeLimit
 from structured_output.testing.outline import LIMITS, Outline, outline_of
 from structured_output.testing.reasons.follower import Follower
 from structured_output.testing.reasons.json_text import why_not_json
@@ -29,7 +29,7 @@ def why_refused(
     """`offset` is that of the refused character, or the length of a text that ends too early."""
     reason = None
     # Where the rules are past the default limits, or too slow to follow, the mask still tells something.
-    with suppress(StructuredOutputError, TimeoutError, RecursionError), TimeLimit(_SECONDS, TimeoutError):
+    with suppress(StructuredOutputError, TimeoutError, RecursionError), time_limit(_SECONDS):
         if constraint.kind == "json":
             schema = Document(parse_json(constraint.source, "schema", LIMITS)).root
             reason = why_not_json(schema, style_of(constraint), text, offset)

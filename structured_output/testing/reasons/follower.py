@@ -10,10 +10,10 @@ from __future__ import annotations
 from functools import cache
 
 from structured_output._core import REFUSED, START, Recogniser
+from structured_output.checkpoints import checkpoint
 from structured_output.language.freezing import as_bytes, freeze
 from structured_output.language.rules import Mark, Rule, Symbol, reachable
 from structured_output.language.terms import Term, literal
-from structured_output.pacing import checkpoint
 from structured_output.testing.outline import LIMITS, Outline
 
 Ways = dict[int, list[tuple[int, int]]]

@@ -9,7 +9,7 @@ from typing import Literal
 import pytest
 from pydantic import TypeAdapter
 
-from structured_output import Constraint, Limits, pacing
+from structured_output import Constraint, Limits, checkpoints
 from structured_output.constraints.schema import deep_check, numbers, validator
 from structured_output.constraints.schema.cases import Number
 from structured_output.constraints.schema.document import Document
@@ -115,7 +115,7 @@ def test_a_number_is_written_the_same_whatever_was_compiled_before(make, value):
 def slow_rank(monkeypatch):
     """A clock that gains a minute at each reading."""
     readings = iter(range(60, 10**9, 60))
-    monkeypatch.setattr(pacing, "thread_time", lambda: next(readings))
+    monkeypatch.setattr(checkpoints, "thread_time", lambda: next(readings))
 
 
 def test_the_final_check_has_no_clock_where_masks_have_none(slow_rank):

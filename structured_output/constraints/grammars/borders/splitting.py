@@ -19,7 +19,6 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.rules import Loop, Rule, Symbol
 from structured_output.language.terms import ANYTHING
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 Symbols = tuple[Symbol, ...]
 Exits = dict[Exit, None]  # A set with an order, so that every process writes the same rules.
@@ -83,7 +82,6 @@ class _Splitter:
         for symbol in todo:
             if symbol in self._options or symbol in self._terminals:
                 continue
-            checkpoint()
             assert isinstance(symbol, Rule | Loop)
             options = _rounds(symbol) if isinstance(symbol, Loop) else list(map(_shortened, symbol.options))
             self._options[symbol] = options
@@ -99,7 +97,6 @@ class _Splitter:
         found = set(firsts)
         todo = list(found)
         while todo:
-            checkpoint()
             new = set(self._led_by.get(todo.pop(), ())) - found
             found |= new
             todo += new
@@ -129,7 +126,6 @@ class _Splitter:
         """The borders that can stand before each symbol of `option`, and after the last."""
         reached: list[Exits] = [{None: None}]
         for symbol in option:
-            checkpoint()
             after: Exits = {}
             for start, borders in self._starts(symbol, reached[-1], user.entry).items():
                 exits = self._known_exits(start, user)
@@ -219,7 +215,6 @@ class _Splitter:
 
     def _joined(self, start: _Start, rests: Mapping[Exit, Symbols | None]) -> tuple[Symbols, ...]:
         """The symbol and then the rest. The exits after which the same rest is left share one copy."""
-        checkpoint()
         groups: dict[Symbols, list[Exit]] = {}
         for exit in self._exits[start]:
             if (rest := rests.get(exit)) is not None:

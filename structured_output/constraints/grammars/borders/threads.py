@@ -21,7 +21,6 @@ from structured_output.constraints.regex.nodes import Syntax
 from structured_output.constraints.regex.patterns import resolve
 from structured_output.language.search import TooLargeError
 from structured_output.language.terms import ANYTHING, BLANK, NOTHING, Term, alt, both, literal
-from structured_output.pacing import checkpoint
 
 _MAX_PLACES = 20_000
 _MAX_THREADS = 2_000
@@ -91,7 +90,6 @@ class ThreadRunner:
         return edge_sets(terms) | self._behind.sets
 
     def _place(self, node: Syntax, onward: list[_Place]) -> _Place:
-        checkpoint()
         self._places += 1
         if self._places > _MAX_PLACES:
             raise TooLargeError
@@ -116,7 +114,6 @@ class ThreadRunner:
 
     def _closed(self, threads: Iterable[_Thread], last: str) -> Threads:
         """`threads`, and all that they lead to without a character."""
-        checkpoint()
         seen: set[_Thread] = set()
         endings = []
         todo = list(threads)

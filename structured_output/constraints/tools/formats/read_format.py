@@ -21,7 +21,6 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze, is_text_of
 from structured_output.language.rules import Rule
 from structured_output.limits import Limits
-from structured_output.pacing import checkpoint
 
 Check = Callable[[str], bool]
 
@@ -47,7 +46,6 @@ def input_check(tool: Tool, style: Style, limits: Limits) -> Check:
 def _check_by_llguidance(source: str) -> Check:
     from llguidance import LLMatcher, LLTokenizer
 
-    checkpoint(slow=True)
     start = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_lark(source), log_level=0)
     if start.is_error():
         raise StructuredOutputError(f"invalid grammar: {start.get_error().splitlines()[0][:200]}")
