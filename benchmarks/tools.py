@@ -15,7 +15,7 @@ import jsonschema
 from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_tool_lists, started
 from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.constraints.tags.markup import GEMMA, GEMMA_QUOTE, MARKUPS, PYTHON, Markup
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 
 TIMED = ("qwen_3", "qwen_3_coder", "gemma_4")
 _TYPES = {str: "string", bool: "boolean", type(None): "null", dict: "object", list: "array"}
@@ -71,7 +71,7 @@ def as_elements(markup: Markup, container: dict[str, Any] | list[Any]) -> Iterat
 
 
 def call_text(family_name: str, name: str, arguments: dict[str, Any]) -> str:
-    family = FAMILIES[family_name]
+    family = CALL_FORMATS[family_name]
     if family.style in MARKUPS:
         body = "".join(as_elements(MARKUPS[family.style], arguments))
     elif family.style == PYTHON:
@@ -192,14 +192,14 @@ def main() -> None:
                 ["Family", *(f"{name} ({len(tools)})" for name, tools in lists.items())],
                 (
                     [f, *(", ".join(uncallable(manager, f, tools)) or "none" for tools in lists.values())]
-                    for f in FAMILIES
+                    for f in CALL_FORMATS
                 ),
             )
             questions = read_labelled(args.data)
             print_table(
                 f"Of {len(questions)} questions, those whose right calls are refused or misread",
                 ["Family", "Questions"],
-                ([f, ", ".join(missed_questions(manager, f, questions)) or "none"] for f in FAMILIES),
+                ([f, ", ".join(missed_questions(manager, f, questions)) or "none"] for f in CALL_FORMATS),
             )
 
 

@@ -8,9 +8,9 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import Any
 
+from reasoners.families import family_named, plain
 from reasoners.formats import FORMATS, Format
 from reasoners.matcher import MarkerReasoner
-from reasoners.names import plain
 from reasoners.spellings import Spellings
 from reasoners.tokenizers import spellings_of, view_of
 
@@ -18,46 +18,6 @@ ReasonerFactory = Callable[..., MarkerReasoner]
 
 logger = logging.getLogger(__name__)
 _formats = {format.name: format for format in FORMATS}
-# Every name of a format for tool calls is here, so that one name serves for both.
-_OTHER_NAMES = {
-    "cohere": ["cohere_command3", "cohere_command4"],
-    "deepseek_v3": [
-        "deepseek_v3_1",
-        "llama",
-        "llama3_json",
-        "llama4_json",
-        "llama4_pythonic",
-        "pythonic",
-        "lfm2",
-        "lfm2.5",
-        "llama3.1",
-        "llama3.2",
-    ],
-    "deepseek_v4": ["deepseek_v3_2", "deepseek_v4_1"],
-    "glm45": ["glm46", "glm47", "glm5", "glm5.3"],
-    "gpt_oss": ["harmony", "openai", "openai_gptoss"],
-    "kimi_k2": ["kimi"],
-    "minimax_m2": ["minimax"],
-    "mistral": ["mistral_large_4", "mistral_medium_3.5"],
-    "olmo3": ["olmo3_instruct"],
-    "muse": ["muse_glimmer", "muse_spark"],
-    "qwen3": [
-        "hermes",
-        "qwen3_json",
-        "qwen3_xml",
-        "qwen_3_5",
-        "qwen_3_coder",
-        "mimo",
-        "exaone",
-        "qwen2.5",
-        "qwen3.6",
-        "qwen3_coder_next",
-        "nemotron3",
-        "nemotron_v3",
-    ],
-    "step3p5": ["step35"],
-}
-_ALIASES = {plain(alias): name for name, aliases in _OTHER_NAMES.items() for alias in aliases}
 
 # The first row wins whose entries are all in the vocabulary and whose words are all in the chat template.
 _EVIDENCE = [
@@ -122,8 +82,9 @@ def register(format: Format) -> None:
 
 
 def _find(name: str) -> Format | None:
-    known = {plain(known): known for known in _formats} | _ALIASES
-    return _formats.get(known.get(plain(name), ""))
+    if (family := family_named(name)) is not None:
+        return _formats[family.reasoner]
+    return next((format for known, format in _formats.items() if plain(known) == plain(name)), None)
 
 
 def _template(tokenizer: Any) -> str:

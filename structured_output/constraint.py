@@ -17,7 +17,7 @@ from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.constraints.wrappers import unwrapped, unwrapped_text
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.replies.call_ids import CallIds
-from structured_output.replies.family_names import family_name
+from structured_output.replies.family_detection import family_name
 from structured_output.replies.parsing import parser_for
 from structured_output.replies.reply import ReplyParser
 from structured_output.replies.reply_reader import ReplyReader

@@ -7,7 +7,7 @@ from typing import Any, get_args
 
 from structured_output.constraint import Constraint, KeyOrder
 from structured_output.errors import StructuredOutputError
-from structured_output.replies.family_names import family_name
+from structured_output.replies.family_detection import family_name
 
 _OPTIONS = (
     "strict",

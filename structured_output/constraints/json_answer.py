@@ -1,7 +1,7 @@
 """Reads the JSON that a model wrote.
 
-Unlike `json.loads`, it takes a text that is cut short, nests to any depth, and never gives an infinity.
-Nor does it let a repeated key drop a value.
+It takes a text that is cut short, nests to any depth, never gives an infinity, and refuses a repeated key.
+`json.loads` does none of that. Pydantic's reader does only the first, and takes `[1 x` for a list so far.
 """
 
 from __future__ import annotations

@@ -15,7 +15,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.files.documents import read_document
 from structured_output.files.references import with_files, with_files_in_schemas
 from structured_output.files.text import decode_text, file_error, read_lines, read_text
-from structured_output.replies.family_names import family_name
+from structured_output.replies.family_detection import family_name
 
 __all__ = ["decode_text", "load_constraint", "load_structural_tag", "load_tools", "read_lines", "read_text"]
 

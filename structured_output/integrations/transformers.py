@@ -151,7 +151,7 @@ class StructuredOutputLogitsProcessor:
         self._generations: list[_Generation] = []
         self._call: object = None
         self._width: int | None = None
-        self._ends: dict[_Row, Request] = {}
+        self._ends: LRUCache[_Row, Request] = LRUCache(_KEPT_ROWS)
         """The rows that no later one has extended, oldest first, each with its prompt."""
         self._bans: LRUCache[int, Ban] = LRUCache(_KEPT_BANS)
         """By the hash of the row that the token would have followed."""
@@ -219,8 +219,6 @@ class StructuredOutputLogitsProcessor:
             self._bans.pop(hash(row), None)
             if ban is not None:
                 self._bans[hash(row)] = ban
-        while len(self._ends) > _KEPT_ROWS:
-            del self._ends[next(iter(self._ends))]
 
     def _rows(self, input_ids: torch.Tensor) -> list[_Row]:
         ids = input_ids.cpu().numpy().astype(np.int32)

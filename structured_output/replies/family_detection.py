@@ -1,4 +1,4 @@
-"""Finds the family that a tokenizer's model belongs to."""
+"""Finds the format of a model's calls: by its family's name, or by reading back a call from its template."""
 
 from __future__ import annotations
 
@@ -7,11 +7,12 @@ from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
+from reasoners.families import family_named
 from reasoners.tokenizers import view_of
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.markup import PYTHON
 from structured_output.constraints.tools.choice import Choice
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.tool_list import ToolList
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
@@ -74,7 +75,24 @@ _FUNCTION = {"name": "probe", "description": "-", "parameters": {"type": "object
 _QUESTION = "What will the weather be?"
 
 
-def family_shown_by(tokenizer: Any) -> str | None:
+def family_name(model_family: Any) -> str:
+    """The key in `CALL_FORMATS` for a name or a tokenizer."""
+    if isinstance(model_family, str):
+        family = family_named(model_family)
+        found = None if family is None else family.calls
+        problem = f"unknown model_family {model_family!r}"
+    else:
+        try:
+            found = _family_shown_by(model_family)
+            problem = "the tokenizer shows no known format for tool calls"
+        except ValueError as error:
+            found, problem = None, f"model_family is no name or usable tokenizer: {error}"
+    if found is None:
+        raise StructuredOutputError(f"{problem}; name one of {', '.join(CALL_FORMATS)}")
+    return found
+
+
+def _family_shown_by(tokenizer: Any) -> str | None:
     """Raises ValueError if `tokenizer` is none, or cannot be read."""
     view = view_of(tokenizer)
     if template := view.chat_template():
@@ -123,7 +141,7 @@ def _reads_call(family: str, turn: str) -> bool:
             reader.read(turn[start:], is_final=False)
         written = "".join(piece for call, piece in reader.pieces if call is not None)
         # The pythonic templates print values with no quotes or all in quotes, which their models do not copy.
-        if FAMILIES[family].style == PYTHON and written.startswith('{"city":'):
+        if CALL_FORMATS[family].style == PYTHON and written.startswith('{"city":'):
             return True
         if reader.calls and reader.calls[0].is_complete:
             with suppress(ValueError):

@@ -13,8 +13,8 @@ from structured_output.constraints.schema.document import FALSE, Document, escap
 from structured_output.constraints.schema.judge import Judge
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tags.arguments import with_named_keys_only
-from structured_output.constraints.tools.families import FAMILIES
 from structured_output.constraints.tools.formats.read_format import input_check
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, Tool, ToolSet
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
@@ -55,7 +55,7 @@ class Judges:
     def _wrong_input(self, tool: Tool, text: str, arguments: dict[str, Any]) -> str | None:
         if not tool.syntax:
             return None
-        marks = pattern_of(FAMILIES[self.tool_set.family].not_in_arguments).as_whole
+        marks = pattern_of(CALL_FORMATS[self.tool_set.family].not_in_arguments).as_whole
         # With the mark that ends it, an input may also have begun a second one.
         if marks.search(text) or not _ONE_INPUT.fullmatch(text):
             return "its input holds a mark that would end it"

@@ -13,7 +13,7 @@ import regex
 from structured_output.constraints.json_answer import json_value
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.schema.style import Style
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.runners import Runners
 from structured_output.constraints.tools.tool_set import ToolSet
 from structured_output.errors import StructuredOutputError
@@ -68,7 +68,7 @@ class Reply:
 
 class ReplyParser:
     def __init__(self, tool_set: ToolSet, style: Style, limits: Limits) -> None:
-        self._tool_set, self._family = tool_set, FAMILIES[tool_set.family]
+        self._tool_set, self._family = tool_set, CALL_FORMATS[tool_set.family]
         self._judges = Judges(tool_set, style, limits)
 
     def reader(self, ids: CallIds) -> ReplyReader:

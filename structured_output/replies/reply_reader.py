@@ -14,7 +14,8 @@ import regex
 
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.tags.markup import MARKUPS, PYTHON
-from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.call_format import CallFormat
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.tool_set import Tool
 from structured_output.errors import StructuredOutputError
 from structured_output.replies.arguments.brackets import read_string
@@ -74,7 +75,7 @@ class _ReplyPatterns(NamedTuple):
 
 @lru_cache(maxsize=64)
 def _patterns(family_name: str, longest_name: int) -> _ReplyPatterns:
-    family = FAMILIES[family_name]
+    family = CALL_FORMATS[family_name]
     name = _name_pattern(family, longest_name).named("name")
     again = PartialPattern("(?P=name)", name.begun)
     heads = (pattern_of(each.before) + name + pattern_of(each.after, again) for each in family.heads)
@@ -95,7 +96,7 @@ def _patterns(family_name: str, longest_name: int) -> _ReplyPatterns:
     )
 
 
-def _name_pattern(family: Family, longest: int) -> PartialPattern:
+def _name_pattern(family: CallFormat, longest: int) -> PartialPattern:
     if family.quotes_names:
         name = run_of(r'(?:[^"\\\n]|\\.)', 1, longest)
         return PartialPattern(name.whole, name.begun + r"\\?")
@@ -137,7 +138,7 @@ class _Content:
 class ReplyReader:
     def __init__(self, judges: Judges, ids: CallIds) -> None:
         self._judges, self._ids, self._tool_set = judges, ids, judges.tool_set
-        self._family = FAMILIES[self._tool_set.family]
+        self._family = CALL_FORMATS[self._tool_set.family]
         self._patterns = _patterns(self._tool_set.family, judges.longest_name)
         self._has_answer = self._tool_set.answer_schema is not None and not self._tool_set.needs_call
         self.pieces: list[Piece] = []

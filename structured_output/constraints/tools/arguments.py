@@ -14,9 +14,10 @@ from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import GEMMA, MARKUPS, PYTHON
 from structured_output.constraints.tags.python_call import PythonWriter
 from structured_output.constraints.tags.xml import XmlWriter
-from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.call_format import CallFormat
 from structured_output.constraints.tools.formats.read_format import input_format
 from structured_output.constraints.tools.kept_tools import KeptTool, ToolStore, key_of
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.marks import term_of
 from structured_output.constraints.tools.tool_set import Tool, ToolSet
 from structured_output.errors import StructuredOutputError
@@ -27,7 +28,7 @@ from structured_output.language.terms import ANYTHING, Term, both, literal, seq
 
 def arguments_rules(tool_set: ToolSet, schemas: SchemaReader, store: ToolStore | None) -> dict[str, Rule]:
     """By each tool's written name, its arguments and the end of its call. Any error names the tool."""
-    family = FAMILIES[tool_set.family]
+    family = CALL_FORMATS[tool_set.family]
     keys = [key_of(tool, tool_set, schemas.style) for tool in tool_set.tools]
     kept = store.find(keys) if store is not None else {}
     new: dict[bytes, KeptTool] = {}
@@ -55,18 +56,22 @@ def arguments_rules(tool_set: ToolSet, schemas: SchemaReader, store: ToolStore |
 def keys_left_out(tool: Tool, tool_set: ToolSet, schemas: SchemaReader) -> list[str]:
     """The pointers of the optional keys that the family cannot write. A faulty tool has none."""
     try:
-        return _written(tool, FAMILIES[tool_set.family], schemas, tool_set.style_of(tool, schemas.style))[2]
+        return _written(tool, CALL_FORMATS[tool_set.family], schemas, tool_set.style_of(tool, schemas.style))[
+            2
+        ]
     except StructuredOutputError:
         return []
 
 
-def _write(tool: Tool, family: Family, schemas: SchemaReader, style: Style) -> tuple[Rule, tuple[str, ...]]:
+def _write(
+    tool: Tool, family: CallFormat, schemas: SchemaReader, style: Style
+) -> tuple[Rule, tuple[str, ...]]:
     rule, unenforced, left_out = _written(tool, family, schemas, style)
     return rule, tuple(dict.fromkeys(unenforced + left_out))
 
 
 def _written(
-    tool: Tool, family: Family, schemas: SchemaReader, style: Style
+    tool: Tool, family: CallFormat, schemas: SchemaReader, style: Style
 ) -> tuple[Rule, list[str], list[str]]:
     banned = term_of(family.not_in_arguments)
     if tool.bare_key:
@@ -89,7 +94,7 @@ def _written(
 
 
 def _writer(
-    family: Family, schema: Node, style: Style, schemas: SchemaReader, banned: Term
+    family: CallFormat, schema: Node, style: Style, schemas: SchemaReader, banned: Term
 ) -> JsonWriter | ArgumentWriter:
     options = schema, style, schemas.limits, banned
     if family.style in MARKUPS:

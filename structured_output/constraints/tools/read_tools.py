@@ -13,8 +13,9 @@ from structured_output.constraints.schema.style import punctuation
 from structured_output.constraints.tags.json_values import JsonWriter
 from structured_output.constraints.tags.markup import spelled_out
 from structured_output.constraints.tools.arguments import arguments_rules
-from structured_output.constraints.tools.families import FAMILIES, Family
+from structured_output.constraints.tools.call_format import CallFormat
 from structured_output.constraints.tools.kept_tools import ToolStore
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.marks import Marks, term_of
 from structured_output.constraints.tools.tool_set import ANSWER_POINTER, ToolSet
 from structured_output.language.rules import Loop, Rule, Symbol
@@ -45,7 +46,7 @@ def read_tools(
     tool_set: ToolSet, schemas: SchemaReader, vocabulary: Lexicon, kept: ToolStore | None
 ) -> Reading:
     root = _ReplyWriter(tool_set, schemas, kept, adds_space=vocabulary.adds_space).write()
-    named = vocabulary.named_in(_spelled_out(FAMILIES[tool_set.family]))
+    named = vocabulary.named_in(_spelled_out(CALL_FORMATS[tool_set.family]))
     return Reading(Rules(root), named, tuple(schemas.unenforced))
 
 
@@ -56,7 +57,7 @@ class _ReplyWriter:
         self._tool_set, self._schemas = tool_set, schemas
         # SentencePiece starts a text with a space, which JSON ignores.
         self._first_space = optional(literal(" ")) if adds_space else BLANK
-        self._family = family = FAMILIES[tool_set.family]
+        self._family = family = CALL_FORMATS[tool_set.family]
         self._arguments = arguments_rules(tool_set, schemas, kept)
         self._named_calls = [self._any_tool(head.after) for head in family.heads]
         not_in_text = seq(ANYTHING, term_of(family.not_in_text), ANYTHING)
@@ -152,7 +153,7 @@ def _without_blanks(*symbols: Symbol) -> Option:
     return tuple(symbol for symbol in symbols if symbol is not BLANK)
 
 
-def _spelled_out(family: Family) -> list[str]:
+def _spelled_out(family: CallFormat) -> list[str]:
     """The texts that `family` writes, in which a tokenizer may have special tokens."""
     return [
         *(mark for head in family.heads for mark in (*head.before, *head.after)),

@@ -14,8 +14,8 @@ from structured_output.constraints.python_types import schema_of
 from structured_output.constraints.schema.document import shorten
 from structured_output.constraints.tools.bare_schema import bare_schema
 from structured_output.constraints.tools.choice import Choice
-from structured_output.constraints.tools.families import FAMILIES
 from structured_output.constraints.tools.forms import SCHEMA_FIELDS, Entry, fail, listed_entries
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.constraints.tools.listing import listing_text, shown_entry
 from structured_output.constraints.tools.runners import Runners
 from structured_output.constraints.tools.tool_set import Tool
@@ -148,7 +148,7 @@ def _with_format(tool: Tool, entry: Entry) -> Tool:
 
 def _written(name: str, family: str) -> str:
     """Refuses a name that a parser would not read back."""
-    marks = FAMILIES[family]
+    marks = CALL_FORMATS[family]
     if name != name.strip() or not name.isprintable():
         fail(f"the name {shorten(repr(name))} has a control character, or space at an end")
     unwritable = regex.sub(marks.name_char, "", name) if marks.name_char else marks.not_in_names

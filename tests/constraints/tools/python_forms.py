@@ -1,6 +1,6 @@
 """The ways in which models write a call in Python, each with the families whose parser reads it."""
 
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 
 ALL = ("lfm2", "llama4_pythonic", "olmo3")
 WITH_NEWLINES = ("lfm2", "llama4_pythonic")
@@ -59,4 +59,4 @@ def tools_for(properties, call):
 
 
 def reply_with(family, call):
-    return FAMILIES[family].section_start[0] + call + FAMILIES[family].section_end[0]
+    return CALL_FORMATS[family].section_start[0] + call + CALL_FORMATS[family].section_end[0]

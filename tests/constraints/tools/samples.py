@@ -6,11 +6,11 @@ from copy import deepcopy
 
 from structured_output import Status
 from structured_output.constraints.tags.markup import GEMMA_QUOTE, MARKUPS
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.testing.draws import random_token
 from tests.harness import EOS, feed, start
 
-NAMES = list(FAMILIES)
+NAMES = list(CALL_FORMATS)
 MARKS = re.findall(
     r"\S+",
     """<think> </think> <tool_call> </tool_call> <|im_start|> <|im_end|> <|python_tag|> <|eom_id|> <|eot_id|>
@@ -61,7 +61,7 @@ TOOLS = [function("get", ["text"], **TYPES), function("get_time")]
 
 def random_replies(manager, constraint, family, count, length=60):
     """Drawn token by token under the masks. Chance never spells a closing mark, so those come whole."""
-    rng, marks = random.Random(0), FAMILIES[family]
+    rng, marks = random.Random(0), CALL_FORMATS[family]
     markup = MARKUPS.get(marks.style)
     closers = [markup.closer.format(key=key) for key in (*TYPES, "item", "x", "on")] if markup else []
     texts = [

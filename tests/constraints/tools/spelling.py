@@ -2,12 +2,12 @@
 
 import json
 
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from tests.constraints.tags.test_styles import element, gemma
 
 
 def spelled(name, content, calls):
-    family = FAMILIES[name]
+    family = CALL_FORMATS[name]
     written = [_call(name, tool, arguments) for tool, arguments in calls]
     start, end = _first(family.section_start), _first(family.section_end)
     between = _first(family.separator) if family.separator else end + start
@@ -24,7 +24,7 @@ def _first(marks):
 
 
 def _call(name, tool, arguments):
-    family = FAMILIES[name]
+    family = CALL_FORMATS[name]
     tool = f"functions.{tool}" if name == "harmony" and "." not in tool else tool
     before, after = map(_first, family.heads[0])
     return (

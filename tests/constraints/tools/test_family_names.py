@@ -4,8 +4,11 @@ import re
 
 import pytest
 
+import reasoners
+from reasoners.families import MODEL_FAMILIES
 from structured_output import Constraint
-from structured_output.replies.family_names import family_name
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
+from structured_output.replies.family_detection import family_name
 from tests.harness import ROOT, accepts
 
 MODELS = {
@@ -38,6 +41,12 @@ def test_each_name_in_the_table_is_one_of_its_rows_families():
 @pytest.mark.parametrize("family", MODELS)
 def test_a_models_name_gives_its_family(family):
     assert {family_name(name) for name in MODELS[family]} == {family}
+
+
+def test_the_table_of_families_holds_every_format_under_its_own_name():
+    assert {family.reasoner for family in MODEL_FAMILIES} == set(reasoners.names()) - {"auto"}
+    assert {family.calls for family in MODEL_FAMILIES} == {*CALL_FORMATS, None}
+    assert [family_name(name) for name in CALL_FORMATS] == list(CALL_FORMATS)
 
 
 def test_command_3_writes_a_list_of_actions(auto):

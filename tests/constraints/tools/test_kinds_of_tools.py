@@ -8,7 +8,7 @@ from llguidance import LLMatcher, LLTokenizer
 
 from structured_output import Constraint
 from structured_output.constraints.grammars.lark_stops import without_stops
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.decoding.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects, lint, random_outputs
 from tests.constraints.tools.samples import NAMES, function
@@ -196,7 +196,7 @@ def test_keys_as_people_have_them(marked, family):
     keys = dict.fromkeys(["src/main.py", "filter[name]", "Send Mail", "é@b"], 1)
     named = {"type": "object", "properties": dict.fromkeys(keys, {})}  # noqa: RUF024
     for schema in [named, {"additionalProperties": {"type": "integer"}}]:
-        is_flat = FAMILIES[family].style != "python"
+        is_flat = CALL_FORMATS[family].style != "python"
         for parameters, arguments in [({"properties": {"a": schema}}, {"a": keys})] + [
             (schema, keys)
         ] * is_flat:

@@ -4,7 +4,7 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from tests.constraints.tools.samples import NAMES, function
 from tests.constraints.tools.spelling import spelled
 from tests.harness import EOS, PERSON, allowed, feed, start
@@ -34,7 +34,7 @@ def finished(manager, reasoner, constraint, text):
 def test_any_kind_of_reply_may_follow_the_reasoning(marked, monkeypatch, family, gap):
     monkeypatch.setattr(marked, "reasoner_cls", reasoners.get(family))
     reasoner = marked.reasoner_cls(tokenizer=marked.tokenizer).format.name
-    marks, text_end = BY_NAME[reasoner], FAMILIES[family].text_end[0]
+    marks, text_end = BY_NAME[reasoner], CALL_FORMATS[family].text_end[0]
     before_text = f"{marks.start}Hm.{marks.end}{gap}" + "<|START_TEXT|>" * family.startswith("cohere")
     before_call = f"{marks.start}Hm.{BEFORE_CALL.get(family, marks.end + gap)}"
     call = before_call + spelled(family, "", [("user_ping", {"host": "a"})])

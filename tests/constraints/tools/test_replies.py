@@ -17,7 +17,7 @@ import xgrammar
 import reasoners
 from structured_output import Constraint, StructuredOutputError
 from structured_output.backends import NAMES as BACKENDS
-from structured_output.replies.family_names import _BY_NAME
+from structured_output.replies.family_detection import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
 from tests.constraints.tools.spelling import spelled

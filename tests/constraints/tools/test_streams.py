@@ -8,7 +8,7 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status, StructuredOutputManager
-from structured_output.constraints.tools.families import FAMILIES
+from structured_output.constraints.tools.known_formats import CALL_FORMATS
 from structured_output.testing import random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, TYPES, function, random_replies
 from tests.constraints.tools.spelling import spelled
@@ -83,7 +83,7 @@ def test_random_replies_stream_as_they_parse_and_every_prefix_parses(marked, fam
 @each_family
 def test_a_cut_loses_only_the_call_that_it_falls_in(marked, family):
     constraint = Constraint.from_tools(TOOLS, model_family=family)
-    content = "Wait." if FAMILIES[family].before_calls else ""
+    content = "Wait." if CALL_FORMATS[family].before_calls else ""
     first = {"text": "a 'b' \"c\"\n", "tags": ["1"], "place": {"x": 1}}
     text = spelled(family, content, [("get", first), ("get", {"text": "cut here"})])
     assert_stream_equals_parse(marked, constraint, text, random.Random(0))

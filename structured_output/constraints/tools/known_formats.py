@@ -1,85 +1,12 @@
-"""How each model family writes a reply with tool calls.
-
-A reply is text and sections of calls. With its marks named as in `Family`, a section is
-
-    section_start  head.before NAME head.after  ARGUMENTS  call_end  (separator  CALL)*  section_end
-
-A family with no `separator` has one call in each section.
-"""
+"""The formats of tool calls. `reasoners/families.py` says which model family writes which."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
-from typing import NamedTuple
+from dataclasses import replace
 
 from structured_output.constraints.tags.markup import PythonDialect
-from structured_output.constraints.tools.marks import Marks, joined
-
-
-class Head(NamedTuple):
-    """What stands on each side of a tool's name."""
-
-    before: Marks
-    after: Marks
-
-
-@dataclass(frozen=True, kw_only=True)
-class Family:
-    style: str = "json"
-    """Of the arguments: "json", "python", or one of a structural tag's styles."""
-    python: PythonDialect = PythonDialect()  # noqa: RUF009  It cannot be changed.
-    heads: tuple[Head, ...]
-    call_end: str = ""
-    section_start: Marks = ("",)
-    separator: Marks = ()
-    section_end: Marks = ("",)
-
-    not_in_text: Marks
-    """What a server's parser could take for a call, or for the end of the text. Each section holds one."""
-    not_at_start: Marks = ()
-    """The same, where it matters only at the start of the reply."""
-    not_in_arguments: Marks
-    """What a server's parser would take for the end of a value or a call."""
-    not_in_names: str = '<>"'
-    quotes_names: bool = False
-    """Whether a name stands in a JSON string, where any character can be escaped."""
-    name_char: str | None = None
-    """Where a name stands bare, a regex for each of its characters."""
-    reserved_names: Marks = ()
-    call_id: str | None = None
-    """A template for the id that the model has written, from the fields of its head."""
-    takes_arguments_as_text: bool = False
-    """Whether its chat template wants a call's arguments as JSON text, and not as a dict."""
-
-    text_start: Marks = ("",)
-    text_end: Marks = ("",)
-    """Ends a reply that has no call."""
-    before_calls: Marks = ("",)
-    """Between the text and the first section. With none, a reply that has calls starts with them."""
-    without_text: Marks = ("", "\n", "\n\n")
-    """Before the first section of a reply that has no text."""
-    has_text_after_calls: bool = True
-    """Whether text may follow a section."""
-    has_one_section: bool = False
-    """Whether a parser reads only the first. If not, another may follow that text."""
-    reply_end: Marks = ("", "\n")
-    """After the last call. A stop token here is optional, since a scheduler may end the request at it."""
-
-    @property
-    def marks_calls(self) -> bool:
-        """False if only the name of a listed tool tells the beginning of a call from that of a text."""
-        return not any("{name}" in mark for mark in self.not_at_start)
-
-    @property
-    def blank_lines(self) -> Marks:
-        """What may stand before a call, and so must not rule out another kind of reply."""
-        return tuple(mark for mark in self.without_text if not mark.strip()) or ("",)
-
-    @property
-    def text_openings(self) -> Marks:
-        """What may stand before a text, other than what a text may start with."""
-        marks = tuple(filter(None, self.text_start))
-        return ("", *joined(self.blank_lines, marks))
+from structured_output.constraints.tools.call_format import CallFormat, Head
+from structured_output.constraints.tools.marks import joined
 
 
 def _head(template: str) -> tuple[Head]:
@@ -91,7 +18,7 @@ _PLAIN_NAME_CHAR = "[A-Za-z0-9_.-]"
 _THINK = ("<think>", "</think>")
 _TOOL_CALL = ("<tool_call>", "</tool_call>")
 
-_HERMES = Family(
+_HERMES = CallFormat(
     heads=_head('<tool_call>\n{"name": "{name}", "arguments": '),
     call_end="}\n</tool_call>",
     not_in_text=(*_TOOL_CALL, *_THINK),
@@ -101,7 +28,7 @@ _HERMES = Family(
 )
 
 _PARAMETER_END = "<{blank}/{blank}parameter{blank}>"
-_QWEN_XML = Family(
+_QWEN_XML = CallFormat(
     style="qwen_xml",
     heads=_head("<tool_call>\n<function={name}>\n"),
     call_end="</function>\n</tool_call>",
@@ -110,7 +37,7 @@ _QWEN_XML = Family(
     not_in_names="<>",
 )
 
-_DEEPSEEK_JSON = Family(
+_DEEPSEEK_JSON = CallFormat(
     section_start=("<｜tool▁calls▁begin｜>",),
     heads=_head("<｜tool▁call▁begin｜>{name}<｜tool▁sep｜>"),
     call_end="<｜tool▁call▁end｜>",
@@ -123,8 +50,8 @@ _DEEPSEEK_JSON = Family(
 )
 
 
-def _dsml(style: str, section: str, invoke: str) -> Family:
-    return Family(
+def _dsml(style: str, section: str, invoke: str) -> CallFormat:
+    return CallFormat(
         style=style,
         section_start=(f"<｜DSML｜{section}>\n",),
         heads=_head(f'<｜DSML｜{invoke} name="{{name}}">\n'),
@@ -151,7 +78,7 @@ _LLAMA_CALL_SIGNS = (
         ("", '{blank}"type"{blank}:{blank}"function"{blank},'), ('{blank}"name"{blank}:{blank}"{name}"',)
     ),
 )
-_LLAMA = Family(
+_LLAMA = CallFormat(
     heads=(
         Head(
             before=joined(("{", "{{gap}", '{{gap}"type":{space}"function",{gap}'), (_LLAMA_NAME,)),
@@ -178,7 +105,7 @@ _NEXT_MESSAGE = "<|end|><|start|>assistant"
 _HARMONY_MARKS = tuple(
     f"<|{name}|>" for name in ("start", "end", "channel", "constrain", "message", "call", "return")
 )
-_HARMONY = Family(
+_HARMONY = CallFormat(
     heads=(Head(joined(_CHANNELS, (" to=",)), _MESSAGE), Head((" to=",), joined(_CHANNELS, _MESSAGE))),
     separator=("<|call|><|start|>assistant",),
     not_in_text=_HARMONY_MARKS,
@@ -199,7 +126,7 @@ _INKLING_INVOKE = "<|content_invoke_tool_json|>"
 _INKLING_NAME, _INKLING_ARGS = _INKLING_INVOKE + '{"name":{space}"', '",{space}"args":{space}'
 _INKLING_MARKS = ("<|content_", "<|message_", "<|end_message|>")
 _INKLING_ENDS = joined(("", "<|end_message|>"), ("", "<|content_model_end_sampling|>"))
-_INKLING = Family(
+_INKLING = CallFormat(
     heads=(
         Head(("",), (_INKLING_NAME + "{name}" + _INKLING_ARGS,)),
         Head((_INKLING_NAME,), (_INKLING_ARGS,)),
@@ -224,7 +151,7 @@ _INKLING = Family(
 
 _MUSE_NEXT = "<|eom|><|start|>assistant"
 _MUSE_MARKS = ("<|start|>", "<|message|>", "<|eom|>", "<|eot|>", "<atem:", "</atem:")
-_MUSE = Family(
+_MUSE = CallFormat(
     style="muse_xml",
     heads=_head(' to={name}<|message|><atem:function_calls>\n<atem:invoke name="{name}">\n'),
     call_end="</atem:invoke>\n</atem:function_calls>",
@@ -243,7 +170,7 @@ _MUSE = Family(
 )
 
 _LFM_MARKS = ("<|tool_call_start|>", "<|tool_call_end|>")
-_LFM = Family(
+_LFM = CallFormat(
     style="python",
     python=PythonDialect(is_lenient=True),
     section_start=("<|tool_call_start|>[", "<|tool_call_start|>[{gap}"),
@@ -270,8 +197,8 @@ _GEMMA_MARKS = ("<|tool_call>", "<tool_call|>", "<|tool_response>", "<|channel>"
 _GLM_MARKS = (*_TOOL_CALL, "<arg_key>", "</arg_key>", "<arg_value>", "</arg_value>")
 _SEED_MARKS = ("<seed:tool_call>", "</seed:tool_call>")
 
-FAMILIES = {
-    "cohere": Family(
+CALL_FORMATS = {
+    "cohere": CallFormat(
         style="cohere_xml",
         section_start=("<cofl:tool_calls>",),
         heads=_head('<cofl:tool_call id="{number}" name="{name}">'),
@@ -284,7 +211,7 @@ FAMILIES = {
         text_end=("", *_COHERE_ENDS),
         before_calls=("", *_COHERE_ENDS),
     ),
-    "cohere_command3": Family(
+    "cohere_command3": CallFormat(
         section_start=("<|START_ACTION|>[\n    ", "<|START_ACTION|>[\n\n    ", "<|START_ACTION|>["),
         heads=_head('{"tool_call_id": "{number}", "tool_name": "{name}", "parameters": '),
         call_end="}",
@@ -312,7 +239,7 @@ FAMILIES = {
     "exaone": replace(
         _HERMES, heads=_head('<tool_call>{"name": "{name}", "arguments": '), call_end="}</tool_call>"
     ),
-    "gemma_4": Family(
+    "gemma_4": CallFormat(
         style="gemma",
         heads=_head("<|tool_call>call:{name}"),
         call_end="<tool_call|>",
@@ -321,7 +248,7 @@ FAMILIES = {
         not_in_names="<{(",
         reply_end=("", "<|tool_response>"),
     ),
-    "glm_4_7": Family(
+    "glm_4_7": CallFormat(
         style="glm_xml",
         heads=_head("<tool_call>{name}"),
         call_end="</tool_call>",
@@ -331,7 +258,7 @@ FAMILIES = {
     ),
     "harmony": _HARMONY,
     "inkling": _INKLING,
-    "kimi": Family(
+    "kimi": CallFormat(
         section_start=("<|tool_calls_section_begin|>",),
         heads=_head("<|tool_call_begin|>functions.{name}:{number}<|tool_call_argument_begin|>"),
         call_end="<|tool_call_end|>",
@@ -342,7 +269,7 @@ FAMILIES = {
         not_in_names="<:",
         call_id="functions.{name}:{number}",
     ),
-    "kimi_k3": Family(
+    "kimi_k3": CallFormat(
         style="kimi_k3_xml",
         section_start=("<|open|>tools<|sep|>",),
         heads=_head('<|open|>call tool="{name}" index="{number}"<|sep|>'),
@@ -379,7 +306,7 @@ FAMILIES = {
         heads=_head("<tool_call><function={name}>"),
         call_end="</function></tool_call>",
     ),
-    "minimax": Family(
+    "minimax": CallFormat(
         style="minimax_xml",
         section_start=("<minimax:tool_call>\n",),
         heads=_head('<invoke name="{name}">\n'),
@@ -390,7 +317,7 @@ FAMILIES = {
         not_in_arguments=(_PARAMETER_END, "<{blank}parameter{blank}name{blank}=", "</invoke>"),
         without_text=("", "\n", "\n\n", "\n\n\n"),
     ),
-    "minimax_m3": Family(
+    "minimax_m3": CallFormat(
         style="minimax_m3_xml",
         section_start=(_M3 + "<tool_call>\n",),
         heads=_head(_M3 + '<invoke name="{name}">'),
@@ -400,7 +327,7 @@ FAMILIES = {
         not_in_text=(_M3, "<mm:think>", "</mm:think>"),
         not_in_arguments=(_M3,),
     ),
-    "mistral": Family(
+    "mistral": CallFormat(
         heads=(Head(("[TOOL_CALLS]",), ("[ARGS]", "[CALL_ID]{id}[ARGS]")),),
         separator=("",),
         not_in_text=("[TOOL_CALLS]", "[ARGS]", "[THINK]", "[/THINK]"),
