@@ -18,7 +18,10 @@ class Backends:
     """Loads each engine when it is first needed."""
 
     def __init__(self, vocabulary: ModelVocabulary, core: Core, mask_seconds: float, stats: Stats) -> None:
-        self._vocabulary, self._core, self._mask_seconds, self._stats = vocabulary, core, mask_seconds, stats
+        self._vocabulary = vocabulary
+        self._core = core
+        self._mask_seconds = mask_seconds
+        self._stats = stats
         self._loaded: dict[str, Backend] = {"native": NativeBackend(core)}
         self._lock = Lock()
 

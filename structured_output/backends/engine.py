@@ -66,7 +66,9 @@ class EngineMatcher:
     def __init__(
         self, compiled: CompiledByEngine, token_filter: TokenFilter, follower: Matcher | None
     ) -> None:
-        self._compiled, self._filter, self._follower = compiled, token_filter, follower
+        self._compiled = compiled
+        self._filter = token_filter
+        self._follower = follower
         self._tokens: list[int] = []
         self._has_stop = False
         self._slow_masks = 0
@@ -94,7 +96,9 @@ class EngineMatcher:
         count -= self._has_stop
         self._has_stop = False
         if count:
-            parser, self._parser, self._row = self._parser, None, None
+            parser = self._parser
+            self._parser = None
+            self._row = None
             del self._tokens[-count:]
             if parser is not None:
                 parser.rollback(count)
@@ -154,7 +158,8 @@ class EngineMatcher:
                 return at_dead_end  # After a draft, this must not fail the request.
 
     def _use(self, use: Callable[[EngineParser], T], *, isolated: bool) -> T:
-        parser, self._parser = self._parser, None
+        parser = self._parser
+        self._parser = None
         if parser is None:
             parser = self._compiled.grammar.parser(isolated=isolated)
             parser.consume(self._tokens)

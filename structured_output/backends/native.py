@@ -12,7 +12,9 @@ class NativeGrammar:
     __slots__ = ("_core", "_rules", "size")
 
     def __init__(self, core: Core, rules: Grammar) -> None:
-        self._core, self._rules, self.size = core, rules, rules.size
+        self._core = core
+        self._rules = rules
+        self.size = rules.size
 
     def watch_size(self, on_growth: Callable[[], None]) -> None:
         """It does not grow: what the core finds out about it counts towards `shared_mask_bytes`."""

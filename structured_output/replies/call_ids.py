@@ -39,7 +39,8 @@ class CallIds:
 
 
 def _new_id() -> str:
-    number, symbols = next(_numbers), []
+    number = next(_numbers)
+    symbols = []
     for _ in range(_LENGTH):
         number, last = divmod(number, len(_SYMBOLS))
         symbols.append(_SYMBOLS[last])

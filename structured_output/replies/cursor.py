@@ -26,7 +26,10 @@ class MalformedError(StructuredOutputError):
 
 @dataclass(frozen=True)
 class PartialPattern:
-    """Two regexes: for a whole match, and for a text that could still become one, or a longer one."""
+    """Two regexes: for a whole match, and for a text that could still become one, or a longer one.
+
+    For the text `</a>`, `begun` matches the empty text, `<`, `</` and `</a`.
+    """
 
     whole: str
     begun: str
@@ -73,13 +76,15 @@ def run_of(char: str, least: int = 0, most: int | str = "") -> PartialPattern:
 def any_of(patterns: Iterable[PartialPattern]) -> PartialPattern:
     """The first that matches. With none, it never matches."""
     options = list(patterns) or [PartialPattern("(?!)", "(?!)")]
-    wholes, beginnings = (each.whole for each in options), (each.begun for each in options)
+    wholes = (each.whole for each in options)
+    beginnings = (each.begun for each in options)
     return PartialPattern(f"(?:{'|'.join(wholes)})", f"(?:{'|'.join(beginnings)})")
 
 
 def filled(template: str, fields: Mapping[str, PartialPattern]) -> PartialPattern:
-    first, *others = [
-        fields.get(piece) or exactly(piece) for piece in pieces(template) if piece or not template
+    """The pattern for `template`, with a pattern from `fields` in the place of each field."""
+    first, *others = [fields.get(piece) or exactly(piece) for piece in pieces(template) if piece] or [
+        exactly("")
     ]
     return sum(others, first)
 
@@ -89,7 +94,9 @@ BLANKS = run_of(r"[ \n\r\t]")
 
 class Cursor:
     def __init__(self, text: str = "", start: int = 0, *, is_final: bool = False) -> None:
-        self._text, self._at, self._dropped = text, start, 0
+        self._text = text
+        self._at = start
+        self._dropped = 0
         self.is_final = is_final
         """Whether no more text will come. Nothing waits then."""
 
@@ -99,7 +106,8 @@ class Cursor:
 
     def add(self, text: str) -> None:
         self._dropped += self._at
-        self._text, self._at = self._text[self._at :] + text, 0
+        self._text = self._text[self._at :] + text
+        self._at = 0
 
     def peek(self, pattern: PartialPattern) -> Waiting[Match | None]:
         """What `pattern` matches here, once no later text can change that."""
@@ -123,7 +131,8 @@ class Cursor:
     def until(self, pattern: PartialPattern, send: Send) -> Waiting[Match]:
         """Sends the text before the next match, as it comes, and moves past the match."""
         while True:
-            text, at = self._text, self._at
+            text = self._text
+            at = self._at
             found = (pattern.as_whole if self.is_final else pattern.as_either).search(text, at)
             if found is None:
                 self._at = len(text)

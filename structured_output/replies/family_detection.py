@@ -86,7 +86,8 @@ def family_name(model_family: Any) -> str:
             found = _family_shown_by(model_family)
             problem = "the tokenizer shows no known format for tool calls"
         except ValueError as error:
-            found, problem = None, f"model_family is no name or usable tokenizer: {error}"
+            found = None
+            problem = f"model_family is no name or usable tokenizer: {error}"
     if found is None:
         raise StructuredOutputError(f"{problem}; name one of {', '.join(CALL_FORMATS)}")
     return found

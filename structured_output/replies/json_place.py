@@ -38,12 +38,14 @@ class Place:
 def place_of(text: str, offset: int) -> Place:
     place = Place()
     for found in _TOKEN.finditer(text):
-        place.start, place.token = found.start(), found[0]
+        place.start = found.start()
+        place.token = found[0]
         is_cut_off = found.end() == offset and found[0][0] not in " \t\r\n,:[]{}"
         if found.end() > offset or (is_cut_off and value_at(text, place.start) is UNREADABLE):
             return place
         _step(place, text)
-    place.start, place.token = len(text), ""
+    place.start = len(text)
+    place.token = ""
     return place
 
 

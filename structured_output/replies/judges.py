@@ -26,7 +26,9 @@ _ONE_INPUT = re.compile(r'\{\s*"input"\s*:\s*"(?:[^"\\]++|\\.)*+"\s*\}')
 
 class Judges:
     def __init__(self, tool_set: ToolSet, style: Style, limits: Limits) -> None:
-        self.tool_set, self._style, self._limits = tool_set, style, limits
+        self.tool_set = tool_set
+        self._style = style
+        self._limits = limits
         self.tools = {tool.written: tool for tool in tool_set.tools}
         self.longest_name = max([_USUAL_NAME, *map(len, self.tools)])
         self._judges: dict[str, Judge] = {}
@@ -74,7 +76,7 @@ class Judges:
 
 
 def _invented(arguments: dict[str, Any], judge: Judge) -> str | None:
-    """Names a key, at any depth, that no alternative for its place takes once objects are closed."""
+    """Why `arguments` are invalid if they have a key, at any depth, that the schema does not name."""
     todo: list[tuple[Any, set[Slot], str]] = [(arguments, {(judge.root,)}, "")]
     while todo:
         value, slots, pointer = todo.pop()

@@ -68,7 +68,8 @@ class Reply:
 
 class ReplyParser:
     def __init__(self, tool_set: ToolSet, style: Style, limits: Limits) -> None:
-        self._tool_set, self._family = tool_set, CALL_FORMATS[tool_set.family]
+        self._tool_set = tool_set
+        self._family = CALL_FORMATS[tool_set.family]
         self._judges = Judges(tool_set, style, limits)
 
     def reader(self, ids: CallIds) -> ReplyReader:
@@ -85,7 +86,8 @@ class ReplyParser:
         self, text: str, *, partial: bool = False, ids: CallIds | None = None, runners: Runners | None = None
     ) -> Reply:
         """Raises unless `text` is a reply that the list allows, or with `partial`, the beginning of one."""
-        reader, tool_set = self.reader(ids or CallIds()), self._tool_set
+        reader = self.reader(ids or CallIds())
+        tool_set = self._tool_set
         reader.read(text, is_final=not partial)
         pieces: defaultdict[WrittenCall | None, list[str]] = defaultdict(list)
         for owner, piece in reader.pieces:

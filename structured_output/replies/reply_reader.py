@@ -57,7 +57,10 @@ Piece = tuple[WrittenCall | None, str]
 
 
 class _ReplyPatterns(NamedTuple):
-    """A head runs up to the arguments. Where a pattern may also match the end, it then has no "name"."""
+    """A head is all of a call that comes before its arguments. Its group "name" is the tool's name.
+
+    Some patterns match either a head or the end of the reply. At the end, that group is None.
+    """
 
     first_head: PartialPattern
     """At the very start."""
@@ -81,7 +84,8 @@ def _patterns(family_name: str, longest_name: int) -> _ReplyPatterns:
     heads = (pattern_of(each.before) + name + pattern_of(each.after, again) for each in family.heads)
     head = pattern_of(_LLAMA_HEADS, name) if family_name == "llama" else any_of(heads)
     section = pattern_of(family.section_start) + head
-    text_end, reply_end = pattern_of(family.text_end) + END, pattern_of(family.reply_end) + END
+    text_end = pattern_of(family.text_end) + END
+    reply_end = pattern_of(family.reply_end) + END
     has_space = family.style in MARKUPS or family.style == PYTHON
     return _ReplyPatterns(
         first_head=pattern_of(family.without_text) + section,
@@ -113,8 +117,11 @@ class _Content:
     """What to strip from the start of the text that is being read; None for any whitespace."""
     texts: list[list[str]] = field(default_factory=lambda: [[]])
     _blanks: list[str] = field(default_factory=list)
+    """The whitespace that is added only if more text follows it."""
     _is_at_start: bool = True
+    """Whether the text that is being read has been all layout so far."""
     _has_begun: bool = False
+    """Whether any text has been added."""
 
     def write(self, piece: str) -> None:
         self.texts[-1].append(piece)
@@ -123,13 +130,16 @@ class _Content:
             self._is_at_start = not piece
         if settled := piece.rstrip():
             self.add("".join(self._blanks) + settled if self._blanks else settled)
-            self._blanks, self._has_begun = [], True
+            self._blanks = []
+            self._has_begun = True
         if len(settled) < len(piece):
             self._blanks.append(piece[len(settled) :])
 
     def begin_after_calls(self) -> None:
         self.texts.append([])
-        self.layout, self._is_at_start, self._blanks = None, True, ["\n"] if self._has_begun else []
+        self.layout = None
+        self._is_at_start = True
+        self._blanks = ["\n"] if self._has_begun else []
 
     def end_without_calls(self) -> None:
         self.add("".join(self._blanks))
@@ -137,7 +147,9 @@ class _Content:
 
 class ReplyReader:
     def __init__(self, judges: Judges, ids: CallIds) -> None:
-        self._judges, self._ids, self._tool_set = judges, ids, judges.tool_set
+        self._judges = judges
+        self._ids = ids
+        self._tool_set = judges.tool_set
         self._family = CALL_FORMATS[self._tool_set.family]
         self._patterns = _patterns(self._tool_set.family, judges.longest_name)
         self._has_answer = self._tool_set.answer_schema is not None and not self._tool_set.needs_call
@@ -165,9 +177,11 @@ class ReplyReader:
         self.pieces.append((call, text))
 
     def _read_reply(self) -> Waiting[None]:
-        cursor, patterns, content = self._cursor, self._patterns, self._content
+        cursor = self._cursor
+        patterns = self._patterns
+        content = self._content
         found = yield from cursor.peek(patterns.first_head)
-        # Where a call needs no mark, a text or an answer may begin like a call of something that is no tool.
+        # In Llama's format, `{"name": "Ada", ...` is a call only if Ada is a tool.
         may_be_text = self._has_answer or not self._family.marks_calls
         if found is not None and (found["name"] in self._judges.tools or not may_be_text):
             found = yield from cursor.expect(patterns.first_head)
@@ -203,7 +217,8 @@ class ReplyReader:
         call.is_complete = True
 
     def _read_arguments(self, tool: Tool, send: Callable[[str], None]) -> Waiting[None]:
-        cursor, patterns = self._cursor, self._patterns
+        cursor = self._cursor
+        patterns = self._patterns
         if tool.bare_key:
             send(f'{{"{tool.bare_key}":')
             yield from read_string(cursor, patterns.bare_text_end, send)
@@ -212,7 +227,8 @@ class ReplyReader:
         if self._family.style == PYTHON:
             yield from read_python(self._family.python, cursor, send)
         else:
-            judge, closed = self._judges.of(tool), self._tool_set.closes_arguments
+            judge = self._judges.of(tool)
+            closed = self._tool_set.closes_arguments
             yield from read_arguments(self._family.style, judge, cursor, send, closed=closed)
         yield from cursor.expect(patterns.call_end)
 
@@ -225,6 +241,8 @@ class ReplyReader:
         return written
 
     def _written_id(self, fields: Mapping[str, str | None]) -> str | None:
-        if self._family.call_id is None or None in (fields.get("id", ""), fields.get("number", "")):
+        if self._family.call_id is None:
             return None
+        if any(fields[name] is None for name in ("id", "number") if name in fields):
+            return None  # The model chose a head that has no id.
         return self._family.call_id.format_map(fields)

@@ -22,7 +22,10 @@ _VALUE = as_bytes("\ud800")
 
 
 class TagChecker:
-    """Reads the text with each schema replaced by a placeholder that only a valid value can pass.
+    """Walks the text through an outline of the tag, in which a placeholder stands for each schema.
+
+    Where the outline allows a placeholder, the value that starts there in the text is validated. If it is
+    valid, the walk takes the placeholder and goes on from the value's end.
 
     Until it is first used it holds only plain data and frozen rules, so it can leave a compile worker.
     """
@@ -56,6 +59,7 @@ class TagChecker:
             return "the output is nested too deeply to be checked"
 
     def _problem(self, rules: Recogniser, text: str) -> str | None:
+        # For each index of the text, where in the outline the walks that reach it stand.
         positions = defaultdict(lambda: REFUSED, {0: START})
         reason = "the output does not fit its structural tag"
         for index in range(len(text) + 1):
@@ -64,8 +68,10 @@ class TagChecker:
             while positions[index] != seen:
                 seen = positions[index]
                 for after, ends, problem in self._values_at(rules, seen, text, index):
-                    reason = problem or reason
-                    for end in () if problem else ends:
+                    if problem:
+                        reason = problem
+                        continue
+                    for end in ends:
                         positions[end] = rules.either(positions[end], after)
             if index < len(text):
                 following = rules.after(positions.pop(index), text[index].encode())

@@ -40,8 +40,10 @@ class Splitter:
     """Each read gives the text that is new since the last. It needs the step's lock."""
 
     def __init__(self, state: RequestState) -> None:
-        options, self._state = state.options, state
-        constraint, self._spellings = options.constraint, state.services.vocabulary.spellings
+        options = state.options
+        self._state = state
+        constraint = options.constraint
+        self._spellings = state.services.vocabulary.spellings
         kind = constraint.kind if constraint else None
         is_all_answer = options.answer_prefix_length or (options.constrain_reasoning and kind in _NO_MARKERS)
         gate = None if is_all_answer else state.gate()
@@ -56,7 +58,8 @@ class Splitter:
         """Of the output, up to its stop token."""
         self._answer_read = 0
         """Counts the matcher's tokens if `_asks_grammar`, and otherwise `_tokens`."""
-        self._carried, self._is_in_gap = b"", False
+        self._carried = b""
+        self._is_in_gap = False
         self._decoder = _Decoder()
 
     @property
@@ -66,7 +69,8 @@ class Splitter:
 
     def read(self, end: int, *, is_final: bool) -> tuple[str, str]:
         """Up to `end` of the request's tokens. With `is_final`, nothing is held back."""
-        state, reasoning = self._state, ""
+        state = self._state
+        reasoning = ""
         if self._reasoning is not None or not self._asks_grammar:
             new = state.tokens[state.options.start + len(self._tokens) : end]
             stops = state.filter.stops
@@ -82,12 +86,14 @@ class Splitter:
         else:
             answer = b"" if self._reasoning is not None else self._unconstrained_answer()
         if self._drops_space and answer:
-            answer, self._drops_space = answer.removeprefix(b" "), False
+            answer = answer.removeprefix(b" ")
+            self._drops_space = False
         return reasoning, self._decoder.decode(answer, is_final)
 
     def _needed_stop(self) -> list[int]:
         """Once, a stop token that is the last mark of a call. Without it, the reply would not parse."""
-        state, course = self._state, self._state.course
+        state = self._state
+        course = self._state.course
         if not (self._keeps_needed_stop and state.is_finished and course.has_ended) or course.is_complete():
             return []
         self._keeps_needed_stop = False
@@ -97,12 +103,15 @@ class Splitter:
         self._reasoning = None
         if not self._asks_grammar:
             self._answer_read = length - boundary.takes_token
-            self._carried, self._is_in_gap = boundary.carried, boundary.after_marker
+            self._carried = boundary.carried
+            self._is_in_gap = boundary.after_marker
 
     def _unconstrained_answer(self) -> bytes:
         """After an end marker, it leaves out whitespace and one opener."""
-        tokens, text = self._tokens[self._answer_read :], self._carried
-        self._answer_read, self._carried = self._answer_read + len(tokens), b""
+        tokens = self._tokens[self._answer_read :]
+        text = self._carried
+        self._answer_read = self._answer_read + len(tokens)
+        self._carried = b""
         if not self._is_in_gap:
             return text + self._spellings.text(tokens)
         first = next((token for token in tokens if self._spellings.text([token]).strip()), None)
@@ -125,15 +134,19 @@ class _Reasoning:
     """The reasoning's text, without its markers and without whitespace at its ends."""
 
     def __init__(self, state: RequestState, gate: Gate, first: Phase) -> None:
-        self._state, self._gate, self._spellings = state, gate, state.services.vocabulary.spellings
+        self._state = state
+        self._gate = gate
+        self._spellings = state.services.vocabulary.spellings
         self.boundary: Boundary | None = None
         """How the answer begins, once it has."""
         self.length = 0
         """How many tokens have been found to be reasoning or its markers."""
         self._phase = first
-        self._settled, self._settled_phase = 0, first
-        """How many tokens are surely no part of an end marker, and the phase after them."""
-        self._given, self._given_phase = 0, first
+        self._settled = 0
+        """How many tokens are surely no part of an end marker."""
+        self._settled_phase = first
+        self._given = 0
+        self._given_phase = first
         self._decoder = _Decoder()
         self._blanks: list[str] | None = None
         """The whitespace that waits for more reasoning. None until there has been some."""
@@ -143,10 +156,12 @@ class _Reasoning:
         self._follow(tokens)
         if is_final and self.boundary is None:
             if self._state.options.constrain_reasoning or not self._phase.thinking:
-                self.boundary, self.length = Boundary(), 0  # It was all an answer.
+                self.boundary = Boundary()
+                self.length = 0  # It was all an answer.
                 return ""
             self.boundary = Boundary()
-        markers, end = self._gate.markers, self._settled if self.boundary is None else self.length
+        markers = self._gate.markers
+        end = self._settled if self.boundary is None else self.length
         new = tokens[self._given : end]
         if markers is None or (self._given and self.boundary is None):
             text = self._spellings.text(new)
@@ -154,11 +169,13 @@ class _Reasoning:
             return ""
         else:
             text = markers.reasoning_in(self._given_phase, new, is_first=not self._given)
-        self._given, self._given_phase = end, self._settled_phase
+        self._given = end
+        self._given_phase = self._settled_phase
         return self._stripped(self._decoder.decode(text, self.boundary is not None))
 
     def _follow(self, tokens: list[int]) -> None:
-        state, start = self._state, self._state.options.prompt_length
+        state = self._state
+        start = self._state.options.prompt_length
         ended_at = state.record.assigned_at("reasoning_ended", True) if state.record.assignments else None
         if ended_at is not None and not state.options.constrain_reasoning:
             last = state.course.reasoning_end_token_index
@@ -173,7 +190,8 @@ class _Reasoning:
                 return
             self._phase = outcome
             if outcome.thinking and not outcome.tail:
-                self._settled, self._settled_phase = at + 1, outcome
+                self._settled = at + 1
+                self._settled_phase = outcome
 
     def _stripped(self, text: str) -> str:
         text = text.lstrip() if self._blanks is None else text
@@ -182,5 +200,6 @@ class _Reasoning:
             if self._blanks is not None:
                 self._blanks.append(text)
             return ""
-        waiting, self._blanks = self._blanks or (), [text[len(settled) :]]
+        waiting = self._blanks or ()
+        self._blanks = [text[len(settled) :]]
         return "".join(waiting) + settled

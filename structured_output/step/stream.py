@@ -77,7 +77,8 @@ class Stream:
         return answer if constraint is None else constraint._parse(answer, self._ids, partial=partial)
 
     def _new_text(self, state: RequestState) -> tuple[str, str]:
-        tokens, options = state.tokens, state.options
+        tokens = state.tokens
+        options = state.options
         if len(tokens.cuts) > self._cuts_seen:
             self._check_cuts(state)
         end = state.course.read if options.has_rows and not state.course.has_drifted else len(tokens)
@@ -94,7 +95,8 @@ class Stream:
         return self._splitter.read(end, is_final=state.is_finished)
 
     def _check_cuts(self, state: RequestState) -> None:
-        tokens, start = state.tokens, state.options.start
+        tokens = state.tokens
+        start = state.options.start
         kept = max(min(tokens.cuts[self._cuts_seen :]), start)
         if tokens[kept : start + len(self._seen)] != self._seen[kept - start :]:
             raise _taken_back()

@@ -31,7 +31,9 @@ class GuidanceParser:
     __slots__ = ("_footprint", "_masked_depth", "_matcher", "_start", "_tokens")
 
     def __init__(self, matcher: LLMatcher, start: LLMatcher, footprint: Footprint) -> None:
-        self._matcher, self._start, self._footprint = matcher, start, footprint
+        self._matcher = matcher
+        self._start = start
+        self._footprint = footprint
         self._tokens: list[int] = []
         self._masked_depth = 0
 
@@ -70,7 +72,8 @@ class GuidanceParser:
 
     def copy(self) -> GuidanceParser:
         twin = GuidanceParser(self._matcher.deep_copy(), self._start, self._footprint)
-        twin._tokens, twin._masked_depth = self._tokens[:], self._masked_depth
+        twin._tokens = self._tokens[:]
+        twin._masked_depth = self._masked_depth
         return twin
 
     def _error(self) -> EngineError:
@@ -83,7 +86,8 @@ class GuidanceParser:
 
 class GuidanceGrammar:
     def __init__(self, build: Callable[[], LLMatcher], footprint: Footprint) -> None:
-        self._build, self._footprint = build, footprint
+        self._build = build
+        self._footprint = footprint
         self._start = build()
 
     @property

@@ -15,7 +15,8 @@ from structured_output.language.members import Key, Layout, Members, Symbols
 from structured_output.language.rules import Rule
 
 _BITS = 64
-_TRUE, _FALSE = "true", "false"
+_TRUE = "true"
+_FALSE = "false"
 # llguidance refuses a rule that ignores its state, and inlines one with no condition, which loses the state.
 _ALWAYS = "ge(_,0)"
 
@@ -73,7 +74,9 @@ class MemberRules:
     """The Lark rules for one layout. `spell` gives the text for a sequence of symbols."""
 
     def __init__(self, layout: Layout, name: str, spell: Callable[[Symbols], str]) -> None:
-        self._layout, self._name, self._spell = layout, name, spell
+        self._layout = layout
+        self._name = name
+        self._spell = spell
         required = [index for index, key in enumerate(layout.keys) if key.is_required]
         extras = [index for index, key in enumerate(layout.keys) if not key.is_required and not key.repeats]
         self._bits = {index: bit for bit, index in enumerate(required + extras)}
@@ -90,18 +93,26 @@ class MemberRules:
 
     def lines(self) -> list[str]:
         """`name` is the whole object. `name_m` starts at a member and `name_s` after one."""
-        layout, name, spell = self._layout, self._name, self._spell
+        layout = self._layout
+        name = self._name
+        spell = self._spell
         start = Members(layout)
         separator = spell((layout.separator,))
-        members, repeats, may_repeat, may_count = [], [], _FALSE, _FALSE
+        members = []
+        repeats = []
+        may_repeat = _FALSE
+        may_count = _FALSE
         for index, key in enumerate(layout.keys):
-            condition, following = self._may_take(index), self._state_after(index)
+            condition = self._may_take(index)
+            following = self._state_after(index)
             if key.repeats:
-                steady, unsteady = _both(condition, self._is_steady), _both(condition, _not(self._is_steady))
+                steady = _both(condition, self._is_steady)
+                unsteady = _both(condition, _not(self._is_steady))
                 repeats.append((spell(key.symbols), steady))
                 members.append((f"{spell(key.symbols)} {following}", unsteady))
                 if len(repeats) == 1:  # No later one is allowed sooner.
-                    may_repeat, may_count = steady, _both(self._has_room, _not(self._is_steady))
+                    may_repeat = steady
+                    may_count = _both(self._has_room, _not(self._is_steady))
             else:
                 members.append((f"{spell(key.symbols)} {following}", condition))
         has_member = _either(
@@ -131,7 +142,8 @@ class MemberRules:
 
     def _may_take(self, index: int) -> str:
         layout = self._layout
-        key, awaited = layout.keys[index], layout.waits_for[index]
+        key = layout.keys[index]
+        awaited = layout.waits_for[index]
         conditions = [] if key.repeats else [f"bit_clear({self._bits[index]})"]
         if awaited is not None:
             conditions.append(f"bit_set({self._bits[awaited]})")

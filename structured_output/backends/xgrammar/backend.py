@@ -25,7 +25,8 @@ class XgrammarParser:
     __slots__ = ("_matcher", "_words")
 
     def __init__(self, matcher: Any, words: int) -> None:
-        self._matcher, self._words = matcher, words
+        self._matcher = matcher
+        self._words = words
 
     def consume(self, tokens: list[int]) -> None:
         if not all(map(self._matcher.accept_token, tokens)):
@@ -56,7 +57,8 @@ class XgrammarParser:
 
 class XgrammarGrammar:
     def __init__(self, compiled: Any, words: int) -> None:
-        self._compiled, self._words = compiled, words
+        self._compiled = compiled
+        self._words = words
         self.size: int = 100_000 + compiled.memory_size_bytes
 
     def watch_size(self, on_growth: Callable[[], None]) -> None:

@@ -41,7 +41,8 @@ class _MemberSpeller:
     """With `in_place`, a key that is passed over counts as written, so it cannot come later."""
 
     def __init__(self, layout: Layout, *, in_place: bool) -> None:
-        self._layout, self._in_place = layout, in_place
+        self._layout = layout
+        self._in_place = in_place
         self._named = [index for index, key in enumerate(layout.keys) if not key.repeats]
         self._unnamed = [index for index, key in enumerate(layout.keys) if key.repeats]
         self._rules: dict[Members, Rule] = {}
@@ -95,7 +96,8 @@ class _MemberSpeller:
 
     def _last_members(self, state: Members, index: int) -> Symbols:
         """Only unnamed keys are left, and a loop counts those with no rule for each count."""
-        layout, symbols = self._layout, self._layout.keys[index].symbols
+        layout = self._layout
+        symbols = self._layout.keys[index].symbols
         least, most = layout.least_extras - state.extras, layout.most_extras - state.extras
         if most == inf and least <= 1:
             return self._taking(state, index)

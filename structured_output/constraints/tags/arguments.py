@@ -158,9 +158,12 @@ class ArgumentWriter(Writer):
         loose = case.loose
         while not self.can_match(term := frame(avoiding(case, self.banned))):
             if case.low or case.high < inf:
-                case, loose = case._replace(low=0, high=inf), loose + case.lengths
+                loose += case.lengths
+                case = case._replace(low=0, high=inf)
             elif case.shapes:
-                case, loose = case._replace(shapes=case.shapes[:-1]), (*loose, case.shapes[-1][1])
+                _, pointer = case.shapes[-1]
+                loose += (pointer,)
+                case = case._replace(shapes=case.shapes[:-1])
             else:
                 break
         if is_empty(term):

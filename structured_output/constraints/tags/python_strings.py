@@ -79,7 +79,8 @@ class Quotes:
     @cached_property
     def _unbroken(self) -> Term:
         """The insides in which no bare quotation mark ends the string early."""
-        quote, character = literal(self.mark[0]), self._character
+        quote = literal(self.mark[0])
+        character = self._character
         if len(self.mark) == 3:
             return repeat(seq(repeat(quote, 0, 2), character))
         # In `'it's'`, the mark in the middle is followed by nothing that may follow a string. Nor does

@@ -38,7 +38,8 @@ def read_tag(tag: Any, schemas: SchemaReader, vocabulary: Lexicon) -> Reading:
 
 
 def _read_part(schemas: SchemaReader, part: SchemaPart) -> Rule | Arguments:
-    schema, style = part.root(schemas.limits), part.within(schemas.style)
+    schema = part.root(schemas.limits)
+    style = part.within(schemas.style)
     if part.style == "json" and not part.excludes:
         return schemas.json_value(schema, style)
     options = schema, style, schemas.limits, alt(map(literal, part.excludes))

@@ -63,7 +63,9 @@ class TagReader:
     """
 
     def __init__(self, tag: Any, read_schema: SchemaReader, vocabulary: Lexicon, limits: Limits) -> None:
-        self._read_schema, self._vocabulary, self._limits = read_schema, vocabulary, limits
+        self._read_schema = read_schema
+        self._vocabulary = vocabulary
+        self._limits = limits
         self.is_native = self.is_loose = False
         self.inline_schemas: list[Any] = []
         self.parts: list[tuple[Format, Symbol]] = []
@@ -132,7 +134,8 @@ class TagReader:
             self.literals.append(re.sub(r"\\(\W)", r"\1", pattern))  # A special token's marks come escaped.
             symbol = read_regex(pattern, self._limits)
         elif node["type"] == "grammar":
-            source, is_lark = _field(node, at, "grammar", str), node.get("syntax") == "lark"
+            source = _field(node, at, "grammar", str)
+            is_lark = node.get("syntax") == "lark"
             self.literals.append(without_comments(source, is_lark=is_lark))
             if is_lark:
                 check_lark(source, self._limits)
@@ -176,12 +179,10 @@ class TagReader:
 
     def _closed(self, begin: str, content: Symbol, end: Term) -> Symbol:
         """`content` and then `end`, which becomes part of any arguments that come just before it."""
-        is_sequence = (
-            isinstance(content, Rule) and len(content.options) == 1 and content not in self._arguments
-        )
-        *before, last = (
-            (content.options[0] or (BLANK,)) if isinstance(content, Rule) and is_sequence else (content,)
-        )
+        symbols: tuple[Symbol, ...] = (content,)
+        if isinstance(content, Rule) and len(content.options) == 1 and content not in self._arguments:
+            symbols = content.options[0] or (BLANK,)
+        *before, last = symbols
         if last not in self._arguments:
             return sequence([content, end])
         call = self._arguments[last].ending_in(end)
@@ -199,7 +200,8 @@ class TagReader:
         else:
             self.is_loose = True
             triggers = [self._token(token, at) for token in _field(node, at, "trigger_tokens", list)]
-        tags, once = self._tags(node, at), bool(node.get("stop_after_first"))
+        tags = self._tags(node, at)
+        once = bool(node.get("stop_after_first"))
         text = in_free_text(_by_trigger(triggers, tags, at), self._excluded(node, at, ends), once=once)
         if not node.get("at_least_one"):
             return text

@@ -115,7 +115,8 @@ class XmlWriter(ArgumentWriter):
         return self.rule([(self._filled(opener, key, literal(label)), rest) for label, rest in contents])
 
     def _by_label(self, slot: Slot) -> dict[str, list[Case]]:
-        labels, groups = self._markup.labels, defaultdict(list)
+        labels = self._markup.labels
+        groups = defaultdict(list)
         for case in self.cases(slot):
             if self._mixes_text_and_json and isinstance(case, String) and _is_free(case):
                 return {"": [case]}  # Its texts include those of every other value.

@@ -123,7 +123,8 @@ _HARMONY = CallFormat(
 
 _INKLING_NEXT = "<|end_message|><|message_model|>"
 _INKLING_INVOKE = "<|content_invoke_tool_json|>"
-_INKLING_NAME, _INKLING_ARGS = _INKLING_INVOKE + '{"name":{space}"', '",{space}"args":{space}'
+_INKLING_NAME = _INKLING_INVOKE + '{"name":{space}"'
+_INKLING_ARGS = '",{space}"args":{space}'
 _INKLING_MARKS = ("<|content_", "<|message_", "<|end_message|>")
 _INKLING_ENDS = joined(("", "<|end_message|>"), ("", "<|content_model_end_sampling|>"))
 _INKLING = CallFormat(

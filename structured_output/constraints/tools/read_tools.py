@@ -54,7 +54,8 @@ class _ReplyWriter:
     def __init__(
         self, tool_set: ToolSet, schemas: SchemaReader, kept: ToolStore | None, *, adds_space: bool
     ) -> None:
-        self._tool_set, self._schemas = tool_set, schemas
+        self._tool_set = tool_set
+        self._schemas = schemas
         # SentencePiece starts a text with a space, which JSON ignores.
         self._first_space = optional(literal(" ")) if adds_space else BLANK
         self._family = family = CALL_FORMATS[tool_set.family]
@@ -70,7 +71,8 @@ class _ReplyWriter:
         return settled(self._reply(), "list of tools", self._schemas.limits)
 
     def _reply(self) -> Rule:
-        family, tool_set = self._family, self._tool_set
+        family = self._family
+        tool_set = self._tool_set
         start, end = term_of(family.text_openings), term_of(family.text_end)
         lead = term_of(family.without_text)
         if tool_set.needs_call:
@@ -91,7 +93,8 @@ class _ReplyWriter:
         """`lead`, and then every call of the reply. The text `between` may follow each section."""
         family = self._family
         start, end = term_of(family.section_start), term_of(family.section_end)
-        first, reply_end = self._call(seq(lead, start)), term_of(family.reply_end)
+        first = self._call(seq(lead, start))
+        reply_end = term_of(family.reply_end)
         if not self._tool_set.is_parallel:
             return _without_blanks(first, seq(end, reply_end))
         onward = term_of(family.separator)
@@ -106,7 +109,8 @@ class _ReplyWriter:
 
     def _any_tool(self, after_name: Marks) -> Rule:
         """A name, `after_name`, and that tool's arguments."""
-        tools, repeats_name = self._arguments.items(), any("{name}" in mark for mark in after_name)
+        tools = self._arguments.items()
+        repeats_name = any("{name}" in mark for mark in after_name)
         return Rule(
             [
                 _without_blanks(
@@ -119,7 +123,8 @@ class _ReplyWriter:
 
     def _calls_as_json(self) -> Option:
         """Llama's calls start as an answer does. Cut into JSON's terms, both are read side by side."""
-        family, marks = self._family, punctuation(self._schemas.style)
+        family = self._family
+        marks = punctuation(self._schemas.style)
         typed = Rule([(literal('"type"'), marks.colon, literal('"function"'), marks.comma)])
         head = (marks.open_object, Loop(typed, 0, 1), literal('"name"'), marks.colon)
         middle = (marks.comma, literal('"parameters"'), marks.colon)

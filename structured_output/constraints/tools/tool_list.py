@@ -57,7 +57,8 @@ class ToolList:
             if entry.target is not None:
                 schema, shown = self._read_callable(entry)
             else:
-                schema, shown = _given_schema(entry), entry
+                schema = _given_schema(entry)
+                shown = entry
             tool = self._tool(entry, schema)
         except RecursionError:
             fail(f"the schema of {_label(entry)} is nested too deeply")

@@ -32,7 +32,8 @@ def like_stock(
 
     Unless `is_lenient`, no schema is edited.
     """
-    kind, source = written.kind, written.source
+    kind = written.kind
+    source = written.source
     if kind == "grammar" and backend == "xgrammar" and _has_schemas_for_xgrammar(source):
         # In a tag, Lark is read by xgrammar. llguidance would leave the objects open.
         lark = {"type": "grammar", "syntax": "lark", "grammar": source}

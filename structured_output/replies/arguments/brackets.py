@@ -55,11 +55,14 @@ def read_json(cursor: Cursor, send: Send) -> Waiting[None]:
 
 def read_gemma(cursor: Cursor, send: Send) -> Waiting[None]:
     yield from cursor.expect(_OPEN_OBJECT)
-    send(piece := "{")
+    send("{")
+    piece = "{"
     brackets = ["{"]
     while brackets:
-        if brackets[-1] == "{" and piece in "{," and (found := (yield from cursor.take(_GEMMA_KEY))):
-            send(encode_basestring(found["key"].rstrip()) + ":")
+        if brackets[-1] == "{" and piece in "{,":
+            found = yield from cursor.take(_GEMMA_KEY)
+            if found is not None:
+                send(encode_basestring(found["key"].rstrip()) + ":")
         piece = yield from next_piece(cursor, _GEMMA_PIECE, piece)
         if piece == GEMMA_QUOTE:
             yield from read_string(cursor, _GEMMA_QUOTE, send)

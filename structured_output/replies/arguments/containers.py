@@ -2,6 +2,9 @@
 
 A schema with alternatives may give one text several values. Each alternative that the members so far fit is
 a candidate. What all candidates read alike is sent at once, and the rest waits until they agree.
+
+Say that `id` is a number where `kind` is "row", and a string where it is "tag". If `id` comes first and holds
+`7`, then its value waits until `kind` has been read.
 """
 
 from __future__ import annotations
@@ -46,6 +49,7 @@ class UntypedContainer:
         self._keys: list[str] = []
         self._distinct_keys: set[str] = set()
         self._is_waiting = False
+        """Whether the candidates disagree, so that each keeps its own text in `unsent`."""
         self._write(["{" if isinstance(each.case, Object) else "[" for each in self._candidates])
 
     @property
@@ -60,13 +64,16 @@ class UntypedContainer:
         self._distinct_keys.add(key)
         for each in self._candidates:
             if isinstance(each.case, Object):
-                each.slot, is_wrong = each.case.slot(key), is_repeated
+                each.slot = each.case.slot(key)
+                is_wrong = is_repeated
                 each.unnamed += key not in each.case.properties and key not in each.case.required
             else:
-                each.slot, is_wrong = each.case.item(index), key != "item"
+                each.slot = each.case.item(index)
+                is_wrong = key != "item"
             each.misfits += is_wrong or FALSE in each.slot or index >= each.case.high
         self._narrow()
-        comma, name = "," if index else "", f"{encode_basestring(key)}:"
+        comma = "," if index else ""
+        name = f"{encode_basestring(key)}:"
         self._write([comma + name if isinstance(each.case, Object) else comma for each in self._candidates])
         return list(dict.fromkeys(each.slot for each in self._candidates))
 
@@ -104,7 +111,8 @@ class UntypedContainer:
         """Text that no mask held may fit no candidate. The nearest stay, and the validator decides."""
         fewest = min(each.misfits for each in self._candidates)
         kept = [each for each in self._candidates if each.misfits == fewest]
-        has_changed, self._candidates = len(kept) < len(self._candidates), kept
+        has_changed = len(kept) < len(self._candidates)
+        self._candidates = kept
         if self._is_waiting and (has_changed or len(kept) == 1):
             texts = {"".join(each.unsent) for each in kept}
             if len(texts) == 1:

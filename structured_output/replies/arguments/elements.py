@@ -50,7 +50,8 @@ def _patterns(style: str) -> _ElementPatterns:
 
 
 def read_elements(style: str, judge: Judge, cursor: Cursor, send: Send, *, closed: bool) -> Waiting[None]:
-    markup, patterns = MARKUPS[style], _patterns(style)
+    markup = MARKUPS[style]
+    patterns = _patterns(style)
     if markup.labels is not None:
         return _read_labelled(markup, markup.labels, patterns, cursor, send)
 
@@ -66,7 +67,8 @@ def _read_labelled(
 ) -> Waiting[None]:
     brackets = {labels["object"]: "{}", labels["array"]: "[]"} if markup.item else {}
     send("{")
-    closers, comma = ["}"], ""
+    closers = ["}"]
+    comma = ""
     while closers:
         opened = yield from cursor.take(patterns.opener)
         if opened is None:
@@ -75,7 +77,8 @@ def _read_labelled(
                 yield from cursor.expect(patterns.spaced_closer)
             comma = ","
             continue
-        key, label = opened["key"], opened["type"]
+        key = opened["key"]
+        label = opened["type"]
         send(comma if key is None else f"{comma}{encode_basestring(key)}:")
         comma = ","
         if label == labels["string"]:

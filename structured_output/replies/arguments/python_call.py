@@ -53,7 +53,8 @@ class _Open:
 
 def read_python(dialect: PythonDialect, cursor: Cursor, send: Send) -> Waiting[None]:
     """What stands between a call's parentheses. A comma is sent only once something follows it."""
-    send(last := "{")
+    send("{")
+    last = "{"
     containers: list[_Open] = []
     while containers or not (yield from cursor.peek(_END_OF_CALL)):
         comma = "," if last == "," else ""
@@ -95,8 +96,12 @@ def _follow(containers: list[_Open], last: str, piece: str) -> bool:
 
 def _read_inside(cursor: Cursor, quote: str, dialect: PythonDialect, send: Send) -> Waiting[None]:
     stop = _stop_in_string(quote, dialect)
-    while (mark := (yield from cursor.until(stop, lambda text: send(escaped(text))))[0]) != quote:
-        if mark == "\\":
+    while True:
+        found = yield from cursor.until(stop, lambda text: send(escaped(text)))
+        mark = found[0]
+        if mark == quote:
+            return
+        if mark == "\\":  # It starts no escape that is known.
             raise cursor.malformed()
         char = PYTHON_ESCAPES.get(mark[1]) or chr(int(mark[2:], 16))
         send(escaped(char).encode(errors="backslashreplace").decode())  # A surrogate stays an escape.

@@ -43,7 +43,8 @@ class _Blanks:
         if not text:
             self._held.append(piece)
             return ""
-        held, self._held = self._held, [piece[len(text) :]]
+        held = self._held
+        self._held = [piece[len(text) :]]
         return "".join(held) + text
 
 
@@ -51,7 +52,8 @@ class JsonText:
     """A text that is not a string. An object or an array is sent as it comes."""
 
     def __init__(self, constants: Mapping[str, str], send: Send) -> None:
-        self._constants, self._send = constants, send
+        self._constants = constants
+        self._send = send
         self._pieces: list[str] = []
         self._is_container = False
         self._blanks = _Blanks()
@@ -71,7 +73,10 @@ class JsonText:
         return self._constants.get(text, text)
 
     def rest(self) -> str:
-        """What is not JSON becomes a string, so that the validator can say which type was wanted."""
+        """The JSON that has not been sent.
+
+        What is not JSON becomes a string, so that the validator can say which type was wanted.
+        """
         if self._is_container:
             json_value(self.text)  # Raises if it is more or less than one value.
             return ""
@@ -82,7 +87,10 @@ class UntypedValue:
     """A text that must fit one of `slots`. It is sent as it comes, once only one type is left."""
 
     def __init__(self, judge: Judge, markup: Markup, slots: list[Slot], send: Send) -> None:
-        self._judge, self._markup, self._slots, self._send = judge, markup, slots, send
+        self._judge = judge
+        self._markup = markup
+        self._slots = slots
+        self._send = send
         self._kinds = _SCALARS if markup.item else (*_SCALARS, Object, Array)
         self._pieces: list[str] = []
         self._string: _StringText | None = None
@@ -118,6 +126,7 @@ class UntypedValue:
         return {slot: self._reading(slot, string, other) for slot in self._slots}
 
     def _may_be_other(self, piece: str) -> bool:
+        """Takes `piece`, and tells whether the text so far can still become something but a string."""
         settled = self._blanks.settled(piece if self._word else piece.lstrip(_BLANKS))
         self._word = (self._word + settled)[:8]
         moved = [(rules, rules.after(position, as_bytes(settled))) for rules, position in self._rivals]
@@ -126,21 +135,28 @@ class UntypedValue:
         return bool(self._rivals) or not self._word or is_constant
 
     def _reading(self, slot: Slot, string: str, other: str) -> ValueReading:
-        judge, is_only = self._judge, len(self._slots) == 1
+        """`string` is the text as a string would take it, and `other` as any other value would."""
+        judge = self._judge
+        # What has been sent cannot change. Whether it fits matters only for a choice among slots.
+        has_no_choice = len(self._slots) == 1
         if self._string is not None:
-            return ValueReading('"', int(not (is_only or judge.fits_string(slot, string))), 1)
+            fits = has_no_choice or judge.fits_string(slot, string)
+            return ValueReading('"', misfits=int(not fits), strings=1)
         is_blank = not other.strip(_BLANKS)
-        if self._json is not None and not (is_blank and self._markup.item):
-            return ValueReading(
-                self._json.rest(), int(not (is_only or judge.fits_json(slot, self._kinds, other)))
-            )
+        # Where containers are elements too, an empty element may be an empty container.
+        may_be_empty = is_blank and self._markup.item is not None
+        if self._json is not None and not may_be_empty:
+            rest = self._json.rest()
+            fits = has_no_choice or judge.fits_json(slot, self._kinds, other)
+            return ValueReading(rest, misfits=int(not fits))
         if other == other.strip(_BLANKS) and not is_blank and judge.fits_json(slot, self._kinds, other):
             return ValueReading(other)
         if judge.fits_string(slot, string):
             return ValueReading(f'"{escaped(string)}"', strings=1)
-        for empty in ("{}", "[]") if is_blank and self._markup.item else ():
-            if judge.fits_json(slot, (Object, Array), empty):
-                return ValueReading(empty)
+        if may_be_empty:
+            for empty in ("{}", "[]"):
+                if judge.fits_json(slot, (Object, Array), empty):
+                    return ValueReading(empty)
         return ValueReading(other if _is_json(other) else f'"{escaped(string)}"', misfits=1)
 
 
@@ -148,15 +164,18 @@ class _StringText:
     """Sends a string, but for its closing quotation mark."""
 
     def __init__(self, markup: Markup, send: Send) -> None:
-        self._is_framed, self._send = markup.frames_strings, send
-        self._is_first, self._newline = True, ""
+        self._is_framed = markup.frames_strings
+        self._send = send
+        self._is_first = True
+        self._newline = ""
         send('"')
 
     def add(self, piece: str) -> None:
         if self._is_framed:
             text = piece.removeprefix("\n") if self._is_first else self._newline + piece
             piece = text.removesuffix("\n")
-            self._is_first, self._newline = False, text[len(piece) :]
+            self._is_first = False
+            self._newline = text[len(piece) :]
         self._send(escaped(piece))
 
 

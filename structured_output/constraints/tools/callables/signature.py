@@ -26,7 +26,8 @@ class Signature:
     """`*args` is one key with a list, and `**kwargs` stands for any other keys."""
 
     def __init__(self, target: Callable[..., Any], name: str) -> None:
-        self._target, self._label = target, f"tool {name!r}"
+        self._target = target
+        self._label = f"tool {name!r}"
         try:
             self._binding = binding_of(target)
             self._parameters = self._binding.open_parameters()
@@ -71,7 +72,8 @@ class Signature:
             self._leave_out(parameter, str(error))
 
     def _add_key(self, parameter: Parameter, hint: Any) -> None:
-        name, default = parameter.name, parameter.default
+        name = parameter.name
+        default = parameter.default
         shown = _as_json(default)
         # With no annotation, a default such as a connection shows the type. A bare object is a sentinel.
         if parameter.annotation is Parameter.empty and not shown and type(default) not in (object, FieldInfo):

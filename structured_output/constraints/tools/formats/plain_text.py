@@ -42,7 +42,8 @@ class PlainText:
     """
 
     def __init__(self, source: str, limits: Limits) -> None:
-        self._source, self._limits = source, limits
+        self._source = source
+        self._limits = limits
         self.schemas: dict[str, Any] = {}
         """The hole of each `%json`, with its schema."""
         self.lazy: dict[str, str] = {}
