@@ -13,25 +13,66 @@ namespace nb = nanobind;
 using Words = std::vector<std::uint32_t>;
 using Symbols = std::vector<nb::object>;
 
+// Never freed, since the interpreter may be gone when statics are destroyed.
+nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
+
+// The attributes that are read. Python finds one several times sooner by an interned name.
+struct Names {
+  nb::handle body = interned("body");
+  nb::handle close = interned("close");
+  nb::handle close_empty = interned("close_empty");
+  nb::handle exclude = interned("exclude");
+  nb::handle grammar = interned("grammar");
+  nb::handle high = interned("high");
+  nb::handle ids = interned("ids");
+  nb::handle include = interned("include");
+  nb::handle is_negated = interned("is_negated");
+  nb::handle is_required = interned("is_required");
+  nb::handle item = interned("item");
+  nb::handle keys = interned("keys");
+  nb::handle kind = interned("kind");
+  nb::handle label = interned("label");
+  nb::handle layout = interned("layout");
+  nb::handle least_extras = interned("least_extras");
+  nb::handle low = interned("low");
+  nb::handle meets = interned("meets");
+  nb::handle most_extras = interned("most_extras");
+  nb::handle needs = interned("needs");
+  nb::handle options = interned("options");
+  nb::handle parts = interned("parts");
+  nb::handle ranges = interned("ranges");
+  nb::handle repeats = interned("repeats");
+  nb::handle separator = interned("separator");
+  nb::handle shortest = interned("shortest");
+  nb::handle symbols = interned("symbols");
+  nb::handle text = interned("text");
+  nb::handle waits_for = interned("waits_for");
+};
+
+const Names& names() {
+  static const Names kNames;
+  return kNames;
+}
+
 Symbols list_of(nb::handle iterable) {
   Symbols symbols;
   for (const nb::handle each : iterable) symbols.push_back(nb::borrow(each));
   return symbols;
 }
 
-Kind kind_of(nb::handle symbol) { return static_cast<Kind>(nb::cast<unsigned>(symbol.attr("kind"))); }
+Kind kind_of(nb::handle symbol) { return nb::cast<Kind>(symbol.attr(names().kind)); }
 
 // No output is long enough to tell a larger count or length from these.
 std::uint32_t as_least(double count) {
   return static_cast<std::uint32_t>(std::clamp<double>(count, 0, kLongest));
 }
 std::uint32_t as_most(double count) { return count > kLongest ? kEndless : as_least(count); }
-double number(nb::handle holder, const char* name) { return nb::cast<double>(holder.attr(name)); }
+double number(nb::handle holder, nb::handle name) { return nb::cast<double>(holder.attr(name)); }
 
 // A lone surrogate is never part of real text, so rules may use one as a placeholder.
 void append_text(nb::handle term, Words& bytes) {
   const nb::object encoded =
-      nb::steal(PyUnicode_AsEncodedString(term.attr("text").ptr(), "utf-8", "surrogatepass"));
+      nb::steal(PyUnicode_AsEncodedString(term.attr(names().text).ptr(), "utf-8", "surrogatepass"));
   if (!encoded.is_valid()) throw nb::python_error();
   const auto text = nb::borrow<nb::bytes>(encoded);
   for (const char byte : std::string_view(text.c_str(), text.size()))
@@ -46,7 +87,7 @@ class Freezer {
       const auto [rule, place] = unwritten_.back();
       unwritten_.pop_back();
       Words options;
-      for (const nb::handle option : rule.attr("options")) options.push_back(sequence(entries(option)));
+      for (const nb::handle option : rule.attr(names().options)) options.push_back(sequence(entries(option)));
       const std::uint32_t body = options.size() == 1 ? options[0] : add(Kind::Either, {}, options);
       words_[place] = body;
     }
@@ -98,31 +139,32 @@ class Freezer {
         append_text(symbol, numbers);
         return add(kind, numbers, {});
       case Kind::Chars:
-        for (const nb::handle range : symbol.attr("ranges")) {
+        for (const nb::handle range : symbol.attr(names().ranges)) {
           for (const nb::handle point : range) numbers.push_back(nb::cast<std::uint32_t>(point));
         }
         return add(kind, numbers, {});
       case Kind::Seq:
-        return add(kind, {}, entries(list_of(symbol.attr("parts"))));
+        return add(kind, {}, entries(list_of(symbol.attr(names().parts))));
       case Kind::Alt:
-        return add(kind, {}, entries(list_of(symbol.attr("options"))));
+        return add(kind, {}, entries(list_of(symbol.attr(names().options))));
       case Kind::Both:
-        return add(kind, {}, entries(list_of(symbol.attr("include")), {entry(symbol.attr("exclude"))}));
+        return add(kind, {},
+                   entries(list_of(symbol.attr(names().include)), {entry(symbol.attr(names().exclude))}));
       case Kind::Repeat:
       case Kind::Loop:
-        numbers = {as_least(number(symbol, "low")), as_most(number(symbol, "high"))};
-        return add(kind, numbers, {entry(symbol.attr(kind == Kind::Loop ? "body" : "item"))});
+        numbers = {as_least(number(symbol, names().low)), as_most(number(symbol, names().high))};
+        return add(kind, numbers, {entry(symbol.attr(kind == Kind::Loop ? names().body : names().item))});
       case Kind::Mark:
-        return add(kind, {nb::cast<std::uint32_t>(symbol.attr("label"))}, {});
+        return add(kind, {nb::cast<std::uint32_t>(symbol.attr(names().label))}, {});
       case Kind::Tokens:
-        numbers.push_back(nb::cast<bool>(symbol.attr("is_negated")) ? 1 : 0);
-        for (const nb::handle id : symbol.attr("ids")) numbers.push_back(nb::cast<std::uint32_t>(id));
+        numbers.push_back(nb::cast<bool>(symbol.attr(names().is_negated)) ? 1 : 0);
+        for (const nb::handle id : symbol.attr(names().ids)) numbers.push_back(nb::cast<std::uint32_t>(id));
         return add(kind, numbers, {});
       case Kind::Part:
-        parts_.push_back(nb::cast<SharedGrammar>(symbol.attr("grammar")).grammar);
+        parts_.push_back(nb::cast<SharedGrammar>(symbol.attr(names().grammar)).grammar);
         return add(kind, {static_cast<std::uint32_t>(parts_.size() - 1)}, {});
       case Kind::Members:
-        return write_object(symbol.attr("layout"));
+        return write_object(symbol.attr(names().layout));
       default:
         return write_rule(symbol);
     }
@@ -130,7 +172,7 @@ class Freezer {
 
   // Its body comes later, since that may hold the rule itself.
   std::uint32_t write_rule(nb::handle rule) {
-    const double shortest = number(rule, "shortest");
+    const double shortest = number(rule, names().shortest);
     if (std::isinf(shortest)) return add(Kind::Alt, {}, {});
     const std::uint32_t index = add(Kind::Rule, {as_least(shortest), 0}, {});
     unwritten_.emplace_back(rule, words_.size() - 1);
@@ -138,24 +180,25 @@ class Freezer {
   }
 
   std::uint32_t write_object(nb::handle layout) {
-    const Symbols keys = list_of(layout.attr("keys"));
-    const Symbols waits = list_of(layout.attr("waits_for"));
-    Words numbers{as_least(number(layout, "least_extras")), as_most(number(layout, "most_extras")),
-                  nb::cast<std::uint32_t>(layout.attr("needs")), static_cast<std::uint32_t>(keys.size())};
-    Words parts{entry(layout.attr("separator")), sequence(entries(list_of(layout.attr("close")))),
-                sequence(entries(list_of(layout.attr("close_empty"))))};
+    const Symbols keys = list_of(layout.attr(names().keys));
+    const Symbols waits = list_of(layout.attr(names().waits_for));
+    Words numbers{
+        as_least(number(layout, names().least_extras)), as_most(number(layout, names().most_extras)),
+        nb::cast<std::uint32_t>(layout.attr(names().needs)), static_cast<std::uint32_t>(keys.size())};
+    Words parts{entry(layout.attr(names().separator)), sequence(entries(list_of(layout.attr(names().close)))),
+                sequence(entries(list_of(layout.attr(names().close_empty))))};
     std::vector<Opening> openings;
     for (std::uint32_t index = 0; index < keys.size(); ++index) {
       const nb::handle key = keys[index];
-      const Symbols member = list_of(key.attr("symbols"));
+      const Symbols member = list_of(key.attr(names().symbols));
       double shortest = 0;
-      for (const nb::handle symbol : member) shortest += number(symbol, "shortest");
-      const auto flag = [&](const char* name) { return nb::cast<bool>(key.attr(name)) ? 1U : 0U; };
+      for (const nb::handle symbol : member) shortest += number(symbol, names().shortest);
+      const auto flag = [&](nb::handle name) { return nb::cast<bool>(key.attr(name)) ? 1U : 0U; };
       const std::uint32_t awaited =
           waits.at(index).is_none() ? kEndless : nb::cast<std::uint32_t>(waits[index]);
       numbers.insert(numbers.end(),
-                     {flag("is_required"), flag("repeats"), nb::cast<std::uint32_t>(key.attr("meets")),
-                      awaited, as_least(shortest)});
+                     {flag(names().is_required), flag(names().repeats),
+                      nb::cast<std::uint32_t>(key.attr(names().meets)), awaited, as_least(shortest)});
       for (const Symbols& way : ways_to_write(member)) openings.push_back(opening_of(index, way));
     }
     std::ranges::sort(openings);
@@ -171,7 +214,7 @@ class Freezer {
   static std::vector<Symbols> ways_to_write(const Symbols& member) {
     if (member.empty() || kind_of(member[0]) != Kind::Rule) return {member};
     std::vector<Symbols> ways;
-    for (const nb::handle option : member[0].attr("options")) {
+    for (const nb::handle option : member[0].attr(names().options)) {
       Symbols& way = ways.emplace_back(list_of(option));
       way.insert(way.end(), member.begin() + 1, member.end());
     }
@@ -182,12 +225,12 @@ class Freezer {
   Opening opening_of(std::uint32_t key, std::span<const nb::object> member) {
     Symbols first;
     if (!member.empty() && kind_of(member[0]) <= Kind::Both) {
-      first = kind_of(member[0]) == Kind::Seq ? list_of(member[0].attr("parts")) : Symbols{member[0]};
+      first = kind_of(member[0]) == Kind::Seq ? list_of(member[0].attr(names().parts)) : Symbols{member[0]};
       member = member.subspan(1);
     }
     std::span<const nb::object> rest(first);
     Opening opening{.lead = blank_, .text = {}, .key = key, .tail = 0};
-    if (!rest.empty() && number(rest[0], "shortest") == 0) {
+    if (!rest.empty() && number(rest[0], names().shortest) == 0) {
       opening.lead = entry(rest[0]);
       rest = rest.subspan(1);
     }

@@ -7,10 +7,12 @@ callables stay behind, since the rules depend on its text alone.
 from __future__ import annotations
 
 import pickle
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 from structured_output.backends.printing import BOUNDS, EngineText, text_for
 from structured_output.compiling.read_constraint import Spec, read_constraint
+from structured_output.constraint import Constraint
+from structured_output.constraints.schema.formats import FORMATS
 from structured_output.constraints.tools.kept_tools import ToolsInUse, ToolStore
 from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze
@@ -60,6 +62,14 @@ def translate(order: Order, tokens: TokenLookup, kept_tools: ToolStore) -> Trans
         raise StructuredOutputError("the constraint is too deep: lower its nesting", kind="limit") from None
     except UnicodeError:
         raise StructuredOutputError("the constraint holds a lone surrogate, which is not text") from None
+
+
+def warm_up() -> None:
+    """Builds the terms that many schemas share, so that no new worker has to."""
+    numbers = [{"type": kind, "minimum": least} for kind in ("integer", "number") for least in (0, 1)]
+    values = [{}, {"type": "integer"}, *numbers, *({"type": "string", "format": name} for name in FORMATS)]
+    spec = Spec.of(Constraint(json={"prefixItems": values}))
+    read_constraint(spec, Lexicon(0, False, cast(TokenLookup, None)), Limits())
 
 
 def _translate(order: Order, lexicon: Lexicon, kept_tools: ToolStore) -> Translation | NeedsEngine:

@@ -47,6 +47,7 @@ _NURSERY = """# structured-output's compile workers
 import sys
 sys.path[:] = sys.argv[1:]
 from structured_output.compiling import nursery, translation
+translation.warm_up()
 nursery.main()
 """
 # numpy would start a thread for each core, and a process with threads cannot fork safely.

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable
 from functools import cached_property
 from heapq import heapify, heappop, heappush
 from math import inf
@@ -134,15 +135,17 @@ def innermost(symbol: Symbol) -> Term | Rule | Members:
     return symbol
 
 
-def rules_in(symbols: Iterable[Symbol]) -> Iterator[Rule]:
+def rules_in(symbols: Iterable[Symbol]) -> list[Rule]:
     """The rules among `symbols`, and those in their loops and members."""
+    rules = []
     for symbol in symbols:
         if type(symbol) is Rule:
-            yield symbol
+            rules.append(symbol)
         elif type(symbol) is Loop:
-            yield from rules_in((symbol.body,))
+            rules += rules_in((symbol.body,))
         elif type(symbol) is Members:
-            yield from rules_in(symbol.layout.symbols())
+            rules += rules_in(symbol.layout.symbols())
+    return rules
 
 
 def reachable(root: Rule) -> dict[Rule, int]:
@@ -167,18 +170,17 @@ def settle(root: Rule) -> None:
 
 
 def _live_part(option: tuple[Symbol, ...]) -> tuple[Symbol, ...]:
-    live = []
     for symbol in option:
         if type(symbol) is Members:
             symbol.layout.drop_dead_keys()
-        if type(symbol) is not Loop or innermost(symbol).shortest < inf:
-            live.append(symbol)
-    return tuple(live)
+        elif type(symbol) is Loop and innermost(symbol).shortest == inf:
+            option = tuple([other for other in option if other is not symbol])
+    return option
 
 
 def _measure(rules: list[Rule]) -> None:
     """Knuth's generalisation of Dijkstra's algorithm: rules are fixed in order of length."""
-    users: dict[Rule, list[tuple[int, tuple[Symbol, ...]]]] = {rule: [] for rule in rules}
+    users: defaultdict[Rule, list[tuple[int, tuple[Symbol, ...]]]] = defaultdict(list)
     queue = []
     for rule in rules:
         rule.shortest = inf
@@ -186,7 +188,7 @@ def _measure(rules: list[Rule]) -> None:
         for option in rule.options:
             if (length := length_of(option)) < inf:
                 queue.append((length, index))
-            if length == inf or any(type(s) is Members and s.layout.is_counted for s in option):
+            if length == inf or _has_counted_members(option):
                 # Otherwise the option's shortest text needs no rule, so no rule can change it.
                 for used in set(rules_in(option)):
                     users[used].append((index, option))
@@ -195,6 +197,10 @@ def _measure(rules: list[Rule]) -> None:
         length, index = heappop(queue)
         if (rule := rules[index]).shortest == inf:
             rule.shortest = terms.capped(length)
-            for user, option in users[rule]:
+            for user, option in users.get(rule, ()):
                 if rules[user].shortest == inf and (length := length_of(option)) < inf:
                     heappush(queue, (length, user))
+
+
+def _has_counted_members(option: tuple[Symbol, ...]) -> bool:
+    return Members in map(type, option) and any(type(s) is Members and s.layout.is_counted for s in option)

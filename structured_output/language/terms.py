@@ -10,6 +10,7 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable
 from math import inf
+from operator import attrgetter
 from os.path import commonprefix
 from threading import RLock
 from typing import Any
@@ -29,6 +30,10 @@ _MAX_FLAT = 16
 _MAX_JOINED = 10_000
 _MAX_WORDS = 256
 _MAX_WORD_DEPTH = 12
+_NULLABLE = attrgetter("nullable")
+_SHORTEST = attrgetter("shortest")
+_LONGEST = attrgetter("longest")
+_PLAIN = attrgetter("plain")
 
 
 class Term:
@@ -132,13 +137,13 @@ class Alt(Term):
     kind = Kind.ALT
 
     def __init__(self, options: tuple[Term, ...]) -> None:
-        super().__init__(False, inf, 0)
+        super().__init__(
+            any(map(_NULLABLE, options)),
+            min(map(_SHORTEST, options), default=inf),
+            max(map(_LONGEST, options), default=0),
+            all(map(_PLAIN, options)),
+        )
         self.options = options
-        for option in options:
-            self.nullable |= option.nullable
-            self.shortest = min(self.shortest, option.shortest)
-            self.longest = max(self.longest, option.longest)
-            self.plain &= option.plain
 
     def _derive(self, char: str) -> Term:
         # Most values of a large enum start with another character, and need no entry in any table.

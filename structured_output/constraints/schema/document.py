@@ -54,6 +54,7 @@ class Document:
         self._id_keyword = "id" if self.draft == 4 else "$id"
         self._nodes: dict[str, Node] = {}
         self._resources: dict[str, Node] = {}
+        self._targets: dict[tuple[Node, str], Node | None] = {}
         self._pointer_chars = 0
         self.root = self.node(raw, pointer, "")
 
@@ -83,14 +84,18 @@ class Document:
         if keyword != "$ref" and self._is_ambiguous(keyword, ref):
             source.fail(keyword, "a dynamic reference with several possible targets is not supported")
         if ref == "#" or ref.startswith("#/"):
-            path = [part.replace("~1", "/").replace("~0", "~") for part in unquote(ref).split("/")[1:]]
-            # Generators often give every subschema an id, yet point from the document's root.
-            target = self._walk(self._resources.get(source.base, self.root), path)
-            target = target or self._walk(self.root, path)
+            start = self._resources.get(source.base, self.root)
+            target = self._targets.get((start, ref)) or self._at_pointer(start, ref)
         else:
             target = self._look_up(source.base, ref)
         if target is None:
             source.fail(keyword, f"{shorten(ref)!r} is not in this schema, and remote ones are never fetched")
+        return target
+
+    def _at_pointer(self, start: Node, ref: str) -> Node | None:
+        path = [part.replace("~1", "/").replace("~0", "~") for part in unquote(ref).split("/")[1:]]
+        # Generators often give every subschema an id, yet point from the document's root.
+        target = self._targets[start, ref] = self._walk(start, path) or self._walk(self.root, path)
         return target
 
     def _walk(self, node: Node, path: list[str]) -> Node | None:

@@ -7,10 +7,9 @@ from typing import Any
 
 from structured_output.constraints.schema.document import Node, escape, shorten
 from structured_output.constraints.schema.pydantic_keyword import PYDANTIC, reader_for
-from structured_output.constraints.schema.repairs import repaired
+from structured_output.constraints.schema.repairs import TYPES, repaired
 from structured_output.errors import StructuredOutputError
 
-TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 _FIRST_DRAFT = {
     **dict.fromkeys(["const", "contains", "propertyNames"], 6),
     **dict.fromkeys(["if", "then", "else"], 7),
@@ -29,6 +28,12 @@ def keywords_of(node: Node) -> dict[str, Any]:
 
 def _read(node: Node) -> dict[str, Any]:
     raw, draft = node.raw, node.document.draft
+    if type(raw) is dict and len(stated := _SPEAKING.intersection(raw)) == 1:
+        # Most subschemas are just a type or a reference, and need no mending.
+        if "type" in stated and raw["type"] in TYPES:
+            return {"type": [raw["type"]]}
+        if "$ref" in stated and raw["$ref"] is not None:
+            return {"$ref": node.document.resolve(node, "$ref")}
     if isinstance(raw, bool):
         return {} if raw else {"enum": []}
     if raw == []:  # PHP and Lua write an empty object so.
@@ -92,7 +97,7 @@ def _positive(node: Node, keyword: str, value: Any) -> Any:
 
 
 def _names(node: Node, keyword: str, value: Any) -> Any:
-    holds = type(value) is list and all(type(name) is str for name in value)
+    holds = type(value) is list and set(map(type, value)) <= {str}
     return _expect(node, keyword, value, holds, "an array of strings")
 
 
@@ -178,6 +183,7 @@ _READERS: dict[str, Callable[[Node, str, Any], Any]] = {
     **dict.fromkeys(["$ref", "$dynamicRef", "$recursiveRef"], _reference),
 }
 KEYWORDS = frozenset(_READERS)
+_SPEAKING = KEYWORDS | {"nullable"}
 HOLD_SCHEMAS = frozenset(name for name, read in _READERS.items() if read in (_schema, _schemas, _items))
 """The keywords whose value is a schema or a list of them."""
 HOLD_NAMED_SCHEMAS = frozenset(

@@ -63,8 +63,9 @@ def member_options(
     def key(name: str) -> Key:
         if name in required:
             return Key(named[name], is_required=True)
+        needs_met = meets(name) if beyond else 0
         return Key(
-            named[name], meets=meets(name), may_come_early=extras_are_free, is_of_a_set=name in case.listed
+            named[name], meets=needs_met, may_come_early=extras_are_free, is_of_a_set=name in case.listed
         )
 
     options: list[Symbols] = []

@@ -22,6 +22,8 @@ def other_member(case: Object, names: list[str], context: Context) -> Symbol | N
         return None
     if not names and case.names is ANYTHING and not any(keys.patterns for keys in case.others):
         keys = [(string_term(STRING), join(*(keys.unmatched for keys in case.others)))]
+    elif case.names is ANYTHING and not case.others:
+        keys = [(both([quoted(ANYTHING)], alt(map(quote, names))), ())]
     else:
         named = alt(map(quote, names))
         classes = key_classes(case, context)
@@ -40,6 +42,8 @@ def other_member(case: Object, names: list[str], context: Context) -> Symbol | N
 
 def with_few_keys_named(case: Object, context: Context) -> Object:
     """Masks can stop a key from repeating only if it has a name. So a small class of keys is listed."""
+    if case.names is ANYTHING and not case.others:
+        return case
     terms = [case.names, *(term for keys in case.others for term, _ in keys.patterns)]
     if all(term.longest == inf for term in terms) or is_closed(case, context):
         return case

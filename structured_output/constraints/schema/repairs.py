@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
+TYPES = ("null", "boolean", "integer", "number", "string", "array", "object")
 _TYPE_NAMES = {
     "int": "integer",
     "long": "integer",
@@ -22,15 +23,16 @@ _TYPE_NAMES = {
     "nonetype": "null",
 }
 _HOLD_NAMED_SCHEMAS = ("properties", "patternProperties", "dependentSchemas")
+_MAPPINGS = (dict, Mapping)  # The test for a dict is much the quicker.
 
 
 def repaired(schema: Mapping[str, Any]) -> dict[str, Any]:
     """A copy with the schema's own keywords mended. Each subschema is mended when it is read."""
     result = {keyword: value for keyword, value in schema.items() if value is not None or keyword == "const"}
     for keyword in _HOLD_NAMED_SCHEMAS:
-        if result.get(keyword) == []:  # PHP and Lua write an empty object so.
+        if keyword in result and result[keyword] == []:  # PHP and Lua write an empty object so.
             result[keyword] = {}
-    if "type" in result:
+    if "type" in result and result["type"] not in TYPES:
         _mend_type(result)
     if "required" in result or "properties" in result:
         _mend_required(result)
@@ -56,12 +58,12 @@ def _mend_required(schema: dict[str, Any]) -> None:
         del schema["required"]
     properties = schema.get("properties")
     required = schema.get("required", [])
-    if not isinstance(properties, Mapping) or not isinstance(required, list | tuple):
+    if not isinstance(properties, _MAPPINGS) or not isinstance(required, list | tuple):
         return
     flagged = [
         name
         for name, each in properties.items()
-        if isinstance(each, Mapping) and each.get("required") is True
+        if isinstance(each, _MAPPINGS) and each.get("required") is True
     ]
     if flagged:
         schema["required"] = [*required, *flagged]

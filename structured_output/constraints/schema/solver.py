@@ -82,7 +82,7 @@ class Solver:
 
     def _solve(self, node: Node) -> list[Case]:
         keywords = keywords_of(node)
-        own = self._own_cases(node)
+        own = own_cases(node, self._limits) if self._choosing is None else self._chosen(node, self._choosing)
         if APPLICATORS.isdisjoint(keywords) and "propertyNames" not in keywords:
             return own
         where = shorten(node.pointer) or "the root"
@@ -97,10 +97,8 @@ class Solver:
         self._limits.check("max_choices", len(cases), f"the number of alternatives at {where}")
         return cases
 
-    def _own_cases(self, node: Node) -> list[Case]:
-        style = self._choosing
-        if style is None:
-            return own_cases(node, self._limits)
+    def _chosen(self, node: Node, style: Style) -> list[Case]:
+        """Those of the node's own cases that `style` writes."""
         if style.strict and keywords_of(node).get(PYDANTIC, {}).get("is_spare"):
             return []
         cases = own_cases(node, self._limits, whole_patterns=style.whole_patterns)

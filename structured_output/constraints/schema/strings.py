@@ -86,9 +86,11 @@ def string_term(case: String) -> Term:
 
 
 def quote(value: str) -> Term:
-    return _writable(encode_basestring(value))
+    text = encode_basestring(value)
+    return literal(text) if text.isascii() else _writable(text)
 
 
+@lru_cache(maxsize=256)
 def quoted(values: Term) -> Term:
     """The canonical JSON texts of `values`."""
     if isinstance(values, terms.Both):

@@ -22,6 +22,8 @@ from structured_output.language.search import is_empty
 from structured_output.language.terms import NOTHING, Term, alt, literal
 from structured_output.limits import Limits
 
+_CONTAINERS = (Array, Object)
+
 
 class Writer(Context):
     def __init__(self, root: Node, style: Style, limits: Limits) -> None:
@@ -63,9 +65,10 @@ class Writer(Context):
         cases = self._choosing.cases(slot)
         if not cases or (self.style.whole_patterns and self._has_lost_strings(cases)):
             cases = self.solver.cases(slot)  # The style gives way where it leaves no value.
-        if id(cases) not in self._as_written:
-            self._as_written[id(cases)] = self._with_keys_settled(cases)
-        return self._as_written[id(cases)]
+        written = self._as_written.get(id(cases))
+        if written is None:
+            written = self._as_written[id(cases)] = self._with_keys_settled(cases)
+        return written
 
     def _with_keys_settled(self, cases: list[Case]) -> list[Case]:
         if self.style.require_all:
@@ -86,7 +89,7 @@ class Writer(Context):
         return [(marks.open_object, *option) for option in options]
 
     def symbol(self, cases: list[Case]) -> Term | Rule:
-        scalars = [self.scalar(case) for case in cases if not isinstance(case, Array | Object)]
+        scalars = [self.scalar(case) for case in cases if not isinstance(case, _CONTAINERS)]
         terms = [term for term in scalars if term is not NOTHING]
         if len(terms) > 1:
             # Open strings stay apart: llguidance is fast on them only as whole lexemes.
@@ -95,9 +98,8 @@ class Writer(Context):
         if len(scalars) == len(cases) and len(terms) < 2:
             return terms[0] if terms else NOTHING
         rule = self.rule([(term,) for term in dict.fromkeys(terms)])
-        self._queue.append(
-            (rule, [case for case in cases if isinstance(case, Array | Object)], self._depth + 1)
-        )
+        containers: list[Case] = [case for case in cases if isinstance(case, _CONTAINERS)]
+        self._queue.append((rule, containers, self._depth + 1))
         return rule
 
     def scalar(self, case: Constant | Number | String) -> Term:
