@@ -137,6 +137,8 @@ class OtherKeys(NamedTuple):
     """Valid keys that `whole_patterns` does not write, unless a schema names them."""
 
     def slot(self, name: str) -> Slot:
+        if not self.patterns:
+            return self.unmatched
         matched = [slot for term, slot in self.patterns if term.matches(name)]
         return join(*matched) if matched else self.unmatched
 
@@ -166,7 +168,12 @@ class Object(NamedTuple):
         if self.names is not ANYTHING and not self.names.matches(name):
             return (FALSE,)
         known = self.properties.get(name)
-        return join(*(keys.slot(name) for keys in self.others)) if known is None else known
+        if known is not None:
+            return known
+        slot: Slot = ()
+        for keys in self.others:
+            slot = join(slot, keys.slot(name))
+        return slot
 
     @property
     def is_closed(self) -> bool:
