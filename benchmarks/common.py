@@ -8,12 +8,13 @@ import gzip
 import json
 import multiprocessing
 import random
-import resource
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 from typing import Any, TypeVar
 
+import psutil
 from transformers import AutoTokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
@@ -78,11 +79,18 @@ def in_new_process(call: Callable[..., T], *args: Any) -> T:
 
 
 def resident_megabytes() -> int:
-    """Off Linux, the peak."""
-    statm = Path("/proc/self/statm")
-    if statm.exists():
-        return int(statm.read_text().split()[1]) * resource.getpagesize() >> 20
-    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss >> 20
+    """Of this process alone."""
+    return psutil.Process().memory_info().rss >> 20
+
+
+def workers_megabytes() -> int:
+    """Of the processes that compile. On Linux, a page that several share counts once in all."""
+    total = 0
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.NoSuchProcess):
+            memory = process.memory_full_info()
+            total += getattr(memory, "pss", memory.rss)
+    return total >> 20
 
 
 def print_table(title: str, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

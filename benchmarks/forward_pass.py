@@ -1,4 +1,4 @@
-"""How much compiles slow the thread that launches the model, which needs the same interpreter."""
+"""How much compiles slow the thread that launches the model, through its interpreter or its cores."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from benchmarks import traffic
-from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_lines
+from benchmarks.common import freeze_heap, gpt2, parser, print_table, read_lines, started
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 TORCH_CALLS = 600
@@ -116,6 +116,7 @@ def main() -> None:
     if not passes:
         arguments.error(f"{len(schemas)} schemas are too few for {TURNS} turns at these rates")
     with StructuredOutputManager(tokenizer) as manager, ThreadPoolExecutor(2) as pool:
+        started(manager, Constraint(json={"type": "null"}))  # The workers start once, with the server.
         freeze_heap()  # All loops share this heap, so it treats them alike.
         one_pass, ours, bare = (
             calibrated_pass(),

@@ -195,10 +195,10 @@ CASES = {
 
 
 def mask_times(manager: StructuredOutputManager, grammar: str, text: str) -> tuple[float, list[float]]:
-    """The milliseconds of CPU for the compile, and for each mask of `text`."""
-    began = time.process_time()
+    """The milliseconds until the request is ready, and those of CPU for each mask of `text`."""
+    began = time.perf_counter()
     request = started(manager, Constraint(grammar=grammar))
-    compile_time, times = time.process_time() - began, []
+    compile_time, times = time.perf_counter() - began, []
     for token in manager.tokenizer.encode(text, add_special_tokens=False):
         began = time.process_time()
         manager.masks([request])

@@ -14,7 +14,16 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.common import drawn, gpt2, in_new_process, parser, print_table, resident_megabytes, started
+from benchmarks.common import (
+    drawn,
+    gpt2,
+    in_new_process,
+    parser,
+    print_table,
+    resident_megabytes,
+    started,
+    workers_megabytes,
+)
 from benchmarks.subjects import Subject, corpus_subjects
 from benchmarks.vocabularies import tekken
 from structured_output import Constraint, Request, StructuredOutputManager
@@ -68,12 +77,16 @@ def full_collection(tokenizer: Any, subjects: list[Subject]) -> Rows:
         turns = np.array([(empty.apply(collection), collection()) for _ in range(11)])
         (before, _), (after, _) = np.median(turns, axis=0)
         added, objects = np.median(turns[:, 1] - turns[:, 0], axis=0)
+        empty.terminate()  # It is a child too, but no compile worker.
+        empty.join()
         return [
             ("With no caches", f"{before:.0f} ms"),
             ("After the schemas", f"{after:.0f} ms"),
             ("Added, the median over the turns", f"{added:.0f} ms"),
             ("Objects added", f"{objects:,.0f}"),
+            ("Constraints cached", f"{manager.stats().cache_entries:,}"),
             counted(manager),
+            ("In the compile workers", f"{workers_megabytes()} MB"),
         ]
 
 
@@ -116,7 +129,7 @@ def long_request(tokenizer: Any, length: int) -> Rows:
 
 def main() -> None:
     arguments = parser(__doc__)
-    arguments.add_argument("--schemas", type=int, default=2_000, help="before the collection; 0 to skip it")
+    arguments.add_argument("--schemas", type=int, default=800, help="before the collection; 0 to skip it")
     arguments.add_argument("--requests", type=int, default=256, help="with allowed_token_ids; 0 to skip them")
     arguments.add_argument("--tokens", type=int, default=48_000, help="of the long request; 0 to skip it")
     args, header, large = arguments.parse_args(), ["Measure", "Result"], tekken()

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 from jsonschema import Draft202012Validator
 
-from benchmarks.common import gpt2, print_table, resident_megabytes
+from benchmarks.common import gpt2, print_table, resident_megabytes, workers_megabytes
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 BATCH = 64
@@ -145,7 +145,8 @@ def main() -> None:
         extra = threading.active_count() - threads
         stats = manager.stats()
         cached = stats.cache_bytes + stats.shared_mask_bytes >> 20
-        rows.append([label, *counts, extra, cached, resident_megabytes(), round(time.perf_counter() - begin)])
+        memory = [cached, resident_megabytes(), workers_megabytes()]
+        rows.append([label, *counts, extra, *memory, round(time.perf_counter() - begin)])
 
     room = options.cache_mb << 20
     with StructuredOutputManager(
@@ -156,7 +157,8 @@ def main() -> None:
             soak.run(until)
             note(f"{until:,}")
     note("closed")
-    print_table("Soak", ["requests", *OUTCOMES, "threads", "caches MB", "resident MB", "seconds"], rows)
+    header = ["requests", *OUTCOMES, "threads", "caches MB", "resident MB", "workers MB", "seconds"]
+    print_table("Soak", header, rows)
     if soak.outcomes["wrong"] or threading.active_count() > threads:
         raise SystemExit("wrong output or a leaked thread")
 

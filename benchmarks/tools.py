@@ -135,11 +135,12 @@ def renamed(tool: dict[str, Any], suffix: str) -> dict[str, Any]:
 
 
 def seconds_until_ready(manager: StructuredOutputManager, family: str, tools: list[Any]) -> float:
-    began = time.process_time()
+    """By the clock, since the compile takes the CPU time of another process."""
+    began = time.perf_counter()
     request = started(manager, Constraint.from_tools(tools, "auto", model_family=family))
     if request.error:
         raise request.error
-    return time.process_time() - began
+    return time.perf_counter() - began
 
 
 def slowest_step(manager: StructuredOutputManager, family: str, tools: list[Any]) -> float:

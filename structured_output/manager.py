@@ -122,7 +122,7 @@ class StructuredOutputManager:
         self.close()
 
     def close(self) -> None:
-        """Stops the threads. Requests that are still compiling fail."""
+        """Stops the threads and the compiles. Requests that are still compiling fail."""
         services = self._services
         if services.was_forked:
             return
