@@ -14,7 +14,8 @@ from ruamel.yaml.resolver import VersionedResolver
 from ruamel.yaml.scanner import Scanner
 from ruamel.yaml.tag import Tag
 
-from structured_output.constraints.schema.keywords import KEYWORDS, TYPES
+from structured_output.constraints.schema.keywords import KEYWORDS
+from structured_output.constraints.schema.repairs import TYPES
 
 _MAX_VALUES = 2_000_000
 _DECIMAL = re.compile(r"[-+]?(?:0|[1-9][0-9]*|(?=\.[0-9]))(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")

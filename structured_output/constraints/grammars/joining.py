@@ -47,7 +47,7 @@ def _users_last(root: Rule) -> Iterator[Rule]:
 
 
 def _used(rule: Rule) -> Iterator[Rule]:
-    return rules_in([symbol for option in rule.options for symbol in option])
+    return iter(rules_in([symbol for option in rule.options for symbol in option]))
 
 
 class _Joiner:

@@ -5,7 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from structured_output.constraints.schema.document import Node
-from structured_output.constraints.schema.keywords import TYPES, keywords_of
+from structured_output.constraints.schema.keywords import keywords_of
+from structured_output.constraints.schema.repairs import TYPES
 from structured_output.constraints.schema.wording import listed, shown
 from structured_output.testing.mistakes.spelling import ignored_keywords
 

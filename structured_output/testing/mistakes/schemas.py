@@ -7,8 +7,9 @@ from typing import Any
 
 from structured_output.constraints.schema.cases import Object
 from structured_output.constraints.schema.document import FALSE, Document, Node, escape, shorten
-from structured_output.constraints.schema.keywords import TYPES, keywords_of
+from structured_output.constraints.schema.keywords import keywords_of
 from structured_output.constraints.schema.pydantic_keyword import PYDANTIC
+from structured_output.constraints.schema.repairs import TYPES
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.schema.unsatisfiable import conjuncts, why_forbidden, why_no_value
 from structured_output.constraints.schema.wording import likely, listed, shown
