@@ -179,11 +179,17 @@ void Object::add_members(Numbers openings, std::uint32_t read, Node* before, Nod
 Object::Range Object::first_run(Range range) const {
   const std::uint32_t byte = text_of(range.begin)[range.read];
   const auto is_in_run = [&](std::uint32_t opening) { return text_of(opening)[range.read] == byte; };
-  const auto openings = std::views::iota(range.begin, range.end);
-  const auto size = std::ranges::partition_point(openings, is_in_run) - openings.begin();
+  std::uint32_t end = range.begin;
+  for (std::uint32_t limit = range.end; end < limit;) {  // The openings are sorted, so bisect.
+    const std::uint32_t middle = end + ((limit - end) / 2);
+    if (is_in_run(middle)) {
+      end = middle + 1;
+    } else {
+      limit = middle;
+    }
+  }
   store_.work.spend(4);
-  return {
-      .begin = range.begin, .end = range.begin + static_cast<std::uint32_t>(size), .read = range.read + 1};
+  return {.begin = range.begin, .end = end, .read = range.read + 1};
 }
 
 bool Object::leads_on(std::uint32_t opening) const {
@@ -195,8 +201,10 @@ bool Object::leads_on(std::uint32_t opening) const {
 }
 
 bool Object::leads_on(Range range) const {
-  return std::ranges::any_of(std::views::iota(range.begin, range.end),
-                             [&](std::uint32_t opening) { return leads_on(opening); });
+  for (std::uint32_t opening = range.begin; opening < range.end; ++opening) {
+    if (leads_on(opening)) return true;
+  }
+  return false;
 }
 
 std::uint32_t Object::member_length() const {

@@ -13,7 +13,7 @@ bool is_star(const Node* node) {
 
 Node* joined(Store& store, Parts parts, Node* (*join)(Store&, Node*, Node*)) {
   Node* tail = store.blank;
-  for (Node* part : parts | std::views::reverse) tail = join(store, part, tail);
+  for (std::size_t place = parts.size(); place-- > 0;) tail = join(store, parts[place], tail);
   return tail;
 }
 

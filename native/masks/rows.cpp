@@ -125,7 +125,9 @@ void Rows::gather_below(Branch top, Node* state) {
 void Rows::follow_exits(const Scan& scan, Node* rest) {
   (scan.exit_bytes & states_.expand(rest).first).for_each([&](Byte byte) {
     Node* next = nullptr;
-    for (const Exit& exit : std::ranges::equal_range(scan.exits, byte, {}, &Exit::byte)) {
+    const auto first = std::ranges::lower_bound(scan.exits, byte, {}, &Exit::byte);
+    for (const Exit& exit : std::span(first, scan.exits.end())) {
+      if (exit.byte != byte) break;
       if (!is_open(exit.branch) || std::ranges::binary_search(scan.closed, exit.branch)) continue;
       if (next == nullptr) next = states_.step(rest, byte);
       walk(exit.branch, next);

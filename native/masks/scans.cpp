@@ -203,7 +203,10 @@ void Scans::list_exits(Scan& scan, Branch top, const Runs& ends) {
   };
   const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.end_of(end)) > kWideEnd; };
   const auto has_wide_end = [&](const std::pair<Branch, Branch>& run) {
-    return std::ranges::any_of(std::views::iota(run.first, run.second), is_wide);
+    for (Branch end = run.first; end < run.second; ++end) {
+      if (is_wide(end)) return true;
+    }
+    return false;
   };
   if (scan.many != nullptr && (ends.count > kManyEnds || std::ranges::any_of(ends.runs, has_wide_end))) {
     const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.end_of(top));

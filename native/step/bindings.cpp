@@ -80,8 +80,9 @@ void bind_phases(nb::module_& module) {
             for (const auto& [token, boundary] : enders)
               self->enders.push_back({.token = token, .boundary = boundary});
           },
-          "number"_a, "is_thinking"_a, "enders"_a, "openers"_a = std::vector<Token>(), "skip"_a = Boundary(),
-          "closer"_a = nb::none(), "closing_length"_a = 0, "opening_length"_a = 0)
+          "number"_a, "is_thinking"_a, "enders"_a, "openers"_a = std::vector<Token>(),
+          "skip"_a.sig("...") = Boundary(), "closer"_a = nb::none(), "closing_length"_a = 0,
+          "opening_length"_a = 0)
       .def_ro("is_thinking", &Phase::is_thinking)
       .def("may_end_at",
            [](const Phase& self, Token token) {

@@ -29,7 +29,8 @@ Node* Store::source_node(const std::shared_ptr<const Grammar>& grammar) {
 
 void sort_as_set(std::vector<Node*>& nodes) {
   std::ranges::sort(nodes, {}, &Node::serial);
-  nodes.erase(std::ranges::unique(nodes).begin(), nodes.end());
+  // NOLINTNEXTLINE(modernize-use-ranges): clang 14 cannot build the view that ranges::unique returns.
+  nodes.erase(std::unique(nodes.begin(), nodes.end()), nodes.end());
 }
 
 std::vector<Node*> flat_set(Store& store, Kind kind, Parts options) {

@@ -113,7 +113,8 @@ void join_counts(Store& store, std::vector<Node*>& options) {
   const auto is_counted = [&](Node* option) { return head_of(option)->kind == Kind::Repeat; };
   if (std::ranges::count_if(options, is_counted) < 2) return;
   std::vector<Counted> counted;
-  for (Node* option : options | std::views::filter(is_counted)) {
+  for (Node* option : options) {
+    if (!is_counted(option)) continue;
     const Node* head = head_of(option);
     counted.push_back({.item = head->parts[0],
                        .tail = head == option ? store.blank : option->parts[1],
@@ -165,8 +166,8 @@ Node* seq(Store& store, Node* head, Node* tail) {
   std::vector<Node*> earlier;
   for (; head->kind == Kind::Seq; head = head->parts[1]) earlier.push_back(head->parts[0]);
   tail = term_of(store, Kind::Seq, {}, std::array{head, tail});
-  for (Node* each : earlier | std::views::reverse)
-    tail = term_of(store, Kind::Seq, {}, std::array{each, tail});
+  for (std::size_t place = earlier.size(); place-- > 0;)
+    tail = term_of(store, Kind::Seq, {}, std::array{earlier[place], tail});
   return tail;
 }
 

@@ -17,7 +17,7 @@ Node* rebuilt(Store& store, Node* term, bool TermFacts::* applies, Change change
     for (; term->kind == Kind::Seq && term->term->*applies; term = term->parts[1])
       parts.push_back(term->parts[0]);
     Node* tail = change(store, term);
-    for (Node* head : parts | std::views::reverse) tail = seq(store, change(store, head), tail);
+    for (std::size_t place = parts.size(); place-- > 0;) tail = seq(store, change(store, parts[place]), tail);
     return tail;
   }
   for (Node* part : term->parts)

@@ -127,15 +127,18 @@ def test_the_stub_matches_the_module():
     """mypy's stubtest cannot read nanobind's signatures, and so would compare only the names."""
     stub = declared(ast.parse((files("structured_output") / "_core.pyi").read_text()).body)
     assert set(stub) == public(vars(_core))
-    assert {name: node.value.value for name, node in declared(stub.pop("Kind").body).items()} == {
-        kind.name: kind.value for kind in Kind
-    }
+    for enum in (Kind, _core.Outcome, _core.Event):
+        members = declared(stub.pop(enum.__name__).body)
+        assert {name: node.value.value for name, node in members.items()} == {
+            member.name: member.value for member in enum
+        }
     del stub["LimitError"]
     for name in (name for name, node in stub.items() if isinstance(node, ast.ClassDef)):
         methods, real = declared(stub[name].body), vars(getattr(_core, name))
         assert public(methods) == public(real), name
         for method, node in methods.items():
-            assert bool(node.decorator_list) == inspect.isdatadescriptor(real[method]), method
-            if not node.decorator_list:
+            is_attribute = isinstance(node, ast.AnnAssign) or bool(node.decorator_list)
+            assert is_attribute == inspect.isdatadescriptor(real[method]), method
+            if not is_attribute:
                 signature = real[method].__doc__.split(" -> ")[0]
                 assert shape(node) == shape(ast.parse(f"def {signature}: ...").body[0]), method
