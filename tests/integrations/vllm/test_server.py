@@ -10,33 +10,15 @@ pytest.importorskip("vllm")
 
 import openai
 from openai.types.responses import ResponseErrorEvent, ResponseFailedEvent
-from prometheus_client.parser import text_string_to_metric_families
 from pydantic import BaseModel
 
-from tests.integrations.servers import serving
 from tests.integrations.vllm import routes
-
-NUMBER = {"type": "integer"}
-PAIR = {"type": "object", "properties": {"a": NUMBER, "b": NUMBER}}
-DISTINCT = {"type": "array", "items": NUMBER, "uniqueItems": True}
+from tests.integrations.vllm.serve import DISTINCT, NUMBER, PAIR, content, total, vllm_serve, wanting
 
 
 class Pet(BaseModel):
     kind: Literal["cat"]
     age: int
-
-
-def vllm_serve(model, log, *more, environment=None, **waiting):
-    options = {"structured_output": {"limits": {"max_choices": 5}, "max_digits": 3}}
-    arguments = [
-        *("-m", "vllm.entrypoints.cli.main", "serve", model),
-        *("--served-model-name", "m", "--max-model-len", "256", "--block-size", "16"),
-        *("--distributed-executor-backend", "tests.integrations.vllm.executors.ObedientExecutor"),
-        *("--tool-call-parser", "hermes", "--enable-auto-tool-choice"),
-        *("--additional-config", json.dumps(options), *more),
-    ]
-    switches = {"STRUCTURED_OUTPUT_VLLM": "1", "VLLM_ENABLE_V1_MULTIPROCESSING": "1", **(environment or {})}
-    return serving(arguments, switches, log, **waiting)
 
 
 @pytest.fixture(scope="module", params=[1, 2], ids=["one API server", "two API servers"])
@@ -56,19 +38,6 @@ def server(thinker, tmp_path_factory, request):
 @pytest.fixture(scope="module")
 def chat(server):
     return server.client.chat.completions
-
-
-def wanting(answer, thought="Hm.¶", schema=None, xargs=None, **more):
-    """The arguments of a request in which the model wants to think, and then to write `answer`."""
-    if schema is not None:
-        more["response_format"] = {"type": "json_schema", "json_schema": {"name": "s", "schema": schema}}
-    if xargs is not None:
-        more["extra_body"] = {"vllm_xargs": xargs}
-    return {"model": "m", "messages": [{"role": "user", "content": f"«{thought}{answer}»"}], **more}
-
-
-def content(response):
-    return json.loads(response.choices[0].message.content)
 
 
 def test_parse(chat):
@@ -220,12 +189,6 @@ def test_key_order_and_require_all(chat):
 def test_strict_and_wrong_options(chat, xargs, cause):
     with pytest.raises(openai.BadRequestError, match=cause):
         chat.create(**wanting("[1]", schema=DISTINCT, xargs=xargs))
-
-
-def total(server, name, path="/metrics", **labels):
-    families = text_string_to_metric_families(server.http.get(path).text)
-    samples = [sample for family in families for sample in family.samples if sample.name == name]
-    return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
 
 
 def test_metrics(server, chat):
