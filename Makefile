@@ -2,11 +2,14 @@ PYTHON ?= python3
 # The folder of public data sets. Without it, the benchmarks make their own traffic.
 DATA ?= $(wildcard ../shared/data)
 FUZZ_SECONDS ?= 600
+# The second compiler, which builds the wheel.
+CLANG ?= clang++-14
 
 BIN := .venv/bin
 BUILD_BIN := $(CURDIR)/.venv-build/bin
 VLLM_BIN := .venv-vllm/bin
 SGLANG_BIN := .venv-sglang/bin
+LIGHT_BIN := $(CURDIR)/.venv-light/bin
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
 # The module is compiled once, into the package's own folder, where all three environments find it.
@@ -14,6 +17,7 @@ SUFFIX := $(shell $(PYTHON) -c "import sysconfig; print(sysconfig.get_config_var
 CORE := structured_output/_core$(SUFFIX)
 SANITIZED_CORE := build/sanitized/_core$(SUFFIX)
 NATIVE := $(wildcard native/*/*)
+PACKAGES := $(shell find structured_output reasoners -name '*.py')
 EDITABLE := -e . --config-settings wheel.cmake=false
 NANOBIND := "$(BUILD_BIN)/python" -m nanobind
 CMAKE := "$(BUILD_BIN)/cmake"
@@ -24,8 +28,8 @@ SANITIZED := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=4 UBSAN_OPTIONS=print_stacktrace=1 \
 	$(BIN)/python -m tests.core.with_build build/sanitized
 
-.PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang
-.PHONY: bench bench-speed bench-engine bench-sglang bench-exact
+.PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang test-light
+.PHONY: bench bench-speed bench-engine bench-sglang bench-llama bench-exact
 
 demo: .venv/installed
 	$(BIN)/structured-output generate --json-schema examples/person.json \
@@ -68,6 +72,15 @@ test-vllm: .venv-vllm/installed
 test-sglang: .venv-sglang/installed
 	$(SGLANG_BIN)/python -m pytest -q tests/integrations/sglang
 
+# It runs on a copy of the tests, so that they find the installed wheel and not the source.
+test-light: .venv-light/has-wheel build/gguf/smollm.gguf
+	rm -rf build/light
+	mkdir build/light
+	cp -r tests examples docs pyproject.toml build/light
+	cd build/light && GGUF_FOLDER=../gguf "$(LIGHT_BIN)/python" -m pytest -q -c /dev/null --rootdir . --noconftest \
+		tests/test_light_install.py tests/test_engine_examples.py tests/tokens/test_own_vocabulary.py \
+		tests/integrations/llama_cpp tests/core --ignore tests/core/test_against_llguidance.py
+
 bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.kernels
 	$(BIN)/python -m benchmarks.kinds_of_step $(DATA_OPTION)
@@ -77,6 +90,7 @@ bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.stalls $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.isolation
 	$(BIN)/python -m benchmarks.memory $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.footprint
 	$(BIN)/python -m benchmarks.forward_pass $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.grammars
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
@@ -94,6 +108,9 @@ bench-engine: .venv-vllm/installed
 
 bench-sglang: .venv-sglang/installed
 	$(SGLANG_BIN)/python -m benchmarks.sglang $(DATA_OPTION)
+
+bench-llama: $(CORE) build/gguf/smollm.gguf
+	"$(LIGHT_BIN)/python" -m benchmarks.llama_sampler build/gguf/smollm.gguf
 
 bench-exact: .venv/installed
 	$(if $(DATA),$(BIN)/python -m benchmarks.coverage $(DATA_OPTION))
@@ -135,3 +152,22 @@ $(SANITIZED_CORE): $(NATIVE) CMakeLists.txt .venv-build/installed
 	$(PYTHON) -m venv .venv-sglang
 	$(SGLANG_BIN)/pip install -q --no-deps -r requirements/sglang.txt $(EDITABLE)
 	touch $@
+
+# It has no torch, transformers, xgrammar or llguidance. conda-forge has llama.cpp already built.
+.venv-light/installed: requirements/light.txt requirements/dev.txt
+	rm -rf .venv-light
+	micromamba create -q -y -p "$(CURDIR)/.venv-light" -c conda-forge \
+		python=3.11 pip llama-cpp-python=0.3.16 'llama.cpp=*=cpu*'
+	"$(LIGHT_BIN)/python" -m pip install -q -r requirements/light.txt
+	touch $@
+
+# With an empty PATH, the install can find no compiler.
+.venv-light/has-wheel: .venv-light/installed $(NATIVE) $(PACKAGES) CMakeLists.txt pyproject.toml
+	rm -rf build/wheel
+	CXX=$(CLANG) "$(LIGHT_BIN)/python" -m pip wheel -q --no-deps -w build/wheel -C cmake.define.STRICT=ON .
+	PATH= "$(LIGHT_BIN)/python" -m pip install -q --no-deps --no-index --force-reinstall build/wheel/*.whl
+	touch $@
+
+# llama.cpp's converter needs torch, so it runs in the full environment.
+build/gguf/smollm.gguf: tests/integrations/llama_cpp/make_models.py .venv-light/installed | .venv/installed
+	$(BIN)/python -m tests.integrations.llama_cpp.make_models "$(LIGHT_BIN)/convert_hf_to_gguf.py" build/gguf

@@ -15,7 +15,6 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import psutil
-from transformers import AutoTokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
 
@@ -47,6 +46,8 @@ def written(data: Any) -> str:
 
 
 def gpt2() -> Any:
+    from transformers import AutoTokenizer  # The llama.cpp benchmark runs without it.
+
     return AutoTokenizer.from_pretrained(GPT2, model_max_length=10**9)
 
 

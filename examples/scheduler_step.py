@@ -1,11 +1,11 @@
 """The calls that a scheduler makes at each step. Random logits stand in for a model."""
 
 import numpy as np
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer
 
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
-tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
+tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
 rng = np.random.default_rng(0)
 weather = {
     "type": "object",
@@ -17,10 +17,10 @@ weather = {
     "additionalProperties": False,
 }
 
-with StructuredOutputManager(tokenizer) as manager:
+with StructuredOutputManager(tokenizer, eos_token_ids=[tokenizer.token_to_id("<|endoftext|>")]) as manager:
     running = [
-        Request("weather", tokenizer.encode("Weather:"), Constraint(json=weather, max_whitespace=0)),
-        Request("phone", tokenizer.encode("Call"), Constraint(regex=r"\d{3}-\d{4}")),
+        Request("weather", tokenizer.encode("Weather:").ids, Constraint(json=weather, max_whitespace=0)),
+        Request("phone", tokenizer.encode("Call").ids, Constraint(regex=r"\d{3}-\d{4}")),
     ]
     for request in running:
         manager.grammar_init(request)

@@ -54,6 +54,7 @@ OUTCOMES = {
     "pickle.loads(": "decode_manager.wait(request) is Status.READY",
     "manager.should_advance(": "accepted",
     "manager.fill(": "is_alive",
+    "draft_logits, -np.inf": "draft and manager.validate_tokens(request, draft) == draft",
     "StatsCollector(": "any(metric.samples for metric in REGISTRY.collect())",
     "Vocabulary(": "manager.vocab_size == engine.token_count",
 }
@@ -182,6 +183,17 @@ def for_mlx_lm(scene, monkeypatch):
 def for_vllm(scene, monkeypatch):
     """tests/integrations/vllm/test_server.py sends such a request to a real server."""
     scene["client"] = Mock()
+
+
+def for_llama_cpp(scene, monkeypatch):
+    pytest.skip("tests/integrations/llama_cpp runs this page, where llama.cpp is installed")
+
+
+def for_engines(scene, monkeypatch):
+    scene["d2t"] = np.full(200, 17)  # It leaves out the special tokens.
+    scene["draft_logits"] = np.zeros(200)
+    scene["row"] = scene["masks"].bitmask[0]
+    scene["draft"] = []
 
 
 def for_vocabulary(scene, monkeypatch):

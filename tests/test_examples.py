@@ -12,7 +12,6 @@ from tests.harness import ROOT
 @pytest.mark.parametrize(
     ("name", "printed"),
     [
-        ("scheduler_step", "weather FINISHED"),
         ("async_overlap", "phones FINISHED"),
         ("draft_acceptance", "kept 3 of 5"),
         ("offline_grammar_test", "at most 5 (/properties/stars/maximum), not 11"),

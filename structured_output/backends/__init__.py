@@ -8,6 +8,7 @@ from structured_output._core import Core
 from structured_output.backends.engine import EngineBackend
 from structured_output.backends.interface import Backend, Engine
 from structured_output.backends.native import NativeBackend
+from structured_output.packages import require
 from structured_output.stats import Stats
 from structured_output.tokens.vocabulary import ModelVocabulary
 
@@ -36,9 +37,11 @@ class Backends:
 
     def _load(self, name: str) -> Engine:
         if name == "guidance":
+            require("the guidance backend", "llguidance")
             from structured_output.backends.guidance.backend import Guidance
 
             return Guidance(self._vocabulary)
+        require("the xgrammar backend", "xgrammar")
         from structured_output.backends.xgrammar.backend import Xgrammar
 
         return Xgrammar(self._vocabulary)

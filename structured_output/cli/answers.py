@@ -9,12 +9,12 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import Any
 
+from structured_output.asking.answer import is_refused, refused
 from structured_output.cli.console import say, show_progress
 from structured_output.cli.prompts import Line
 from structured_output.cli.remarks import remark_on
 from structured_output.constraint import Constraint
 from structured_output.decoding import Answer, Model
-from structured_output.decoding.answer import is_refused, refused
 from structured_output.decoding.question import Question
 from structured_output.errors import StructuredOutputError
 

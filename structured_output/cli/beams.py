@@ -30,8 +30,8 @@ def beam_options(args: argparse.Namespace) -> BeamOptions | None:
 
 def best_beam(model: Model, prompt: str, question: Question, options: BeamOptions) -> Answer[Any]:
     """Also lists every result on stderr."""
-    from structured_output.decoding.answer import answer_of
-    from structured_output.decoding.batch import check_start
+    from structured_output.asking.answer import answer_of
+    from structured_output.asking.starting import check_start
     from structured_output.decoding.runner import context_length
 
     manager, context = model.manager, context_length(model.model)

@@ -9,6 +9,7 @@ from typing import Any
 from structured_output.cli.constraint_flags import add_constraint_flags, constraint_from_flags
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
+from structured_output.packages import require
 from structured_output.step.request import Request
 
 
@@ -89,6 +90,7 @@ def _samples(args: argparse.Namespace) -> list[tuple[str, str]]:
 
 
 def _load_tokenizer(name: str) -> Any:
+    require("check", "transformers")
     from transformers import AutoTokenizer
 
     try:

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from structured_output.constraint import Constraint, KeyOrder
 from structured_output.errors import StructuredOutputError
+from structured_output.packages import require
 from structured_output.replies.family_detection import family_name
 
 _OPTIONS = (
@@ -104,6 +105,7 @@ def _for_tools(args: argparse.Namespace, options: dict[str, Any]) -> Constraint:
 
 
 def _family_of_model(args: argparse.Namespace) -> str:
+    require("--tools without --model-family", "transformers")
     from transformers import AutoTokenizer
 
     name = args.tokenizer if "tokenizer" in args else args.model

@@ -17,6 +17,7 @@ from structured_output.cli.constraint_flags import (
 from structured_output.cli.prompts import Line, read_prompts, warn_of_unread
 from structured_output.cli.remarks import remark_on
 from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.packages import require
 
 if TYPE_CHECKING:
     from structured_output.decoding import Answer, Model
@@ -111,6 +112,7 @@ def add_parser(subparsers: Any) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    require("generate", "torch", "transformers")
     prompts = _take_prompt(args) if args.input is None else _take_lines(args)
     beams = beam_options(args)
     question = _question(args)
@@ -119,8 +121,8 @@ def run(args: argparse.Namespace) -> int:
 
     with _model(args) as model:
         if not isinstance(prompts, str):
+            from structured_output.asking.outputs import AS_A_TYPE
             from structured_output.cli.answers import decoded, write_answers
-            from structured_output.decoding.question import AS_A_TYPE
 
             schema_options = AS_A_TYPE | constraint_options(args)
             return write_answers(prompts, decoded(model, prompts, question, schema_options))
@@ -159,7 +161,8 @@ def _ends_with_prompt(choices: list[str]) -> bool:
 
 
 def _question(args: argparse.Namespace) -> Question:
-    from structured_output.decoding.question import AS_A_TYPE, Question
+    from structured_output.asking.outputs import AS_A_TYPE
+    from structured_output.decoding.question import Question
     from structured_output.testing.mistakes import find_mistakes
 
     constraint = constraint_from_flags(args, **AS_A_TYPE)
@@ -178,8 +181,8 @@ def _question(args: argparse.Namespace) -> Question:
 def _model(args: argparse.Namespace) -> Model:
     from transformers.utils import logging
 
+    from structured_output.asking.starting import reasoner_named
     from structured_output.decoding import Model, load_model
-    from structured_output.decoding.model import reasoner_named
 
     reasoner = None if args.reasoner is None else reasoner_named(args.reasoner)
     batch_size = whole_number("--batch-size", args.batch_size, 1)
@@ -199,7 +202,7 @@ def _model(args: argparse.Namespace) -> Model:
 
 
 def _decode(model: Model, prompt: str, question: Question) -> Answer[Any]:
-    from structured_output.decoding.answer import unless_refused
+    from structured_output.asking.answer import unless_refused
 
     batch = model.start(question)
     batch.add(0, prompt)

@@ -2,22 +2,22 @@
 
 from __future__ import annotations
 
-import warnings
 from collections import deque
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from structured_output.decoding.answer import Answer, answer_of, refused
+from structured_output.asking.answer import Answer, answer_of, refused
+from structured_output.asking.prompts import Prompt
+from structured_output.asking.starting import check_start
+from structured_output.asking.values import Steps
 from structured_output.decoding.choosing import chosen_after
 from structured_output.decoding.generation import Generation
 from structured_output.decoding.loop import DecodeLoop
-from structured_output.decoding.prompts import Prompt
 from structured_output.decoding.question import Question
 from structured_output.decoding.replies import Replier
 from structured_output.errors import StructuredOutputError
 from structured_output.manager import StructuredOutputManager
 from structured_output.overruling import notes_on
-from structured_output.step.request import Request
 
 
 class PromptBatch:
@@ -85,6 +85,14 @@ class PromptBatch:
             finished.append((self.running.pop(generation), answer_of(self._manager, request, reason, notes)))
         return finished
 
+    def steps(self) -> Steps:
+        """For a batch of one prompt."""
+        while not (finished := self.step()):
+            # None is running while the model still replies freely.
+            yield from [generation.request for generation in self.running]
+        [(_, answer)] = finished
+        yield answer
+
     def _start(self, key: int, tokens: list[int], question: Question) -> None:
         if question.replies_first(self._manager):
             self._replier = self._replier or self._new_replier()
@@ -102,14 +110,3 @@ class PromptBatch:
             request = question.request("check", tokens, self._loop.context_length)
             check_start(self._manager, request)
             self._manager.release(request)
-
-
-def check_start(manager: StructuredOutputManager, request: Request) -> None:
-    """Raises for a request that cannot write its first token."""
-    manager.grammar_init(request)
-    manager.wait(request)
-    manager.masks([request])  # A wrong reasoner, or a budget that no answer fits, shows at the first row.
-    if request.error is not None:
-        raise request.error
-    if request.unenforced:
-        warnings.warn(f"the masks do not enforce {', '.join(request.unenforced)}", stacklevel=2)

@@ -11,8 +11,8 @@ from typing import Any
 
 import torch
 
-from structured_output.decoding.answer import Answer, answer_of
-from structured_output.decoding.choice_list import Choices
+from structured_output.asking.answer import Answer, answer_of
+from structured_output.asking.choice_list import Choices
 from structured_output.decoding.mentions import Mention
 from structured_output.decoding.replies import FreeReply
 from structured_output.decoding.runner import Runner

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import torch
 from transformers import AutoModelForCausalLM, AutoTokenizer
 
-from structured_output.decoding.prompts import prompt_tokens
+from structured_output.asking.prompts import prompt_tokens
 from structured_output.errors import StructuredOutputError
 
 

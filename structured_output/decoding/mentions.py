@@ -10,7 +10,7 @@ import re
 from itertools import pairwise
 from typing import NamedTuple
 
-from structured_output.decoding.choice_list import Choices
+from structured_output.asking.choice_list import Choices
 
 _SHORTEST_INFLECTED = 4
 _LONGEST_COMMON_WORD = 2

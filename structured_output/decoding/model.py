@@ -8,15 +8,16 @@ from os import PathLike, fspath
 from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import reasoners
+from structured_output.asking.answer import Answer, unless_refused
+from structured_output.asking.prompts import Prompt
+from structured_output.asking.starting import reasoner_named
+from structured_output.asking.values import Values
 from structured_output.constraint import Constraint
-from structured_output.decoding.answer import Answer, unless_refused
 from structured_output.decoding.batch import PromptBatch
 from structured_output.decoding.loading import described, load_model
 from structured_output.decoding.loop import DecodeLoop, Statistics
-from structured_output.decoding.prompts import Prompt
 from structured_output.decoding.question import Options, Question
 from structured_output.decoding.replies import Replier
-from structured_output.decoding.values import Values
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.manager import StructuredOutputManager
 
@@ -110,7 +111,7 @@ class Model:
         """The value as it grows. Only the last is checked, and is an instance if `output` is a type."""
         batch = self.start(Question(output, options))
         batch.add(0, prompt)
-        return Values(batch, self.manager)
+        return Values(batch.steps(), self.manager)
 
     def choose(self, prompt: Prompt, choices: Iterable[str], **options: Unpack[Options]) -> dict[str, float]:
         """How likely each choice is as the answer, most likely first. The figures add up to 1."""
@@ -159,10 +160,3 @@ def _has_thinking_markers(tokenizer: Any) -> bool:
     except ValueError:
         return False
     return True
-
-
-def reasoner_named(name: str) -> Callable[..., Any]:
-    try:
-        return reasoners.get(name)
-    except ValueError as error:
-        raise StructuredOutputError(str(error)) from error

@@ -6,21 +6,17 @@ from collections.abc import Mapping
 from functools import cached_property
 from typing import Any, TypedDict
 
-from structured_output.constraint import Constraint, KeyOrder
-from structured_output.constraints.python_types import is_type
-from structured_output.decoding.choice_list import choices_of
-from structured_output.decoding.form import form_of, is_number_or_regex
+from structured_output.asking.choice_list import choices_of
+from structured_output.asking.form import form_of, is_number_or_regex
+from structured_output.asking.outputs import SchemaOptions, among, check_names, constraint_for
+from structured_output.asking.prompts import Prompt, prompt_tokens, tools_of
 from structured_output.decoding.mentions import MentionFinder
-from structured_output.decoding.prompts import Prompt, prompt_tokens, tools_of
 from structured_output.decoding.sampler import Sampling
-from structured_output.errors import StructuredOutputError, whole_number
+from structured_output.errors import whole_number
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request
 
 REPLY_TOKENS = 40
-
-AS_A_TYPE: dict[str, Any] = {"closed_objects": True, "infer_types": True}
-"""How a plain schema is read here. Left open, it lets a model put its facts under keys that nobody reads."""
 
 
 class _SamplingOptions(TypedDict, total=False):
@@ -30,19 +26,7 @@ class _SamplingOptions(TypedDict, total=False):
     seed: int | None
 
 
-class _SchemaOptions(TypedDict, total=False):
-    strict: bool
-    closed_objects: bool | None
-    key_order: KeyOrder
-    require_all: bool
-    infer_types: bool
-    whole_patterns: bool
-    max_whitespace: int
-    separators: tuple[str, str] | None
-    max_digits: int
-
-
-class Options(_SamplingOptions, _SchemaOptions, total=False):
+class Options(_SamplingOptions, SchemaOptions, total=False):
     describe: bool
     score_choices: bool
     reply_tokens: int
@@ -55,12 +39,10 @@ class Options(_SamplingOptions, _SchemaOptions, total=False):
 
 class Question:
     def __init__(self, output: Any, options: Options) -> None:
-        if unknown := sorted(options.keys() - Options.__optional_keys__):
-            known = ", ".join(sorted(Options.__optional_keys__))
-            raise StructuredOutputError(f"unknown option {unknown[0]!r}; the options are {known}")
+        check_names(options, Options)
         self.options = options
-        self.constraint = _constraint(output, _among(options, _SchemaOptions))
-        self.sampling = Sampling(**_among(options, _SamplingOptions))
+        self.constraint = constraint_for(output, options)
+        self.sampling = Sampling(**among(options, _SamplingOptions))
         self.thinks = options.get("thinking_budget") is not None
         self.choices = choices_of(self.constraint)
         self.is_scored = self.choices is not None and options.get("score_choices", True)
@@ -113,24 +95,3 @@ class Question:
             finish_within_budget=steers,
             reasoner_kwargs=self.options.get("template_options"),
         )
-
-
-def _among(options: Options, group: Any) -> dict[str, Any]:
-    return {name: value for name, value in options.items() if name in group.__optional_keys__}
-
-
-def _constraint(output: Any, options: dict[str, Any]) -> Constraint | None:
-    if output is None or isinstance(output, Constraint):
-        if options:
-            raise StructuredOutputError(
-                f"{next(iter(options))} goes with a type or a schema; a Constraint has its own options"
-            )
-        return output
-    if is_type(output):
-        return Constraint(json=output, **options)
-    if isinstance(output, Mapping) or (isinstance(output, str) and output.lstrip().startswith("{")):
-        return Constraint(json=output, **AS_A_TYPE | options)
-    raise StructuredOutputError(
-        f"the output must be a type, a schema or a Constraint, not a {type(output).__name__}; "
-        "for a regex pass Constraint(regex=...), and for a list of choices call choose"
-    )

@@ -21,10 +21,13 @@ from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.integrations.pipeline_records import Seen, records_in, traced
 from structured_output.manager import StructuredOutputManager
 from structured_output.overruling import Ban, Note, bans_in, notes_on
+from structured_output.packages import require
 from structured_output.step.request import Request, Status
 
 if TYPE_CHECKING:
     import torch
+
+require(__name__, "torch", "transformers")
 
 __all__ = ["RowResult", "StructuredOutputLogitsProcessor"]
 

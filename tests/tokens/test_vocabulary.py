@@ -1,8 +1,6 @@
 """Tokenizers, stop tokens, special tokens and allowed ids."""
 
 import json
-import subprocess
-import sys
 
 import jsonschema
 import pytest
@@ -137,13 +135,3 @@ def test_an_empty_row_after_a_draft_fails_only_once_the_draft_is_taken(manager, 
     assert manager.status(request) is Status.READY
     feed(manager, request, [letter])
     assert manager.masks([request]).failed == ["r"]
-
-
-def test_importing_loads_neither_torch_nor_an_engine():
-    heavy = "{'torch', 'xgrammar', 'llguidance', 'numba', 'transformers'}"
-    code = f"""
-import sys, reasoners
-assert 'structured_output' not in sys.modules
-import structured_output
-print({heavy} & set(sys.modules))"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

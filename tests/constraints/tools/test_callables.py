@@ -24,7 +24,7 @@ import pytest
 import typing_extensions
 
 from structured_output import Constraint, StructuredOutputError
-from structured_output.decoding.prompts import tools_of
+from structured_output.asking.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects
 from tests.constraints.tools.samples import NAMES
 from tests.constraints.tools.spelling import spelled

@@ -7,9 +7,9 @@ import pytest
 from llguidance import LLMatcher, LLTokenizer
 
 from structured_output import Constraint
+from structured_output.asking.prompts import tools_of
 from structured_output.constraints.grammars.lark_stops import without_stops
 from structured_output.constraints.tools.known_formats import CALL_FORMATS
-from structured_output.decoding.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects, lint, random_outputs
 from tests.constraints.tools.samples import NAMES, function
 from tests.constraints.tools.spelling import spelled

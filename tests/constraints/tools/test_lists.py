@@ -7,8 +7,8 @@ import pydantic
 import pytest
 
 from structured_output import Constraint, StructuredOutputError, Vocabulary
+from structured_output.asking.prompts import tools_of
 from structured_output.cli import main
-from structured_output.decoding.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects
 from tests.constraints.tools.samples import NAMES, function
 from tests.constraints.tools.spelling import spelled

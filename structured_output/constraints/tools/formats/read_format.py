@@ -21,6 +21,7 @@ from structured_output.errors import StructuredOutputError
 from structured_output.language.freezing import freeze, is_text_of
 from structured_output.language.rules import Rule
 from structured_output.limits import Limits
+from structured_output.packages import require
 
 Check = Callable[[str], bool]
 
@@ -44,6 +45,7 @@ def input_check(tool: Tool, style: Style, limits: Limits) -> Check:
 
 
 def _check_by_llguidance(source: str) -> Check:
+    require("this Lark grammar of a custom tool", "llguidance")
     from llguidance import LLMatcher, LLTokenizer
 
     start = LLMatcher(LLTokenizer("byte"), LLMatcher.grammar_from_lark(source), log_level=0)

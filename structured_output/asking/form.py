@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 
+from structured_output.asking.choice_list import Choices, judge_of, listed_texts
 from structured_output.constraint import Constraint
 from structured_output.constraints.schema.cases import (
     EVERYTHING,
@@ -21,7 +22,6 @@ from structured_output.constraints.schema.cases import (
 )
 from structured_output.constraints.schema.document import Node
 from structured_output.constraints.schema.judge import Judge
-from structured_output.decoding.choice_list import Choices, judge_of, listed_texts
 from structured_output.errors import StructuredOutputError
 
 _MAX_LENGTH = 3000
