@@ -32,7 +32,8 @@ def main() -> None:
     parent = socket.socket(fileno=0)
     try:
         while descriptors := socket.recv_fds(parent, 1, 1)[1]:
-            with socket.socket(fileno=descriptors[0]) as end:
+            # If there can be no fork now, the parent finds this socket closed, and other workers go on.
+            with socket.socket(fileno=descriptors[0]) as end, suppress(OSError):
                 if os.fork() == 0:
                     parent.close()
                     _work(Channel(end))
