@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import argparse
 import json
+from collections import Counter
 from collections.abc import Callable
 from itertools import islice, takewhile
 from time import perf_counter
@@ -88,28 +89,36 @@ def is_valid(text: str, schema: dict[str, Any]) -> bool:
     return True
 
 
-def measure(llama: TimedLlama, write: Side, rounds: int) -> list[str]:
-    def prompt_for(text: str) -> str:
-        messages = [{"role": "user", "content": f"Write as JSON: {text}"}]
-        return str(
-            GgufPrompter(llama).apply_chat_template(messages, tokenize=False, add_generation_prompt=True)
-        )
+def prompt_for(llama: Llama, text: str) -> str:
+    messages = [{"role": "user", "content": f"Write as JSON: {text}"}]
+    return str(GgufPrompter(llama).apply_chat_template(messages, tokenize=False, add_generation_prompt=True))
 
-    write(prompt_for("Oslo is cold."), record(city=STRING))  # It loads the weights and starts the workers.
+
+def measure(llama: TimedLlama, write: Side, schema: dict[str, Any], text: str) -> dict[str, float]:
+    llama.reset()
     llama.passes, llama.sampled, llama.model_seconds = 0, 0, 0.0
-    seconds, valid = 0.0, 0
-    for schema, text in CASES * rounds:
-        llama.reset()
-        prompt, started = prompt_for(text), perf_counter()
-        output = write(prompt, schema)
-        seconds += perf_counter() - started
-        valid += is_valid(output, schema)
+    prompt = prompt_for(llama, text)
+    started = perf_counter()
+    output = write(prompt, schema)
+    seconds = perf_counter() - started
+    return {
+        "outputs": 1,
+        "valid": is_valid(output, schema),
+        "tokens": llama.sampled,
+        "passes": llama.passes,
+        "seconds": seconds,
+        "outside": seconds - llama.model_seconds,
+    }
+
+
+def row(name: str, total: Counter[str]) -> list[str]:
     return [
-        f"{valid} of {len(CASES) * rounds}",
-        str(llama.sampled),
-        f"{llama.passes / llama.sampled:.2f}",
-        f"{1000 * (seconds - llama.model_seconds) / llama.sampled:.2f}",
-        f"{llama.sampled / seconds:.1f}",
+        name,
+        f"{total['valid']} of {total['outputs']}",
+        str(total["tokens"]),
+        f"{total['passes'] / total['tokens']:.2f}",
+        f"{1000 * total['outside'] / total['tokens']:.2f}",
+        f"{total['tokens'] / total['seconds']:.1f}",
     ]
 
 
@@ -129,9 +138,14 @@ def main() -> None:
             ("`StructuredLlama`", llama, masks(plain)),
             ("The same with 4 drafts", keeping, masks(drafting)),
         ]
-        header = ["", "Valid", "Tokens", "Passes a token", "ms a token outside the model", "Tokens a second"]
-        rows = ([name, *measure(each, write, args.rounds)] for name, each, write in sides)
-        print_table("Inside llama.cpp", header, rows)
+        for _, each, write in sides:  # It loads the weights and starts the compile workers.
+            measure(each, write, record(city=STRING), "Oslo is cold.")
+        totals: dict[str, Counter[str]] = {name: Counter() for name, _, _ in sides}
+        for schema, text in CASES * args.rounds:
+            for name, each, write in sides:
+                totals[name].update(measure(each, write, schema, text))
+    header = ["", "Valid", "Tokens", "Passes a token", "ms a token outside the model", "Tokens a second"]
+    print_table("Inside llama.cpp", header, [row(name, total) for name, total in totals.items()])
 
 
 if __name__ == "__main__":

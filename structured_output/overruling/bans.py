@@ -35,6 +35,6 @@ def bans_in(logits: Tensor, masked: Tensor) -> list[Ban | None]:
 def ban_in(logits: NDArray[np.float32], masked: NDArray[np.float32]) -> Ban | None:
     """The same for one row, without torch."""
     weights = np.exp(logits - logits.max())
-    banned = weights * np.isneginf(masked)
+    banned = weights * (masked == -np.inf)
     probability = float(banned.sum() / weights.sum())
     return Ban(int(banned.argmax()), probability) if probability > _MOST else None

@@ -60,9 +60,9 @@ class Vocabulary:
         self.chat_template = chat_template
         try:
             self._spellings = Spellings(texts, self.special_token_ids, None, encode, adds_space)
-        except ValueError as error:
-            hint = "" if encode is None else ", and an encode that adds no BOS"
-            raise StructuredOutputError(f"unusable vocabulary: {error}{hint}") from None
+        except Exception as error:  # `encode` is the caller's, and has just been tried.
+            hint = "" if encode is None else "; encode must turn a str into a list of ids, with no BOS"
+            raise StructuredOutputError(f"unusable vocabulary: {error}{hint}") from error
         self.tokens = tuple(texts)
 
     def __len__(self) -> int:
