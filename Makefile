@@ -94,7 +94,8 @@ bench: .venv/installed bench-speed
 	$(BIN)/python -m benchmarks.forward_pass $(DATA_OPTION)
 	$(BIN)/python -m benchmarks.grammars
 	$(BIN)/python -m benchmarks.budget $(DATA_OPTION)
-	$(BIN)/python -m benchmarks.forced
+	$(BIN)/python -m benchmarks.drafts $(DATA_OPTION)
+	$(BIN)/python -m benchmarks.drafted_answers
 	$(if $(DATA),$(BIN)/python -m benchmarks.tools $(DATA_OPTION))
 	$(BIN)/python -m benchmarks.extraction
 

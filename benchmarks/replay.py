@@ -66,7 +66,8 @@ class _Run:
         self.times.ready += ready - arrived
         self.times.whole += done - began
         if len(moves) == self._batch:
-            self.times.full_steps.append(done - ready)
+            # A side may time only a part of its step.
+            self.times.full_steps.append(getattr(self._side, "timed", done - ready))
 
 
 def replay(

@@ -19,7 +19,7 @@ loaded = load_model("HuggingFaceTB/SmolLM2-135M-Instruct")
 with StructuredOutputManager(
     loaded.tokenizer, loaded.vocab_size, eos_token_ids=loaded.eos_token_ids
 ) as manager:
-    loop = DecodeLoop(loaded.model, manager, num_drafts=3)
+    loop = DecodeLoop(loaded.model, manager)
     for name, (message, constraint) in JOBS.items():
         request = Request(name, loaded.chat_prompt(message), constraint, max_tokens=48)
         loop.add(request, Sampling(sampling_masks=True, logprobs=1))

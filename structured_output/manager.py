@@ -141,6 +141,8 @@ class StructuredOutputManager:
             engine_rows=stats.engine_rows + core.rows_built,
             draft_tokens=self._step.draft_tokens,
             draft_tokens_refused=self._step.draft_tokens_refused,
+            drafts_proposed=self._step.drafts_proposed,
+            drafts_accepted=self._step.drafts_accepted,
             cache_bytes=stats.cache_bytes + self._kept_tools.size,
             shared_mask_bytes=core.cached_bytes,
         )
@@ -184,6 +186,20 @@ class StructuredOutputManager:
     def release(self, request: Request) -> None:
         """Cancels a compile that nobody else waits for, and frees the request's matcher."""
         handle_of(request, self._services).release()
+
+    def propose(
+        self, requests: Iterable[Request], k: int, *, least_chance: float = 0.05
+    ) -> dict[str, list[int]]:
+        """For each request's id, up to `k` draft tokens that `validate_tokens` accepts. Changes nothing.
+
+        A draft ends where the estimated chance that all of it is right falls below `least_chance`.
+        """
+        _checked_batch("propose", requests, None)
+        count = as_count(whole_number("k", k))
+        if not (isinstance(least_chance, Real) and 0 <= least_chance <= 1):
+            raise StructuredOutputError(f"least_chance must be a number from 0 to 1, not {least_chance!r}")
+        with self._services.lock:
+            return self._step.propose(requests, count, float(least_chance))
 
     def validate_tokens(self, request: Request, draft: Sequence[int]) -> list[int]:
         """The longest acceptable prefix of `draft`. Changes nothing."""

@@ -27,6 +27,10 @@ class Stats:
     """Rows that an engine had to compute."""
     draft_tokens: int = 0
     draft_tokens_refused: int = 0
+    drafts_proposed: int = 0
+    """The tokens that `propose` has given."""
+    drafts_accepted: int = 0
+    """Those of them that the requests then wrote."""
     cache_entries: int = 0
     cache_bytes: int = 0
     shared_mask_bytes: int = 0

@@ -54,6 +54,7 @@ OUTCOMES = {
     "pickle.loads(": "decode_manager.wait(request) is Status.READY",
     "manager.should_advance(": "accepted",
     "manager.fill(": "is_alive",
+    "manager.propose(": "drafts['a'] and len(masks.rows['a']) == len(drafts['a']) + 1",
     "draft_logits, -np.inf": "draft and manager.validate_tokens(request, draft) == draft",
     "StatsCollector(": "any(metric.samples for metric in REGISTRY.collect())",
     "Vocabulary(": "manager.vocab_size == engine.token_count",

@@ -17,6 +17,10 @@
 
 namespace core {
 
+namespace drafts {
+struct Hint;
+}
+
 struct Thread {
   Node* term;  // The next byte is the first of a text of this term.
   Node* rest;
@@ -41,6 +45,7 @@ struct Expansion {
   // For `States::step`: the first byte that was taken, and where it leads.
   Byte first_edge_byte{};
   Node* first_edge{};
+  const drafts::Hint* hint{};  // Null until a draft passes here.
 };
 
 class Expander {

@@ -280,4 +280,47 @@ Node* Object::soonest_key() const {
   return then(store_, either(store_, ways), after(layout_.openings[openings[0]].key));
 }
 
+std::uint32_t Object::keys_passed() const {
+  for (auto word = static_cast<std::uint32_t>(fields_.size()); word > kWritten; --word) {
+    if (const std::uint32_t bits = fields_[word - 1]; bits != 0)
+      return (32 * (word - 1 - kWritten)) + static_cast<std::uint32_t>(std::bit_width(bits));
+  }
+  return 0;
+}
+
+Object::Order Object::next_in_order() const {
+  const Range all{.begin = 0, .end = static_cast<std::uint32_t>(layout_.openings.size()), .read = 0};
+  const Range open = node_->kind == Kind::Keys ? range() : all;
+  const std::uint32_t passed = keys_passed();
+  Order best{.goes_back = true, .key = kEndless, .opening = open.begin};
+  for (const std::uint32_t opening : open_among(open.begin, open.end)) {
+    const std::uint32_t key = layout_.openings[opening].key;
+    const bool goes_back = key < passed || layout_.keys[key].repeats;
+    best = std::min(best, {.goes_back = goes_back, .key = key, .opening = opening});
+  }
+  return best;
+}
+
+std::optional<Object::Order> Object::order_of_key_ending_in(Numbers ending) const {
+  const std::uint32_t passed = keys_passed();
+  store_.work.spend(passed);
+  for (std::uint32_t key = passed; key-- > 0;) {
+    if (!is_written(key)) continue;
+    for (const std::uint32_t opening : layout_.keys[key].openings) {
+      const Numbers whole = text_of(opening);
+      if (whole.size() >= ending.size() && std::ranges::equal(whole.last(ending.size()), ending))
+        return Order{.goes_back = key + 1 < passed, .key = key, .opening = opening};
+    }
+  }
+  return std::nullopt;
+}
+
+std::uint64_t Object::name_of_latest_member() const {
+  const std::uint32_t passed = keys_passed();
+  std::uint64_t name = mixed(layout_.keys.size(), passed);
+  if (passed == 0 || layout_.keys[passed - 1].openings.empty()) return name;
+  for (const std::uint32_t byte : text_of(layout_.keys[passed - 1].openings[0])) name = mixed(name, byte);
+  return name;
+}
+
 }  // namespace core

@@ -57,6 +57,23 @@ class Object {
   // For Keys: one stack for the key that ends soonest.
   [[nodiscard]] Node* soonest_key() const;
 
+  // Where a key stands among the declared ones. It goes back if a later one is written already.
+  struct Order {
+    bool goes_back;
+    std::uint32_t key;
+    std::uint32_t opening;
+
+    auto operator<=>(const Order&) const = default;
+  };
+  // True for Keys, and for Members that cannot go on with a separator.
+  [[nodiscard]] bool awaits_key() const { return fields_[kNext] != kSeparator; }
+  // The key that comes next if the model keeps the declared order.
+  [[nodiscard]] Order next_in_order() const;
+  // For Members: the written key whose text ends like this.
+  [[nodiscard]] std::optional<Order> order_of_key_ending_in(Numbers ending) const;
+  // A number for this kind of object and its latest key.
+  [[nodiscard]] std::uint64_t name_of_latest_member() const;
+
  private:
   enum Next : std::uint8_t { kFirst, kSeparator, kMember };
   // The places of a Members node's numbers.
@@ -67,6 +84,8 @@ class Object {
   [[nodiscard]] bool is_written(std::uint32_t key) const {
     return ((fields_[kWritten + (key / 32)] >> (key % 32)) & 1) != 0;
   }
+  // How many keys are declared up to the last one that is written.
+  [[nodiscard]] std::uint32_t keys_passed() const;
   [[nodiscard]] bool may_take(std::uint32_t key) const;
   [[nodiscard]] std::optional<std::vector<std::uint32_t>> closing_keys() const;
   [[nodiscard]] bool may_close() const;

@@ -14,6 +14,8 @@ Vocabulary::Vocabulary(std::vector<std::string> spellings, std::size_t words)
     if (bytes.size() >= (1U << 24)) throw std::invalid_argument("a token is too long");
     if (!bytes.empty()) sorted_.push_back(token);
     longest_ = std::max(longest_, bytes.size());
+    if (bytes.find_first_not_of("0123456789") == std::string::npos)
+      most_digits_ = std::max(most_digits_, bytes.size());
     for (const char byte : bytes) {
       std::uint32_t& reach = reach_[static_cast<Byte>(byte)];
       reach = std::max(reach, static_cast<std::uint32_t>(bytes.size()));

@@ -41,6 +41,8 @@ class Vocabulary {
 
   [[nodiscard]] std::size_t words() const { return words_; }
   [[nodiscard]] std::size_t longest() const { return longest_; }
+  // The length of the longest token that is all digits.
+  [[nodiscard]] std::size_t most_digits() const { return most_digits_; }
   [[nodiscard]] const Reach& reach() const { return reach_; }
   [[nodiscard]] std::string_view spelling(Token token) const {
     return token < spellings_.size() ? spellings_[token] : std::string_view();
@@ -125,6 +127,7 @@ class Vocabulary {
   std::vector<std::string> spellings_;
   std::size_t words_;
   std::size_t longest_ = 0;
+  std::size_t most_digits_ = 0;
   Reach reach_{};
   std::vector<Token> sorted_;
   std::vector<Step> steps_;  // Both have one more at the end, which closes the last range.

@@ -18,6 +18,7 @@ class Matcher {
   Matcher(Core& core, std::shared_ptr<const Grammar> grammar, std::shared_ptr<const TokenFilter> filter);
 
   [[nodiscard]] Matcher copy() const;
+  [[nodiscard]] Matcher at_start() const { return {*core_, grammar_, filter_}; }
 
   // Moves past tokens up to the first that is refused, and says how many those were.
   std::size_t accept(Ids tokens);
@@ -26,7 +27,8 @@ class Matcher {
   void release() { track_->waypoints = std::vector<Track::Waypoint>(); }
   std::size_t count_allowed(Ids tokens);
 
-  // Valid until the next call to the core.
+  // Each of these two is valid until the next call to the core.
+  Node* state();
   Row& row();
   // Tells `take` the present row, and the row after each token of `draft` up to the first that is refused.
   void rows(Ids draft, const std::function<void(Row&)>& take);
@@ -40,7 +42,8 @@ class Matcher {
   bool is_complete() { return state()->is_nullable(); }
   [[nodiscard]] bool has_ended() const { return stops_taken_ > 0; }
   [[nodiscard]] std::size_t depth() const { return track_->tokens.size() + stops_taken_; }
-  // Without stop tokens.
+  // Both are without stop tokens.
+  [[nodiscard]] Numbers tokens() const { return track_->tokens; }
   [[nodiscard]] std::vector<Token> tokens_from(std::size_t start) const;
   [[nodiscard]] const TokenFilter& filter() const { return *filter_; }
 
@@ -48,7 +51,6 @@ class Matcher {
   class Detour;
   using Clock = std::chrono::steady_clock;
 
-  Node* state();
   bool accept_one(std::int64_t id);
   void note_time(Clock::time_point began);
   std::optional<Token> planned_token(std::int64_t left);

@@ -199,8 +199,26 @@ std::vector<std::size_t> Batch::validate_tree(nb::handle request, nb::handle tre
   return nodes;
 }
 
+nb::dict Batch::propose(nb::handle requests, std::size_t count, double least_chance) {
+  // A text that repeats itself could be guessed for ever.
+  constexpr std::size_t kLongestDraft = 1024;
+  const drafts::Wish wish{.count = std::min(count, kLongestDraft),
+                          .least_chance = least_chance,
+                          .keeps_spaces_whole = keeps_spaces_whole_};
+  nb::dict proposed;
+  for (const nb::handle request : requests) {
+    const Held held = course_of(request);
+    std::vector<Token> tokens;
+    guarded(request, [&] { tokens = held.course->propose(*shared_, wish); });
+    drafts_proposed += tokens.size();
+    add_once(proposed, id_of(request), nb::cast(tokens));
+  }
+  return proposed;
+}
+
 void Batch::read_tokens(nb::handle request, Course& course) {
   guarded(request, [&] {
+    drafts_accepted += course.count_newly_accepted();
     if (const Event event = course.advance(course.tokens.size()); event != Event::Nothing)
       self().attr("conclude")(request, event);
   });

@@ -10,7 +10,8 @@ namespace core::step {
 
 class Batch {
  public:
-  explicit Batch(std::shared_ptr<python::SharedCore> shared) : shared_(std::move(shared)) {}
+  Batch(std::shared_ptr<python::SharedCore> shared, bool keeps_spaces_whole)
+      : shared_(std::move(shared)), keeps_spaces_whole_(keeps_spaces_whole) {}
 
   // The rows, how many each request has, and the ids of those that have failed.
   nb::tuple rows(nb::handle requests, nb::handle drafts, bool last_only);
@@ -21,6 +22,8 @@ class Batch {
   nb::dict validate_all(nb::handle requests, nb::handle drafts);
   std::vector<std::size_t> validate_tree(nb::handle request, nb::handle tree);
 
+  nb::dict propose(nb::handle requests, std::size_t count, double least_chance);
+
   // False if the request has failed.
   bool advance(nb::handle request);
   // Those that have finished or failed in this call.
@@ -28,6 +31,8 @@ class Batch {
 
   std::uint64_t draft_tokens = 0;
   std::uint64_t draft_tokens_refused = 0;
+  std::uint64_t drafts_proposed = 0;
+  std::uint64_t drafts_accepted = 0;
 
  private:
   // Python's object keeps the course alive.
@@ -49,6 +54,7 @@ class Batch {
   void read_tokens(nb::handle request, Course& course);
 
   std::shared_ptr<python::SharedCore> shared_;
+  bool keeps_spaces_whole_;
 };
 
 }  // namespace core::step

@@ -208,7 +208,7 @@ void bind_course(nb::module_& module) {
       .def("answer_tokens",
            [](Course& self, std::size_t start) { return self.trail.walker().tokens_from(start); })
       .def("is_complete", [](Course& self) { return self.trail.walker().is_complete(); })
-      .def("release", [](Course& self) { self.trail.walker().release(); });
+      .def("release", &Course::release);
   bind_position(course);
 }
 
@@ -220,16 +220,19 @@ void bind_step(nb::module_& module) {
   bind_course(module);
   const auto any = [] { return nb::arg().none(); };
   nb::class_<Batch>(module, "Batch")
-      .def(nb::init<std::shared_ptr<python::SharedCore>>())
+      .def(nb::init<std::shared_ptr<python::SharedCore>, bool>())
       .def("rows", &Batch::rows)
       .def("fill", &Batch::fill, any(), any(), any(), any())
       .def("validate", &Batch::validate, any(), any())
       .def("validate_all", &Batch::validate_all)
       .def("validate_tree", &Batch::validate_tree, any(), any())
+      .def("propose", &Batch::propose)
       .def("advance", &Batch::advance, any())
       .def("advance_all", &Batch::advance_all)
       .def_ro("draft_tokens", &Batch::draft_tokens)
-      .def_ro("draft_tokens_refused", &Batch::draft_tokens_refused);
+      .def_ro("draft_tokens_refused", &Batch::draft_tokens_refused)
+      .def_ro("drafts_proposed", &Batch::drafts_proposed)
+      .def_ro("drafts_accepted", &Batch::drafts_accepted);
 }
 
 }  // namespace core::step

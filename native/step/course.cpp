@@ -139,6 +139,11 @@ void Course::keep(nb::object table) {
   if (std::ranges::none_of(tables_, is_it)) tables_.push_back(std::move(table));
 }
 
+void Course::release() {
+  trail.walker().release();
+  drafter_.reset();
+}
+
 void Course::restart(Course& fresh) { std::swap(*this, fresh); }
 
 void Course::undo_stop() {

@@ -4,6 +4,7 @@
 // tokens to the grammar and takes them back without touching the list. The trail has then *drifted*.
 #pragma once
 
+#include "drafts/drafter.h"
 #include "step/trail.h"
 
 namespace core::step {
@@ -56,6 +57,13 @@ class Course {
   std::optional<nb::bytes> row_after(const std::vector<Token>& ahead);
   std::optional<nb::bytes> answer_row_after(const std::vector<Token>& ahead);
 
+  // Tokens that may well come next, and that `count_allowed` takes.
+  std::vector<Token> propose(python::SharedCore& shared, const drafts::Wish& wish);
+  // How many more of those have been appended since it was last asked.
+  std::size_t count_newly_accepted();
+  // Frees what it can find again from its tokens.
+  void release();
+
   // Takes the tokens before `length` for reasoning that need not be read.
   void pass_over(std::size_t length);
   // Keeps alive the table that owns some phases, since any position may stand at one.
@@ -87,8 +95,15 @@ class Course {
   void catch_up();
   bool push_draft(Token token);
   nb::bytes row_after_draft();
+  void tell_drafter_of_context(std::size_t size);
 
   std::vector<nb::object> tables_;
+  std::unique_ptr<drafts::Drafter> drafter_;  // Made when it is first needed.
+  bool is_too_dear_to_guess_ = false;
+  std::size_t cuts_seen_ = 0;
+  // For the statistics: the proposed tokens that may yet be appended, the next one last, and its index.
+  std::vector<Token> awaited_;
+  std::size_t awaited_at_ = 0;
   bool needs_answer_;
   std::size_t aligned_ = 1;  // How many positions are known to be those of the list's tokens.
 };

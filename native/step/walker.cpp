@@ -45,6 +45,7 @@ class CoreWalker final : public Walker {
   std::unique_ptr<Walker> copy() override {
     return std::make_unique<CoreWalker>(python::SharedMatcher{.shared = shared_, .matcher = matcher_});
   }
+  [[nodiscard]] const Matcher* core_matcher() const override { return &matcher_; }
 
  private:
   Matcher copy_of(const Matcher& matcher) {

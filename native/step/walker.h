@@ -34,6 +34,8 @@ class Walker {
   // Frees what it can find again from its tokens.
   virtual void release() = 0;
   virtual std::unique_ptr<Walker> copy() = 0;
+  // Null unless the core itself follows the grammar.
+  [[nodiscard]] virtual const Matcher* core_matcher() const { return nullptr; }
 };
 
 // `matcher` is the core's own, an engine's in Python, or None for a request with no grammar.

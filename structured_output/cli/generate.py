@@ -83,12 +83,12 @@ def add_parser(subparsers: Any) -> None:
     decoding.add_argument("--top-p", type=float, default=1.0, metavar="P", help="default: 1, off")
     decoding.add_argument("--seed", type=int, metavar="N", help="default: a random one")
     decoding.add_argument(
-        "--drafts", type=int, default=4, metavar="N", help="n-gram drafts a step (default: %(default)s)"
+        "--drafts", type=int, default=16, metavar="N", help="the most drafts a step (default: %(default)s)"
     )
     decoding.add_argument(
         "--forced-tokens",
         choices=["off", "draft", "append"],
-        default="draft",
+        default="off",
         help="what to do with tokens that the grammar leaves no choice about (default: %(default)s)",
     )
     decoding.add_argument(

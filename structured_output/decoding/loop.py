@@ -1,4 +1,4 @@
-"""The scheduler. Each step: admit, draft, validate, pad with -1, mask, run the model, sample, advance."""
+"""The scheduler. Each step: admit, draft, mask, run the model, sample, advance."""
 
 from __future__ import annotations
 
@@ -8,7 +8,6 @@ from typing import Any, Literal
 
 import torch
 
-from structured_output.decoding import ngram
 from structured_output.decoding.generation import Generation
 from structured_output.decoding.runner import Chunk, Runner, context_length
 from structured_output.decoding.sampler import Sampling
@@ -17,8 +16,11 @@ from structured_output.manager import StructuredOutputManager
 from structured_output.overruling import Ban, bans_in
 from structured_output.step.request import Request, Status
 
-NO_DRAFT = -1
+MOST_DRAFTS = 16
 _COMPILE_POLL_SECONDS = 0.001
+# What one more token adds to a pass, as a share of a pass with one token. On a CPU, nine cost twice one.
+_TOKEN_COST_ON_CPU = 1 / 8
+_TOKEN_COST_ELSEWHERE = 1 / 64
 
 
 @dataclass
@@ -27,7 +29,7 @@ class Statistics:
 
     forward_passes: int = 0
     tokens: int = 0
-    drafted: int = 0  # Drafts that passed validation and went to the model.
+    drafted: int = 0  # Draft tokens that went to the model.
     accepted: int = 0
     forced: int = 0  # Tokens appended without sampling.
 
@@ -41,7 +43,7 @@ class DecodeLoop:
         manager: StructuredOutputManager,
         *,
         max_batch: int = 8,
-        num_drafts: int = 0,
+        num_drafts: int = MOST_DRAFTS,
         forced_tokens: Literal["off", "draft", "append"] = "off",
     ) -> None:
         if max_batch < 1:
@@ -107,7 +109,7 @@ class DecodeLoop:
             time.sleep(_COMPILE_POLL_SECONDS)
 
     def _decode(self, batch: dict[str, Generation]) -> None:
-        drafts = {request_id: self._draft(generation) for request_id, generation in batch.items()}
+        drafts = self._drafts(batch)
         masks = self._manager.masks([generation.request for generation in batch.values()], drafts)
 
         first_rows, height = {}, 0
@@ -129,22 +131,24 @@ class DecodeLoop:
                 rows = slice(first_rows[request_id], None)
                 self._sample(generation, logits[rows], drafts[request_id], bans[rows])
 
-    def _draft(self, generation: Generation) -> list[int]:
-        request = generation.request
-        proposed = self._manager.forced_tokens(request) if self._forced_tokens == "draft" else []
-        proposed = proposed + ngram.propose(
-            [*request.all_token_ids, *proposed], self._num_drafts - len(proposed)
-        )
-        valid = self._manager.validate_tokens(request, proposed[: generation.room - 1])
-        self.statistics.drafted += len(valid)
-        return valid + [NO_DRAFT] * (self._num_drafts - len(valid))
+    def _drafts(self, batch: dict[str, Generation]) -> dict[str, list[int]]:
+        requests = [generation.request for generation in batch.values()]
+        least_chance = _chance_that_pays(self.model.device, len(batch))
+        drafts = self._manager.propose(requests, self._num_drafts, least_chance=least_chance)
+        for request_id, generation in batch.items():
+            draft = drafts[request_id]
+            if self._forced_tokens == "draft":
+                draft = max(draft, self._manager.forced_tokens(generation.request), key=len)
+            drafts[request_id] = draft[: generation.room - 1]
+            self.statistics.drafted += len(drafts[request_id])
+        return drafts
 
     def _sample(
         self, generation: Generation, logits: torch.Tensor, drafts: list[int], bans: list[Ban | None]
     ) -> None:
         """Every token is sampled from the model. A draft that matches it only makes the next row usable."""
         sampled = []
-        for row, draft in enumerate([*drafts, NO_DRAFT]):
+        for row, draft in enumerate([*drafts, None]):
             token = generation.sampler.draw(logits[row])
             sampled.append(token)
             self._append(generation, token)
@@ -180,9 +184,15 @@ class DecodeLoop:
             generation.finish_reason = "length"
 
 
+def _chance_that_pays(device: torch.device, batch_size: int) -> float:
+    """A draft token costs its share of this pass. If it is right, it saves its request's share of another."""
+    cost = _TOKEN_COST_ON_CPU if device.type == "cpu" else _TOKEN_COST_ELSEWHERE
+    pass_without_drafts = 1 + cost * (batch_size - 1)
+    return cost / (pass_without_drafts / batch_size)
+
+
 def _chunk(generation: Generation, drafts: list[int]) -> Chunk:
-    """Padding is not fed to the model. Like its masks, its logits repeat the last real row."""
+    """There is a row of logits after the latest token, and one after each draft."""
     new = generation.request.all_token_ids[generation.cached :]
-    tokens = [*new, *(draft for draft in drafts if draft != NO_DRAFT)]
-    logits_after = [min(len(new) - 1 + row, len(tokens) - 1) for row in range(len(drafts) + 1)]
-    return Chunk(generation.request.request_id, generation.cached, tokens, logits_after)
+    logits_after = list(range(len(new) - 1, len(new) + len(drafts)))
+    return Chunk(generation.request.request_id, generation.cached, new + drafts, logits_after)

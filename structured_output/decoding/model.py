@@ -15,7 +15,7 @@ from structured_output.asking.values import Values
 from structured_output.constraint import Constraint
 from structured_output.decoding.batch import PromptBatch
 from structured_output.decoding.loading import described, load_model
-from structured_output.decoding.loop import DecodeLoop, Statistics
+from structured_output.decoding.loop import MOST_DRAFTS, DecodeLoop, Statistics
 from structured_output.decoding.question import Options, Question
 from structured_output.decoding.replies import Replier
 from structured_output.errors import StructuredOutputError, whole_number
@@ -36,8 +36,8 @@ class Model:
         reasoner: str | Callable[..., Any] | None = None,
         backend: str = "auto",
         batch_size: int = 8,
-        num_drafts: int = 4,
-        forced_tokens: Literal["off", "draft", "append"] = "draft",
+        num_drafts: int = MOST_DRAFTS,
+        forced_tokens: Literal["off", "draft", "append"] = "off",
     ) -> None:
         reasoner_cls = reasoner_named(reasoner) if isinstance(reasoner, str) else reasoner
         if isinstance(model, str | PathLike):

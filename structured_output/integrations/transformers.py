@@ -16,7 +16,7 @@ import numpy as np
 from cachetools import LRUCache
 
 from structured_output.constraint import Constraint
-from structured_output.errors import StructuredOutputError
+from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.integrations.callers import mark_of, outermost_frame
 from structured_output.integrations.pipeline_records import Seen, records_in, traced
 from structured_output.manager import StructuredOutputManager
@@ -181,6 +181,19 @@ class StructuredOutputLogitsProcessor:
             masks.apply(masked, first_rows)
         self._remember(generation, rows, bans_in(scores, masked))
         return masked
+
+    def assistant(self, num_drafts: int = 8) -> Any:
+        """Pass it to `generate` as `assistant_model`, beside this processor, to save forward passes."""
+        from structured_output.integrations.transformers_assistant import Assistant
+
+        return Assistant(self._propose, self._manager.vocab_size, whole_number("num_drafts", num_drafts, 1))
+
+    def _propose(self, input_ids: torch.Tensor, count: int) -> list[int]:
+        rows = self._rows(input_ids)
+        [request] = self._generation_of(rows).step(rows).values()
+        [draft] = self._manager.propose([request], count).values()
+        # transformers takes no empty draft. A stop token is either right, or refused by the masks.
+        return draft or [min(self._manager.eos_token_ids)]
 
     def results(self, sequences: Any) -> list[RowResult]:
         """What became of each row that the latest `generate` returned, or of each record of a pipeline."""

@@ -22,7 +22,7 @@ class Step(Batch):
     as_list = staticmethod(as_ints)
 
     def __init__(self, services: Services) -> None:
-        super().__init__(services.core)
+        super().__init__(services.core, services.vocabulary.keeps_spaces_whole)
         self._services = services
 
     def course_of(self, request: Any) -> Course:

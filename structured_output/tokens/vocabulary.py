@@ -159,6 +159,12 @@ class ModelVocabulary:
                 return tokens[start:]
         return spellings.spell(wanted)
 
+    @property
+    def keeps_spaces_whole(self) -> bool:
+        """Whether an indent is one token. Most tokenizers give its last space to what follows."""
+        has_encode = not isinstance(self.tokenizer, Vocabulary) or self.tokenizer.encode is not None
+        return has_encode and self.spellings.text(self.tokenize('a\n    "')[-1:]) == b'"'
+
     @cached_property
     def fingerprint(self) -> bytes:
         """Equal for tokenizers that spell every id alike."""

@@ -64,8 +64,8 @@ def test_greedy_text_depends_on_neither_drafts_nor_the_batch(real, manager):
             for number, (message, constraint) in enumerate(jobs)
         ]
 
-    alone, serial = decode(real.model, manager, requests(), max_batch=1)
-    batched, shared = decode(real.model, manager, requests(), max_batch=3)
+    alone, serial = decode(real.model, manager, requests(), max_batch=1, num_drafts=0)
+    batched, shared = decode(real.model, manager, requests(), max_batch=3, num_drafts=0)
     drafted, speculative = decode(real.model, manager, requests(), max_batch=2, num_drafts=3)
     assert outputs(alone) == outputs(batched) == outputs(drafted)
 
@@ -94,7 +94,7 @@ def test_a_seed_gives_the_same_text_with_drafts_and_in_a_batch(tiny, wide_manage
         sampling = Sampling(temperature=1.5, top_k=40, top_p=0.95, seed=seed)
         return decode(tiny, wide_manager, mixed_requests(smollm), sampling, **options)
 
-    alone, _ = sample(1, max_batch=1)
+    alone, _ = sample(1, max_batch=1, num_drafts=0)
     drafted, statistics = sample(1, max_batch=3, num_drafts=3, forced_tokens=forced_tokens)
     assert outputs(alone) == outputs(drafted) != outputs(sample(2)[0])
     assert 0 < statistics.accepted < statistics.drafted
@@ -137,18 +137,31 @@ def test_forced_tokens_save_passes(real, manager, forced_tokens):
         )
         return generation, statistics
 
-    generation, statistics = extract(forced_tokens=forced_tokens)
+    generation, statistics = extract(forced_tokens=forced_tokens, num_drafts=0)
     tokens = generation.request.output_token_ids
     jsonschema.validate(json.loads(manager.text(generation.request).answer), PERSON)
     assert statistics.forward_passes == len(tokens) - statistics.accepted - statistics.forced < len(tokens)
     assert all(token in choices for token, choices in zip(tokens, generation.sampling_masks, strict=True))
 
 
-def test_a_stop_token_among_the_drafts_ends_a_free_request_there(tiny, wide_manager):
-    # Only token 7 can be sampled, and the prompt makes it the draft for several positions.
+def test_drafts_are_on_by_default_and_a_fuller_batch_gets_only_the_surer_ones(real, manager):
+    def extract(count):
+        prompt = real.chat_prompt("As JSON: Ada Lovelace is 36.")
+        requests = [
+            Request(str(name), prompt, Constraint(json=PERSON), max_tokens=40) for name in range(count)
+        ]
+        return decode(real.model, manager, requests)[1]
+
+    alone, together = extract(1), extract(8)
+    assert alone.forward_passes < 0.7 * alone.tokens
+    assert 0 < together.drafted < 8 * alone.drafted
+
+
+def test_drafts_do_not_run_past_a_free_requests_own_stop_token(tiny, wide_manager):
+    # Only token 7 can be sampled, and the prompt suggests it for several positions.
     request = Request("a", [5, 7, 7, 7, 6, 5], None, stop_token_ids=[7], allowed_token_ids=[7])
-    (generation,), statistics = decode(tiny, wide_manager, [request], num_drafts=3)
-    assert (list(request.output_token_ids), generation.finish_reason, statistics.accepted) == ([7], "stop", 1)
+    (generation,), _ = decode(tiny, wide_manager, [request], num_drafts=3)
+    assert (list(request.output_token_ids), generation.finish_reason) == ([7], "stop")
 
 
 def test_a_bad_grammar_fails_alone(tiny, wide_manager):

@@ -2,12 +2,9 @@ import random
 
 import pytest
 import torch
-from hypothesis import given
-from hypothesis import strategies as st
 from transformers import AutoConfig, AutoModelForCausalLM
 
 from structured_output import StructuredOutputError
-from structured_output.decoding import ngram
 from structured_output.decoding.runner import Chunk, Runner
 
 SMALL = {"hidden_size": 16, "num_hidden_layers": 2, "num_attention_heads": 2, "initializer_range": 0.5}
@@ -59,11 +56,3 @@ def test_packed_passes_give_the_logits_of_each_request_alone(model_type, attenti
 def test_models_that_would_mix_up_packed_requests_are_refused(model_type, options):
     with pytest.raises(StructuredOutputError, match="full or sliding attention"):
         Runner(tiny_model(model_type, **options))
-
-
-@given(st.lists(st.sampled_from("abc"), max_size=12).map("".join), st.integers(0, 4))
-def test_ngram_drafts_continue_the_latest_longest_match(text, count):
-    matches = [(text[:-1].rfind(text[-size:]), size) for size in (3, 2, 1) if size < len(text)]
-    continuations = [text[place + size :] for place, size in matches if place >= 0]
-    expected = continuations[0][:count] if continuations else ""
-    assert ngram.propose(list(text.encode()), count) == list(expected.encode())

@@ -106,6 +106,28 @@ def test_prompt_lookup_changes_nothing(manager, generate):
     assert texts == plain and is_pet(texts[0]) and not results[0].cut_short
 
 
+def test_our_assistant_saves_passes_and_changes_nothing(manager, model, generate):
+    passes = []
+    with model.register_forward_hook(lambda *_: passes.append(1)):
+        processor = StructuredOutputLogitsProcessor(manager, PET_JSON)
+        plain, _ = generate(["A pet:"], processor)
+        plain_passes = len(passes)
+        texts, results = generate(["A pet:"], processor, assistant_model=processor.assistant())
+    assert texts == plain and is_pet(texts[0]) and not results[0].cut_short
+    assert len(passes) - plain_passes < plain_passes
+
+
+def test_our_assistant_keeps_the_distribution_of_a_sample(manager, tokenizer):
+    small = tiny_model("gpt2", vocab_size=len(tokenizer), **SMALL)
+    processor = StructuredOutputLogitsProcessor(manager, Constraint(regex="[ab]"))
+    prompt, (a, b) = torch.tensor([[1]]), tokenizer.convert_tokens_to_ids(["a", "b"])
+    options = {"logits_processor": [processor], "assistant_model": processor.assistant(), "do_sample": True}
+    torch.manual_seed(0)
+    firsts = [small.generate(prompt, max_new_tokens=2, top_k=0, **options)[0, 1].item() for _ in range(60)]
+    expected = small(prompt).logits[0, -1, [a, b]].softmax(0)[0].item()
+    assert set(firsts) == {a, b} and firsts.count(a) / 60 == pytest.approx(expected, abs=0.2)
+
+
 def test_an_assistant_model_changes_nothing(manager, model, generate):
     large = AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
     constraint = Constraint(regex=r"( [a-z]{2,8}){8}\.")

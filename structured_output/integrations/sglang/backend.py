@@ -55,7 +55,7 @@ class SglangBackend(BaseGrammarBackend):
         self.manager = manager
         self._fallback = fallback
         self._json_options = json_options
-        self._is_lenient = _is_lenient()
+        self._is_lenient = is_switched_on(LENIENT, default=True)
 
     def dispatch_json(self, key_string: str) -> Any:
         if key_string == "$$ANY$$":
@@ -134,10 +134,10 @@ def create_backend(tokenizer: Any, vocab_size: int, eos_token_ids: Iterable[int]
     return _with_reasoning(SglangBackend(manager, fallback, json_options), tokenizer, get_serving())
 
 
-def _is_lenient() -> bool:
-    value = os.environ.get(LENIENT) or "1"
+def is_switched_on(variable: str, *, default: bool) -> bool:
+    value = os.environ.get(variable) or str(int(default))
     if value not in ("0", "1"):
-        raise StructuredOutputError(f"{LENIENT} must be 1 or 0, not {value!r}")
+        raise StructuredOutputError(f"{variable} must be 1 or 0, not {value!r}")
     return value == "1"
 
 

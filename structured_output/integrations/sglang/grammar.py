@@ -32,6 +32,8 @@ class SglangGrammar(BaseGrammarObject):
         self.key = key
         self.request = manager.fork(start, next(_request_ids))
         self.terminated = False
+        self.shadow: Request | None = None
+        """For drafts: a twin that has the prompt too, and may be a step ahead."""
         self._tokens, self._stops = self.request.all_token_ids, manager.eos_token_ids
 
     def copy(self) -> SglangGrammar:

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 NAME = "structured-output"
+DRAFTS = "STRUCTURED_OUTPUT_DRAFTS"
 
 
 def register() -> None:
@@ -28,9 +29,10 @@ def _create_backend(
 ) -> Any:
     from sglang.srt.plugins.hook_registry import HookRegistry, HookType
 
-    from structured_output.integrations.sglang.backend import create_backend
+    from structured_output.integrations.sglang.backend import create_backend, is_switched_on
     from structured_output.integrations.sglang.failures import blame_the_request, check_stopped_output
     from structured_output.integrations.sglang.masks import build_step_mask, build_tree_mask
+    from structured_output.integrations.sglang.ngram_trees import with_our_drafts
 
     backend = create_backend(tokenizer, vocab_size, eos_token_ids or ())
     builders = "sglang.srt.sampling.grammar_mask"
@@ -41,6 +43,9 @@ def _create_backend(
     HookRegistry.register(
         f"{requests}.req.Req._cap_finished_len_at_max_new_tokens", check_stopped_output, HookType.AFTER
     )
+    if is_switched_on(DRAFTS, default=False):
+        trees = "sglang.srt.speculative.ngram_worker.NGRAMWorker._prepare_draft_tokens"
+        HookRegistry.register(trees, with_our_drafts, HookType.AFTER)
     HookRegistry.apply_hooks()
     return backend
 

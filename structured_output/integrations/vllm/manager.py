@@ -21,8 +21,9 @@ from structured_output.integrations.vllm.options import (
     may_fall_back,
     options_for,
     served_constraint,
-    written_constraint,
+    tokenizer_of,
 )
+from structured_output.integrations.vllm.reasoning import parser_class
 from structured_output.integrations.vllm.session import Session
 from structured_output.integrations.vllm.steering import STEERED
 from structured_output.integrations.vllm.stock_backend import AutoChoice
@@ -62,7 +63,7 @@ class VllmStructuredOutputManager:
             vllm_config, "num_spec_tokens_for_verification", vllm_config.num_speculative_tokens
         )
         self._words: int = word_count(vllm_config.model_config.get_vocab_size())
-        self._parser_cls = _parser_class(config)
+        self._parser_cls = parser_class(config)
         self._max_length: int = vllm_config.model_config.max_model_len
         transfer = vllm_config.kv_transfer_config
         self._only_prefills = transfer is not None and transfer.kv_role == "kv_producer"
@@ -73,7 +74,7 @@ class VllmStructuredOutputManager:
         self.fallback = VllmFallback(vllm_config, synchronous=synchronous)
         self._manager: StructuredOutputManager | None = None
         try:
-            tokenizer = _tokenizer_of(vllm_config.model_config)
+            tokenizer = tokenizer_of(vllm_config.model_config)
             self._auto_choice = AutoChoice(tokenizer)
             self._manager = StructuredOutputManager(
                 tokenizer,
@@ -117,16 +118,15 @@ class VllmStructuredOutputManager:
 
     def _start(self, request: Any, options: Mapping[str, Any]) -> Session:
         manager, params = self.manager, request.sampling_params
-        written = written_constraint(request.structured_output_request.params, options)
-        backend = self._config.backend
-        if backend == "auto":
-            backend = self._auto_choice.backend_for(written)
+        constraint = served_constraint(
+            request.structured_output_request.params, options, self._config, self._auto_choice
+        )
         # A disaggregated prefill is asked for one token. The engine that decodes has the client's budget.
         is_prefill = self._only_prefills or (request.kv_transfer_params or {}).get("do_remote_decode")
         output = Request(
             request.request_id,
             (),
-            served_constraint(written, options, backend),
+            constraint,
             stop_token_ids=params.all_stop_token_ids,
             allowed_token_ids=params.allowed_token_ids,
             max_tokens=max(min(request.max_tokens, self._max_length - request.num_prompt_tokens), 1),
@@ -225,21 +225,3 @@ def _stock_manager_of(request: Any) -> Any:
     """None for a request that this library serves."""
     structured = request.structured_output_request
     return structured.stock_manager if structured.session is None else None
-
-
-def _tokenizer_of(model_config: Any) -> Any:
-    from vllm.tokenizers import cached_tokenizer_from_config
-
-    if model_config.skip_tokenizer_init:
-        raise StructuredOutputError("structured output needs a tokenizer, but skip_tokenizer_init is set")
-    return cached_tokenizer_from_config(model_config=model_config)
-
-
-def _parser_class(config: Any) -> Any:
-    from vllm.reasoning import ReasoningParserManager
-
-    if config.reasoning_parser_plugin:
-        ReasoningParserManager.import_reasoning_parser(config.reasoning_parser_plugin)
-    if not config.reasoning_parser or config.enable_in_reasoning:
-        return None
-    return ReasoningParserManager.get_reasoning_parser(config.reasoning_parser)

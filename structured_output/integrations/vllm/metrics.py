@@ -17,9 +17,11 @@ from prometheus_client.core import CounterMetricFamily, Metric
 from prometheus_client.registry import Collector
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.prometheus import StatsCollector
+from structured_output.integrations.prometheus import metrics_of
+from structured_output.stats import Stats
 
 ENGINE_CALL = "structured_output_metrics"
+WORKER_CALL = "structured_output_drafts"
 _PATIENCE_SECONDS = 2.0
 
 logger = logging.getLogger("vllm.structured_output")
@@ -37,11 +39,26 @@ def engine_report(engine_core: Any) -> Report:
         )
     ]
     with suppress(StructuredOutputError):  # The model may have no usable tokenizer.
-        metrics += StatsCollector(adapter.manager).collect()
+        metrics += metrics_of(_with_drafts(adapter.manager.stats(), engine_core))
     return [
         (metric.name, metric.documentation, metric.type, [sample[:3] for sample in metric.samples])
         for metric in metrics
     ]
+
+
+def worker_report(worker: Any) -> tuple[int, int]:
+    """Becomes a method of each worker. Gives the draft tokens that it has proposed, and those accepted."""
+    shadows = getattr(getattr(worker.model_runner, "speculator", None), "shadows", None)
+    stats = Stats() if shadows is None else shadows.manager.stats()
+    return stats.drafts_proposed, stats.drafts_accepted
+
+
+def _with_drafts(stats: Stats, engine_core: Any) -> Stats:
+    if getattr(engine_core.vllm_config.speculative_config, "custom_method", None) is not None:
+        for proposed, accepted in engine_core.collective_rpc(WORKER_CALL):
+            stats.drafts_proposed += proposed
+            stats.drafts_accepted += accepted
+    return stats
 
 
 class _LatestReports(Collector):

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 from structured_output.constraint import Constraint
 from structured_output.errors import StructuredOutputError, whole_number
 from structured_output.integrations.stock.meaning import like_stock
+from structured_output.integrations.vllm.stock_backend import AutoChoice
 from structured_output.limits import Limits
 
 SECTION = "structured_output"
@@ -58,6 +59,14 @@ def engine_options(additional_config: Any) -> EngineOptions:
     return EngineOptions(manager, defaults, frozenset(limits))
 
 
+def tokenizer_of(model_config: Any) -> Any:
+    from vllm.tokenizers import cached_tokenizer_from_config
+
+    if model_config.skip_tokenizer_init:
+        raise StructuredOutputError("structured output needs a tokenizer, but skip_tokenizer_init is set")
+    return cached_tokenizer_from_config(model_config=model_config)
+
+
 def request_options(extra_args: Mapping[str, Any] | None) -> dict[str, Any]:
     """Those of a request's `vllm_xargs` that are ours."""
     given = {}
@@ -103,8 +112,10 @@ def written_constraint(params: Any, options: Mapping[str, Any]) -> Constraint:
     )
 
 
-def served_constraint(written: Constraint, options: Mapping[str, Any], backend: str) -> Constraint:
-    """`written`, as that backend of vLLM's reads it."""
+def served_constraint(params: Any, options: Mapping[str, Any], config: Any, auto: AutoChoice) -> Constraint:
+    """The written constraint, as the backend that vLLM would choose reads it."""
+    written = written_constraint(params, options)
+    backend = auto.backend_for(written) if config.backend == "auto" else config.backend
     is_lenient = options.get("lenient", True) and not written.strict
     return like_stock(backend, written, _of_a_constraint(options), is_lenient=is_lenient)
 

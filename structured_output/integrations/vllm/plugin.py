@@ -16,6 +16,11 @@ from structured_output.integrations.vllm.options import request_options, written
 from structured_output.integrations.vllm.responses import pass_error_on, stream_with_failure
 
 SWITCH = "STRUCTURED_OUTPUT_VLLM"
+SPECULATIVE_METHODS = {
+    "structured_output": "Alone",
+    "structured_output_eagle": "BesideEagle",
+    "structured_output_eagle3": "BesideEagle3",
+}
 _RAY_COPIES = "VLLM_RAY_EXTRA_ENV_VARS_TO_COPY"
 
 _Seam = tuple[Any, str, Callable[..., Any]]
@@ -34,6 +39,7 @@ def register() -> None:
     from vllm.v1.core.sched.scheduler import Scheduler
     from vllm.v1.engine import core
     from vllm.v1.engine.output_processor import OutputProcessor, RequestState
+    from vllm.v1.worker.worker_base import WorkerBase
 
     from structured_output.integrations.vllm import metrics
 
@@ -50,7 +56,18 @@ def register() -> None:
     _wrap_all(seams)
     core.StructuredOutputManager = VllmStructuredOutputManager
     setattr(core.EngineCore, metrics.ENGINE_CALL, metrics.engine_report)
+    setattr(WorkerBase, metrics.WORKER_CALL, metrics.worker_report)
+    _offer_drafts()
     _have_ray_copy_the_switch()
+
+
+def _offer_drafts() -> None:
+    try:
+        from vllm.v1.worker.gpu.spec_decode.speculator_config import register_speculative_method
+    except ImportError:
+        return  # An older vLLM has no such hook, and refuses these methods by name.
+    for name, config in SPECULATIVE_METHODS.items():
+        register_speculative_method(name, f"{__package__}.drafts.methods.{config}")
 
 
 def _metrics_routes() -> Any:

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from typing import Any
+from typing import Any, NamedTuple
 
 import reasoners
 from structured_output.errors import StructuredOutputError
@@ -18,19 +18,29 @@ from structured_output.step.gate import TokenwiseReasoner
 _SILENT_PARSERS = {"GraniteReasoningParser": "granite"}
 
 
-class ParserReasoner(TokenwiseReasoner):
-    """The manager has only the output, so the parser is shown vLLM's own buffer, which has the prompt."""
+class ParserContext(NamedTuple):
+    """What a parser needs of one request."""
 
-    def __init__(self, parser: Any, request: Any) -> None:
+    prompt: Sequence[int]
+    history: Sequence[int]
+    """It has the prompt, and grows with the output."""
+    unseen: int
+    arguments: dict[str, Any]
+
+
+class ParserReasoner(TokenwiseReasoner):
+    """The manager may lack the prompt, so the parser is shown the whole `history`."""
+
+    def __init__(self, parser: Any, context: ParserContext) -> None:
         from vllm.reasoning.basic_parsers import BaseThinkingReasoningParser
         from vllm.v1.token_buffer import TokenIdsView
 
         self._parser, self._view = parser, TokenIdsView
-        self._history: Sequence[int] = request._all_token_ids
+        self._history = context.history
         self.implicit_end_token_ids: frozenset[int] = parser.implicit_reasoning_end_token_ids
-        self.unseen: int = request.num_prompt_tokens
+        self.unseen = context.unseen
         """How many of the request's tokens the manager was not given."""
-        self.memo_key = type(parser), repr(request.structured_output_request.reasoning_parser_kwargs)
+        self.memo_key = type(parser), repr(context.arguments)
         self._looks_for_one_token = (
             type(parser).is_reasoning_end_streaming is BaseThinkingReasoningParser.is_reasoning_end_streaming
         )
@@ -64,18 +74,28 @@ class ParserReasoner(TokenwiseReasoner):
         return [tokenizer.encode(content.strip(), add_special_tokens=False), output] if content else [output]
 
 
-def reasoner_for(parser_cls: Any, tokenizer: Any, request: Any, has_ended: bool | None) -> Any:
+def parser_class(config: Any) -> Any:
+    """None if the constraint holds from the first token. `config` is a `StructuredOutputsConfig`."""
+    from vllm.reasoning import ReasoningParserManager
+
+    if config.reasoning_parser_plugin:
+        ReasoningParserManager.import_reasoning_parser(config.reasoning_parser_plugin)
+    if not config.reasoning_parser or config.enable_in_reasoning:
+        return None
+    return ReasoningParserManager.get_reasoning_parser(config.reasoning_parser)
+
+
+def reasoner_for(parser_cls: Any, tokenizer: Any, context: ParserContext, has_ended: bool | None) -> Any:
     """None if the answer comes first. `has_ended` is what the front end made of the prompt, if anything."""
     if parser_cls is None or has_ended:
         return None
     if family := _SILENT_PARSERS.get(parser_cls.__name__):
         return reasoners.get(family)(tokenizer=tokenizer)
-    arguments = request.structured_output_request.reasoning_parser_kwargs or {}
     try:
-        parser = parser_cls(tokenizer=tokenizer, **arguments)
-        if has_ended is None and parser.is_reasoning_end(request.prompt_token_ids or []):
+        parser = parser_cls(tokenizer=tokenizer, **context.arguments)
+        if has_ended is None and parser.is_reasoning_end(context.prompt):
             return None
-        return ParserReasoner(parser, request)
+        return ParserReasoner(parser, context)
     except Exception as error:
         raise parser_error(error) from error
 

@@ -9,7 +9,12 @@ from __future__ import annotations
 from typing import Any
 
 from structured_output.errors import StructuredOutputError
-from structured_output.integrations.vllm.reasoning import ParserReasoner, parser_error, reasoner_for
+from structured_output.integrations.vllm.reasoning import (
+    ParserContext,
+    ParserReasoner,
+    parser_error,
+    reasoner_for,
+)
 from structured_output.manager import StructuredOutputManager
 from structured_output.step.request import Request, Status
 
@@ -113,7 +118,13 @@ class Session:
     def _begin_turn(self, request: Any, has_ended: bool | None) -> None:
         self._prompt_length: int = request.num_prompt_tokens
         self._tokens = self.output.all_token_ids
+        context = ParserContext(
+            request.prompt_token_ids or [],
+            request._all_token_ids,
+            request.num_prompt_tokens,
+            request.structured_output_request.reasoning_parser_kwargs or {},
+        )
         try:
-            self._state.reasoner = reasoner_for(self._parser_cls, self._manager.tokenizer, request, has_ended)
+            self._state.reasoner = reasoner_for(self._parser_cls, self._manager.tokenizer, context, has_ended)
         except StructuredOutputError as error:
             self._error = StructuredOutputError(str(error), kind=error.kind)  # Its traceback holds `request`.

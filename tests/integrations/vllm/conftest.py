@@ -54,6 +54,35 @@ def plugin(monkeypatch):
     register()
 
 
+@pytest.fixture
+def start(monkeypatch):
+    """Starts a `vllm.LLM`, and gives it with its engine core."""
+    import vllm
+    from vllm.platforms import current_platform
+
+    from tests.integrations.vllm.executors import ScriptedExecutor
+
+    started = []
+
+    def start(model, executor=ScriptedExecutor, overlapped=False, **options):
+        check = type(current_platform).check_and_update_config
+
+        def keep_async(config):  # The CPU platform switches it off.
+            check(config)
+            config.scheduler_config.async_scheduling = overlapped
+
+        monkeypatch.setattr(type(current_platform), "check_and_update_config", staticmethod(keep_async))
+        llm = vllm.LLM(
+            model, distributed_executor_backend=executor, max_model_len=128, block_size=16, **options
+        )
+        started.append(llm.llm_engine.engine_core.engine_core)
+        return llm, started[-1]
+
+    yield start
+    for core in started:
+        core.structured_output_manager.clear_backend()
+
+
 @pytest.fixture(scope="session")
 def base_config(thinker):
     from vllm import EngineArgs

@@ -10,7 +10,11 @@ from vllm.v1.core.single_type_kv_cache_manager import FullAttentionManager
 from vllm.v1.executor.abstract import Executor
 from vllm.v1.kv_cache_interface import AttentionSpec
 from vllm.v1.outputs import DraftTokenIds, ModelRunnerOutput
-from vllm.v1.worker.worker_base import CompilationTimes
+from vllm.v1.worker.worker_base import CompilationTimes, WorkerBase
+
+from structured_output.decoding.runner import Chunk, Runner
+from structured_output.integrations.vllm.metrics import WORKER_CALL
+from tests.integrations.vllm.drafting_runner import DraftingRunner
 
 
 class Sample(NamedTuple):
@@ -33,6 +37,7 @@ class Worker(Executor):
         config = self.vllm_config
         self.stride = getattr(config, "num_spec_tokens_for_verification", config.num_speculative_tokens) + 1
         self.width = self.model_config.get_vocab_size()
+        self.model_runner = DraftingRunner(config)
 
     @classmethod
     def supports_async_scheduling(cls):
@@ -42,6 +47,8 @@ class Worker(Executor):
         return None
 
     def collective_rpc(self, method, timeout=None, args=(), kwargs=None, non_block=False):
+        if method == WORKER_CALL:
+            return [getattr(WorkerBase, method)(self)]
         spec = AttentionSpec(block_size=16, num_kv_heads=1, head_size=8, dtype=torch.float32)
         answers = {
             "get_kv_cache_layer_configs": {"layer": FullAttentionManager.layer_config(spec)},
@@ -54,6 +61,7 @@ class Worker(Executor):
 
     def execute_model(self, scheduler_output, non_block=False):
         self.step = scheduler_output
+        self.model_runner.update_requests(scheduler_output)
         cached = scheduler_output.scheduled_cached_reqs
         self.computed = dict(zip(cached.req_ids, cached.num_computed_tokens, strict=True))
         for new in scheduler_output.scheduled_new_reqs:
@@ -70,9 +78,10 @@ class Worker(Executor):
             assert grammar_output.grammar_bitmask.shape == (len(names) * self.stride, -(-self.width // 32))
             blocks = dict(zip(names, np.split(grammar_output.grammar_bitmask, len(names)), strict=True))
         names = list(self.step.num_scheduled_tokens)
-        return done(
-            ModelRunnerOutput(names, [self._sample(name, blocks.get(name)) for name in names]), non_block
-        )
+        sampled = [self._sample(name, blocks.get(name)) for name in names]
+        if self.model_runner.speculator is not None:
+            self.drafts |= self.model_runner.propose(names, sampled)
+        return done(ModelRunnerOutput(names, sampled), non_block)
 
     def take_draft_token_ids(self):
         return DraftTokenIds(list(self.drafts), [list(drafts) for drafts in self.drafts.values()])
@@ -81,9 +90,8 @@ class Worker(Executor):
         tokens, start = self.tokens[name], len(self.tokens[name])
         if self.computed[name] + self.step.num_scheduled_tokens[name] < start:
             return []
-        drafts = self.step.scheduled_spec_decode_tokens.get(name, [])
-        if self.scheduler_config.async_scheduling:
-            drafts = self.drafts[name][: len(drafts)]  # Here the worker is the one who knows them.
+        # As in vLLM's model runner, the scheduler says how many drafts there are, and never which.
+        drafts = self.drafts[name][: len(self.step.scheduled_spec_decode_tokens.get(name, []))]
         for position, draft in enumerate([*drafts, None]):
             logits = self.logits(name, tokens)
             if block is not None:
@@ -106,10 +114,14 @@ class TransformersExecutor(Worker):
     def _init_executor(self):
         super()._init_executor()
         self.model = AutoModelForCausalLM.from_pretrained(self.model_config.model, dtype=torch.float32)
+        self.runner = Runner(self.model)
+        self.cached = (None, 0)
 
-    @torch.no_grad()
     def logits(self, name, tokens):
-        return self.model(torch.tensor([tokens]), logits_to_keep=1).logits[0, -1].numpy()
+        """It keeps the KV cache of the request that it served last."""
+        start = self.cached[1] if self.cached[0] == name and self.cached[1] < len(tokens) else 0
+        self.cached = (name, len(tokens))
+        return self.runner.forward([Chunk(name, start, tokens[start:], [len(tokens) - start - 1])])[0].numpy()
 
 
 class ScriptedExecutor(Worker):

@@ -13,14 +13,13 @@ pytest.importorskip("vllm")
 
 import vllm
 from vllm.exceptions import VLLMValidationError
-from vllm.platforms import current_platform
 from vllm.sampling_params import StructuredOutputsParams
 from vllm.v1.core.sched.async_scheduler import AsyncScheduler
 from vllm.v1.core.sched.scheduler import Scheduler
 
 from structured_output import Constraint, Request, StructuredOutputManager
 from tests.integrations.vllm.conftest import MODEL
-from tests.integrations.vllm.executors import ScriptedExecutor, TransformersExecutor, flags
+from tests.integrations.vllm.executors import TransformersExecutor, flags
 
 pytestmark = pytest.mark.usefixtures("plugin")
 
@@ -42,30 +41,6 @@ def params(max_tokens=60, stop_token_ids=None, **constraint):
         stop_token_ids=stop_token_ids,
         structured_outputs=StructuredOutputsParams(**constraint) if constraint else None,
     )
-
-
-@pytest.fixture
-def start(monkeypatch):
-    """Starts a `vllm.LLM`, and gives it with its engine core."""
-    started = []
-
-    def start(model, executor=ScriptedExecutor, overlapped=False, **options):
-        check = type(current_platform).check_and_update_config
-
-        def keep_async(config):  # The CPU platform switches it off.
-            check(config)
-            config.scheduler_config.async_scheduling = overlapped
-
-        monkeypatch.setattr(type(current_platform), "check_and_update_config", staticmethod(keep_async))
-        llm = vllm.LLM(
-            model, distributed_executor_backend=executor, max_model_len=128, block_size=16, **options
-        )
-        started.append(llm.llm_engine.engine_core.engine_core)
-        return llm, started[-1]
-
-    yield start
-    for core in started:
-        core.structured_output_manager.clear_backend()
 
 
 def test_a_mixed_batch_on_a_real_model(start):

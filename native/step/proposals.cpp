@@ -1,0 +1,58 @@
+// Asks a request's drafter, and keeps the tokens that the request would take.
+#include "step/course.h"
+
+namespace core::step {
+
+// The context is the first `size` tokens of the list. See `History` in step/history.py for its cuts.
+void Course::tell_drafter_of_context(std::size_t size) {
+  static PyObject* const name = PyUnicode_InternFromString("cuts");
+  const auto cuts = nb::borrow<nb::list>(nb::getattr(tokens, name));
+  for (; cuts_seen_ < cuts.size(); ++cuts_seen_)
+    drafter_->cut_context(nb::cast<std::size_t>(cuts[cuts_seen_]));
+  drafter_->cut_context(size);
+  std::vector<Token> added;
+  for (std::size_t index = drafter_->context_size(); index < size; ++index) added.push_back(token_at(index));
+  drafter_->extend_context(added);
+}
+
+std::vector<Token> Course::propose(python::SharedCore& shared, const drafts::Wish& wish) {
+  if (outcome != Outcome::Running || trail.last().has_ended || wish.count == 0 || is_too_dear_to_guess_)
+    return {};
+  if (!drafter_) drafter_ = std::make_unique<drafts::Drafter>(shared.core);
+  const Position& here = trail.last();
+  const Matcher* matcher = here.phase == nullptr ? trail.walker().core_matcher() : nullptr;
+  const std::size_t before_answer = here.length - std::min(here.length, here.answered);
+  tell_drafter_of_context(matcher != nullptr ? std::min(before_answer, tokens.size()) : tokens.size());
+
+  Draft draft;
+  try {
+    const python::Turn turn = shared.turn();
+    draft.tokens = drafter_->propose(matcher, wish);
+  } catch (const LimitError&) {
+    is_too_dear_to_guess_ = true;  // Or every step would spend the same work in vain.
+    return {};
+  }
+  // A stop token saves no pass: the model writes it after the last draft anyway.
+  const auto stop =
+      std::ranges::find_if(draft.tokens, [&](Token token) { return trail.rules().is_stop(token); });
+  draft.tokens.erase(stop, draft.tokens.end());
+  draft.tokens.resize(count_allowed(draft));
+  awaited_.assign(draft.tokens.rbegin(), draft.tokens.rend());
+  awaited_at_ = tokens.size();
+  return std::move(draft.tokens);
+}
+
+std::size_t Course::count_newly_accepted() {
+  std::size_t count = 0;
+  for (; !awaited_.empty() && awaited_at_ < tokens.size(); ++awaited_at_) {
+    if (token_at(awaited_at_) != awaited_.back()) {
+      awaited_.clear();
+      break;
+    }
+    awaited_.pop_back();
+    ++count;
+  }
+  return count;
+}
+
+}  // namespace core::step

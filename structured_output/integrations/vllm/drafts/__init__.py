@@ -1,0 +1,1 @@
+"""Our drafts as speculative methods of vLLM. They run in its workers, beside the model."""
