@@ -15,9 +15,9 @@ import pytest
 import xgrammar
 
 import reasoners
+from reasoners.families import MODEL_FAMILIES
 from structured_output import Constraint, StructuredOutputError
 from structured_output.backends import NAMES as BACKENDS
-from structured_output.replies.family_detection import _BY_NAME
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.samples import NAMES, TOOLS, function, random_replies
 from tests.constraints.tools.spelling import spelled
@@ -400,8 +400,9 @@ def test_an_answer_cannot_pass_for_a_call(auto):
 
 
 def test_every_name_of_a_family_gives_the_same_reasoner(gpt2):
-    for name, family in _BY_NAME.items():
-        ours, theirs = (reasoners.get(each)(tokenizer=gpt2).format for each in (name, family))
+    for family in (family for family in MODEL_FAMILIES if family.calls):
+        names = family.names[0], family.calls
+        ours, theirs = (reasoners.get(name)(tokenizer=gpt2).format for name in names)
         assert (ours.start, ours.end) == (theirs.start, theirs.end)
     assert (
         len({Constraint.from_tools(PING, model_family=name) for name in ("qwen3", "qwen_3", "Hermes")}) == 1
