@@ -46,7 +46,7 @@ def drafting(serve):
 
 def written(scheduler, text, **options):
     request = scheduler.admit(**options)
-    request.origin_input_ids_unpadded = array("q", scheduler.tokenizer.encode("Call Ada King Lovelace."))
+    request.origin_input_ids_unpadded = array("q", scheduler.tokenizer.encode("Call Ada King Lovelace.\n"))
     tokens = scheduler.tokenizer.encode(text)
     request.output_ids.extend(tokens)
     assert request.grammar is None or scheduler.accept(request, tokens)
