@@ -61,9 +61,15 @@ class Channel:
     def receive(self, on_silence: Callable[[], None] = lambda: None) -> Any:
         """Raises ConnectionError if the other side is gone. Calls `on_silence` when the socket times out."""
         data = bytearray()
-        while len(data) < _HEADER_BYTES + int.from_bytes(data[:_HEADER_BYTES]):
+        while (lacking := _HEADER_BYTES + int.from_bytes(data[:_HEADER_BYTES]) - len(data)) > 0:
             try:
-                piece = self._end.recv(_PIECE_BYTES)
+                # Most messages come whole in the first piece, and any other in two.
+                has_header = len(data) >= _HEADER_BYTES
+                piece = (
+                    self._end.recv(lacking, socket.MSG_WAITALL)
+                    if has_header
+                    else self._end.recv(_PIECE_BYTES)
+                )
             except BlockingIOError:
                 on_silence()
                 continue

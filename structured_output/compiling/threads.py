@@ -70,7 +70,7 @@ class Run:
 
     @property
     def is_overtaken(self) -> bool:
-        """Whether newer slow jobs, which are likelier to end soon, would fill the pool's threads."""
+        """Whether newer slow jobs, which are likelier to end soon, are half as many as the pool's threads."""
         return self._pool.is_overtaken(self)
 
 
@@ -129,7 +129,7 @@ class Pool:
 
     def is_overtaken(self, run: Run) -> bool:
         with self._changed:
-            return run not in self._restartable[-self._size :]
+            return run not in self._restartable[-max(self._size // 2, 1) :]
 
     def _postpone(self, run: Run) -> None:
         run.is_postponed = True

@@ -1,6 +1,7 @@
 """The worker processes: what crosses to them, and what happens when they or their parent die."""
 
 import os
+import random
 import subprocess
 import sys
 from contextlib import suppress
@@ -163,6 +164,12 @@ def test_a_crash_and_a_fault_in_a_worker_are_told_apart():
     with pytest.raises(WorkerError, match=r"(?s)in divide.*ZeroDivisionError"):
         call(in_a_worker.divide, 0)
     assert call(in_a_worker.divide, 2) == 0.5
+
+
+@pytest.mark.parametrize("size", [0, 65_400, 65_536, 5_000_000])
+def test_a_message_of_any_size_crosses_whole(size):
+    data = random.Random(size).randbytes(size)
+    assert call(bytes, data) == data
 
 
 def test_a_warning_reaches_the_user():
