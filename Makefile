@@ -155,11 +155,13 @@ $(SANITIZED_CORE): $(NATIVE) CMakeLists.txt .venv-build/installed
 	touch $@
 
 # It has no torch, transformers, xgrammar or llguidance. conda-forge has llama.cpp already built.
+# Its tokenizers is 1.0, which has another interface than the one that transformers pins.
 .venv-light/installed: requirements/light.txt requirements/dev.txt
 	rm -rf .venv-light
 	micromamba create -q -y -p "$(CURDIR)/.venv-light" -c conda-forge \
 		python=3.11 pip llama-cpp-python=0.3.16 'llama.cpp=*=cpu*'
 	"$(LIGHT_BIN)/python" -m pip install -q -r requirements/light.txt
+	"$(LIGHT_BIN)/python" -m pip install -q tokenizers==1.0.1
 	touch $@
 
 # With an empty PATH, the install can find no compiler.

@@ -6,6 +6,8 @@ from tokenizers import Tokenizer
 from structured_output import Constraint, Request, Status, StructuredOutputManager
 
 tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
+if hasattr(tokenizer, "compile"):  # From tokenizers 1.0 on.
+    tokenizer = tokenizer.compile()
 rng = np.random.default_rng(0)
 weather = {
     "type": "object",

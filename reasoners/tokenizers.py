@@ -8,6 +8,7 @@ from __future__ import annotations
 import ctypes
 from collections.abc import Iterable, Mapping
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -126,6 +127,11 @@ class _HuggingFace(TokenizerView):
 class _Tokenizers(TokenizerView):
     """It does not know which of its tokens is the EOS."""
 
+    def spellings(self) -> Spellings:
+        if hasattr(self.tokenizer, "compile"):
+            raise ValueError("from tokenizers 1.0 on a Tokenizer cannot encode, so pass tokenizer.compile()")
+        return super().spellings()
+
     def encode(self, text: str) -> list[int]:
         encoding = self.tokenizer.encode(text, add_special_tokens=False)
         # A tokenizer's file may have padding switched on.
@@ -134,12 +140,30 @@ class _Tokenizers(TokenizerView):
         ]
 
     def _read(self) -> Spellings:
-        added = self.tokenizer.get_added_tokens_decoder()
+        added = self._added_tokens()
         special = [token for token, entry in added.items() if entry.special]
         return from_pieces(in_order(self.tokenizer.get_vocab()), special, added, self.encode)
 
     def _size(self) -> int:
-        return len(self.tokenizer.get_added_tokens_decoder())
+        return len(self._added_tokens())
+
+    def _added_tokens(self) -> Any:
+        return self.tokenizer.get_added_tokens_decoder()
+
+
+class _CompiledTokenizer(_Tokenizers):
+    """From tokenizers 1.0 on. It cannot change, and takes no weak reference."""
+
+    def spellings(self) -> Spellings:
+        return _read_compiled(self.tokenizer)
+
+    def _added_tokens(self) -> Any:
+        return self.tokenizer.added_tokens
+
+
+@lru_cache(maxsize=4)
+def _read_compiled(tokenizer: Any) -> Spellings:
+    return _CompiledTokenizer(tokenizer)._read()
 
 
 class _Tiktoken(TokenizerView):
@@ -279,6 +303,7 @@ class _Llama(TokenizerView):
 _VIEWS: dict[str, type[TokenizerView]] = {
     "structured_output.Vocabulary": _Vocabulary,
     "tokenizers.Tokenizer": _Tokenizers,
+    "tokenizers.CompiledTokenizer": _CompiledTokenizer,
     "tiktoken.Encoding": _Tiktoken,
     "sentencepiece.SentencePieceProcessor": _SentencePiece,
     "llama_cpp.Llama": _Llama,

@@ -86,7 +86,7 @@ class LlamaRun:
     def _draft(self, input_ids: NDArray[np.intc], /) -> NDArray[np.intc]:
         """The interface of a `LlamaDraftModel`. The request already has all of `input_ids`."""
         count = min(self._num_drafts, self._limit - self._length - 1)
-        draft = self._manager.forced_tokens(self.request)[:count]
+        draft = self._manager.propose([self.request], count)[self.request.request_id]
         return np.array(draft, dtype=np.intc)
 
     def _mask(self, input_ids: NDArray[np.intc], logits: NDArray[np.float32]) -> NDArray[np.float32]:

@@ -76,7 +76,7 @@ def test_drafts_save_passes_and_change_nothing(model, monkeypatch, sampling):
     plain_passes = len(sizes)
     with StructuredLlama(model.llama, num_drafts=4) as drafting:
         assert drafting.ask(GRACE, Person, **sampling).text == plain.text
-    assert len(sizes) - plain_passes < plain_passes
+    assert len(sizes) - plain_passes < 0.8 * plain_passes
     assert model.llama.draft_model is None and model.llama.model is not None
 
 

@@ -18,7 +18,7 @@ CASES = [
 
 @pytest.mark.parametrize("name", ["gpt2", "smollm", "sentencepiece"])
 def test_a_llama_gives_the_rows_of_its_hugging_face_tokenizer(name):
-    tokenizer = Tokenizer.from_file(str(FOLDER / f"{name}.json"))
+    tokenizer = Tokenizer.from_file(str(FOLDER / f"{name}.json")).compile()
     with (
         StructuredOutputManager(load(FOLDER / f"{name}.gguf", vocab_only=True)) as ours,
         StructuredOutputManager(tokenizer, eos_token_ids=ours.eos_token_ids) as theirs,
@@ -31,6 +31,11 @@ def test_a_llama_gives_the_rows_of_its_hugging_face_tokenizer(name):
             assert ours.forced_tokens(requests[ours]) == theirs.forced_tokens(requests[theirs])
             assert feed(ours, requests[ours], tokens)
             assert ours.text(requests[ours]).answer.strip() == text
+
+
+def test_a_tokenizer_that_is_not_compiled_is_told_so():
+    with pytest.raises(StructuredOutputError, match=r"pass tokenizer.compile\(\)"):
+        StructuredOutputManager(Tokenizer.from_file(str(FOLDER / "gpt2.json")), eos_token_ids=[0])
 
 
 def test_the_family_is_read_from_the_files_template():
