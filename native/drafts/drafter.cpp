@@ -2,16 +2,12 @@
 
 namespace core::drafts {
 
-void Drafter::cut_context(std::size_t size) {
-  if (size >= context_ends_.size()) return;
+void Drafter::set_context(std::size_t kept, Numbers added) {
+  if (kept == context_ends_.size() && added.empty()) return;
   cut_answer(0);
-  context_ends_.resize(size);
+  context_ends_.resize(kept);
   transcript_.cut(answer_start());
-}
-
-void Drafter::extend_context(Numbers tokens) {
-  if (!tokens.empty()) cut_answer(0);
-  for (const Token token : tokens) {
+  for (const Token token : added) {
     transcript_.append(core_->vocabulary.spelling(token));
     context_ends_.push_back(static_cast<std::uint32_t>(transcript_.size()));
   }
@@ -26,7 +22,7 @@ void Drafter::cut_answer(std::size_t size) {
 }
 
 void Drafter::follow(const Matcher& matcher) {
-  if (!reader_) reader_ = matcher.at_start();
+  if (!reader_) reader_ = std::make_unique<Matcher>(matcher.at_start());
   const Numbers tokens = matcher.tokens();
   // Usually they have only grown, and the first test is much the quicker.
   const Numbers known = reader_->tokens();

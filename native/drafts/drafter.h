@@ -1,7 +1,7 @@
 // Drafts for one request, from its rules and its own text.
 //
 // All that it keeps follows from the request's tokens. So a draft does not depend on when it was last asked
-// for, nor on any other request.
+// for, nor on any other request. Like a matcher, it needs the core's lock.
 #pragma once
 
 #include "drafts/splitter.h"
@@ -15,8 +15,8 @@ class Drafter {
 
   // The context is the tokens that the grammar has not seen: the prompt, any reasoning, or a free output.
   [[nodiscard]] std::size_t context_size() const { return context_ends_.size(); }
-  void cut_context(std::size_t size);
-  void extend_context(Numbers tokens);
+  // Its first `kept` tokens stay.
+  void set_context(std::size_t kept, Numbers added);
 
   // `matcher` is where the request stands, or null where no rules of ours apply. The drafts are likely to be
   // allowed, and the caller checks them.
@@ -36,7 +36,7 @@ class Drafter {
   Core* core_;
   Transcript transcript_;
   std::vector<std::uint32_t> context_ends_;  // For each token, in the transcript.
-  std::optional<Matcher> reader_;            // It has taken the tokens of `answer_`.
+  std::unique_ptr<Matcher> reader_;          // It has taken the tokens of `answer_`.
   std::vector<Written> answer_;
   Habits habits_;
 };

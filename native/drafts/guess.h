@@ -44,8 +44,10 @@ class Guess {
   // Guesses as far as it must. None if it has no guess for that byte.
   std::optional<Byte> at(std::size_t index) {
     while (index >= chances_.size() && !has_ended_) has_ended_ = !add_byte();
-    return index < chances_.size() ? std::optional(transcript_.at(start_ + index)) : std::nullopt;
+    return index < chances_.size() ? std::optional(known(index)) : std::nullopt;
   }
+  // For a byte that `at` has given.
+  [[nodiscard]] Byte known(std::size_t index) const { return transcript_.at(start_ + index); }
   // That all bytes up to this one are right.
   [[nodiscard]] double chance_through(std::size_t index) const { return chances_[index]; }
   void end_before(std::size_t index);

@@ -30,7 +30,7 @@ std::vector<Token> Splitter::split() {
 
 // A token such as <tool_call> or [TOOL_CALLS] is taken whole. Gives `start` if none begins there.
 std::size_t Splitter::end_of_mark(std::size_t start) {
-  const Byte first = *guess_.at(start);
+  const Byte first = guess_.known(start);
   if (first != '<' && first != '[') return start;
   const Byte last = first == '<' ? '>' : ']';
   std::size_t end = start;
@@ -61,8 +61,8 @@ std::size_t Splitter::end_of_piece(std::size_t start) {
 // For a piece that begins at `start`. A vocabulary has no token across a cut that its tokenizer always makes,
 // so a cut that only some tokenizers make can be left out.
 bool Splitter::is_cut_before(std::size_t index, std::size_t start) {
-  const Byte before = *guess_.at(index - 1);
-  const Byte byte = *guess_.at(index);
+  const Byte before = guess_.known(index - 1);
+  const Byte byte = guess_.known(index);
   if (is_digit(before)) return !is_digit(byte) || index - start == vocabulary_.most_digits();
   if (is_letter(before)) return !is_letter(byte);
   if (is_blank(byte) && byte != '\n') {
@@ -78,7 +78,7 @@ bool Splitter::is_cut_before(std::size_t index, std::size_t start) {
 // The token that is `branch` and then these bytes, or kRoot.
 Branch Splitter::token_from(Branch branch, std::size_t start, std::size_t end) {
   for (std::size_t index = start; index < end; ++index) {
-    branch = vocabulary_.child(branch, *guess_.at(index));
+    branch = vocabulary_.child(branch, guess_.known(index));
     if (branch == kRoot) return kRoot;
   }
   return vocabulary_.tokens_at(branch).empty() ? kRoot : branch;
@@ -95,7 +95,7 @@ void Splitter::merge(std::size_t start, std::size_t end) {
   while (start < end) {
     // SentencePiece begins with whole characters, and has no token for a part of one but its single bytes.
     std::size_t after = start + 1;
-    while (after < end && (*guess_.at(after) & 0xC0) == 0x80) ++after;
+    while (after < end && (guess_.known(after) & 0xC0) == 0x80) ++after;
     if (token_from(kRoot, start, after) == kRoot) after = start + 1;
     parts_.push_back({.start = start, .branch = token_from(kRoot, start, after)});
     start = after;

@@ -117,7 +117,7 @@ void Transcript::find_same_place(std::uint32_t place, std::vector<Echo>& echoes)
 void Transcript::follow(std::vector<Echo>& echoes) const {
   const auto is_exact = [&](const Echo& echo) { return lower_case(at(echo.at)) == lower_case(last()); };
   std::erase_if(echoes, [&](const Echo& echo) {
-    return !is_exact(echo) && !(echo.is_same_place && likeness_of(at(echo.at)) == likeness_of(last()));
+    return echo.is_same_place ? likeness_of(at(echo.at)) != likeness_of(last()) : !is_exact(echo);
   });
   for (Echo& echo : echoes) {
     echo.exact = is_exact(echo) ? std::min(echo.exact + 1, kLongestLikeness) : 0;

@@ -191,10 +191,27 @@ void Scans::find_inside(Branch branch, Node* term, Findings& found) {
   });
 }
 
+// A name may end at any letter, but that matters only to the tokens that are not inside it already. This
+// counts those, up to each place among the sorted tokens below `top`. It is empty where that would not pay.
+std::vector<std::uint32_t> Scans::count_outside(const Scan& scan, Branch top, const Runs& ends) {
+  const auto has_wide_end = [&](const std::pair<Branch, Branch>& run) {
+    for (Branch end = run.first; end < run.second; ++end) {
+      if (vocabulary_.tokens_between(end + 1, vocabulary_.end_of(end)).size() > kWideEnd) return true;
+    }
+    return false;
+  };
+  if (scan.many == nullptr || (ends.count <= kManyEnds && std::ranges::none_of(ends.runs, has_wide_end)))
+    return {};
+  const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.end_of(top));
+  store_.work.spend(tokens.size());
+  std::vector<std::uint32_t> outside(tokens.size() + 1);
+  for (std::size_t at = 0; at < tokens.size(); ++at)
+    outside[at + 1] = outside[at] + (has_bit(scan.many->bits, tokens[at]) ? 0 : 1);
+  return outside;
+}
+
 void Scans::list_exits(Scan& scan, Branch top, const Runs& ends) {
-  // A name may end at any letter, but that matters only to the tokens that are not inside it already.
-  // `outside` counts those, up to each place among the sorted tokens.
-  std::vector<std::uint32_t> outside;
+  const std::vector<std::uint32_t> outside = count_outside(scan, top, ends);
   const std::uint32_t offset = vocabulary_.at(top).first_token;
   const auto count_between = [&](Branch begin, Branch end) {
     const std::uint32_t first = vocabulary_.at(begin).first_token - offset;
@@ -202,19 +219,6 @@ void Scans::list_exits(Scan& scan, Branch top, const Runs& ends) {
     return outside.empty() ? last - first : outside[last] - outside[first];
   };
   const auto is_wide = [&](Branch end) { return count_between(end + 1, vocabulary_.end_of(end)) > kWideEnd; };
-  const auto has_wide_end = [&](const std::pair<Branch, Branch>& run) {
-    for (Branch end = run.first; end < run.second; ++end) {
-      if (is_wide(end)) return true;
-    }
-    return false;
-  };
-  if (scan.many != nullptr && (ends.count > kManyEnds || std::ranges::any_of(ends.runs, has_wide_end))) {
-    const Numbers tokens = vocabulary_.tokens_between(top, vocabulary_.end_of(top));
-    store_.work.spend(tokens.size());
-    outside.resize(tokens.size() + 1);
-    for (std::size_t at = 0; at < tokens.size(); ++at)
-      outside[at + 1] = outside[at] + (has_bit(scan.many->bits, tokens[at]) ? 0 : 1);
-  }
   std::vector<Exit> exits;
   std::vector<Branch> wide_ends;
   for (const auto& [first, last] : ends.runs) {

@@ -81,6 +81,7 @@ class Scans {
   const Scan* in_full(Node* term, Branch top);
   void find_inside(Branch branch, Node* term, Findings& found);
   void list_tokens(Scan& scan, Numbers plain, const Runs& inside);
+  std::vector<std::uint32_t> count_outside(const Scan& scan, Branch top, const Runs& ends);
   void list_exits(Scan& scan, Branch top, const Runs& ends);
 
   Store& store_;

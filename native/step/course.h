@@ -95,7 +95,7 @@ class Course {
   void catch_up();
   bool push_draft(Token token);
   nb::bytes row_after_draft();
-  void tell_drafter_of_context(std::size_t size);
+  std::size_t length_after_cuts();
 
   std::vector<nb::object> tables_;
   std::unique_ptr<drafts::Drafter> drafter_;  // Made when it is first needed.

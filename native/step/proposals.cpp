@@ -3,16 +3,14 @@
 
 namespace core::step {
 
-// The context is the first `size` tokens of the list. See `History` in step/history.py for its cuts.
-void Course::tell_drafter_of_context(std::size_t size) {
+// The fewest tokens that the list has had since it was last asked. See `History` in step/history.py.
+std::size_t Course::length_after_cuts() {
   static PyObject* const name = PyUnicode_InternFromString("cuts");
   const auto cuts = nb::borrow<nb::list>(nb::getattr(tokens, name));
+  std::size_t length = tokens.size();
   for (; cuts_seen_ < cuts.size(); ++cuts_seen_)
-    drafter_->cut_context(nb::cast<std::size_t>(cuts[cuts_seen_]));
-  drafter_->cut_context(size);
-  std::vector<Token> added;
-  for (std::size_t index = drafter_->context_size(); index < size; ++index) added.push_back(token_at(index));
-  drafter_->extend_context(added);
+    length = std::min(length, nb::cast<std::size_t>(cuts[cuts_seen_]));
+  return length;
 }
 
 std::vector<Token> Course::propose(python::SharedCore& shared, const drafts::Wish& wish) {
@@ -22,11 +20,16 @@ std::vector<Token> Course::propose(python::SharedCore& shared, const drafts::Wis
   const Position& here = trail.last();
   const Matcher* matcher = here.phase == nullptr ? trail.walker().core_matcher() : nullptr;
   const std::size_t before_answer = here.length - std::min(here.length, here.answered);
-  tell_drafter_of_context(matcher != nullptr ? std::min(before_answer, tokens.size()) : tokens.size());
+  const std::size_t context_size =
+      matcher != nullptr ? std::min(before_answer, tokens.size()) : tokens.size();
+  const std::size_t kept = std::min({context_size, drafter_->context_size(), length_after_cuts()});
+  std::vector<Token> added;
+  for (std::size_t index = kept; index < context_size; ++index) added.push_back(token_at(index));
 
   Draft draft;
   try {
     const python::Turn turn = shared.turn();
+    drafter_->set_context(kept, added);
     draft.tokens = drafter_->propose(matcher, wish);
   } catch (const LimitError&) {
     is_too_dear_to_guess_ = true;  // Or every step would spend the same work in vain.
