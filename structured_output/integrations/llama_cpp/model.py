@@ -69,9 +69,9 @@ class StructuredLlama:
         self._num_drafts = whole_number("num_drafts", num_drafts)
         self.llama = _llama_for(model, llama_options, has_drafts=num_drafts > 0)
         self._owns_llama = self.llama is not model
-        self.manager = StructuredOutputManager(self.llama, backend=backend, reasoner_cls=reasoner_cls)
         if num_drafts >= self.llama.n_batch:  # Only the logits of a step's last batch can be sampled.
             raise StructuredOutputError(f"num_drafts must be below n_batch, which is {self.llama.n_batch}")
+        self.manager = StructuredOutputManager(self.llama, backend=backend, reasoner_cls=reasoner_cls)
         self._prompter = GgufPrompter(self.llama)
         self._lock = RLock()
         self._latest: LlamaRun | None = None
