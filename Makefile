@@ -10,6 +10,8 @@ BUILD_BIN := $(CURDIR)/.venv-build/bin
 VLLM_BIN := .venv-vllm/bin
 SGLANG_BIN := .venv-sglang/bin
 LIGHT_BIN := $(CURDIR)/.venv-light/bin
+NEED_VLLM := tests/integrations/vllm tests/constraints/tools/test_vllm_parsers.py
+NEED_SGLANG := tests/integrations/sglang
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
 # The module is compiled once, into the package's own folder, where all three environments find it.
@@ -38,7 +40,7 @@ demo: .venv/installed
 core: $(CORE)
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile
+	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(addprefix --ignore ,$(NEED_VLLM) $(NEED_SGLANG))
 
 # A sanitizer ends the process, so its report must not be captured. torch and the tokenizers would
 # take minutes to load under it, so the one file that needs them is left out.
@@ -64,13 +66,14 @@ lint-native: .venv/installed .venv-build/installed
 		-I. -Inative -isystem "$$($(NANOBIND) --include_dir)" \
 		-isystem "$$($(PYTHON) -c "import sysconfig; print(sysconfig.get_path('include'))")"
 
-# What needs vLLM, and what can differ on the older llguidance and transformers that it pins.
+# What needs vLLM. It pins an older llguidance and transformers, so the few tests of those run here again.
 test-vllm: .venv-vllm/installed
-	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile -k "vllm or guidance or backends or test_lark or \
-		test_engine_faults or test_kernels or test_tokenizer_kinds or test_vocabulary"
+	$(VLLM_BIN)/python -m pytest -q -n 2 --dist loadfile $(NEED_VLLM) tests/tokens/test_tokenizer_kinds.py \
+		tests/backends/test_engines_agree.py::test_rows_are_the_same_on_every_backend \
+		tests/step/test_engine_faults.py tests/step/test_rows.py::test_no_mask_survives_a_path_that_was_left
 
 test-sglang: .venv-sglang/installed
-	$(SGLANG_BIN)/python -m pytest -q tests/integrations/sglang
+	$(SGLANG_BIN)/python -m pytest -q $(NEED_SGLANG)
 
 # It runs on a copy of the tests, so that they find the installed wheel and not the source.
 test-light: .venv-light/has-wheel build/gguf/smollm.gguf

@@ -52,6 +52,8 @@ class Alphabet:
         if symbols in self._ids:
             return list(self._ids[symbols])
         wanted = self.to_bytes(symbols)
+        if wanted not in b"\xff".join(self._spellings.tokens):
+            return []  # This is the usual case, and one search is far quicker than one for each token.
         tokens = (token for token, text in enumerate(self._spellings.tokens) if wanted in text)
         return [token for token in tokens if symbols in self._written[token]]
 

@@ -1,3 +1,4 @@
+import gc
 import importlib.util
 import os
 from importlib.resources import files
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from transformers import AutoTokenizer, LlamaTokenizer
 
 from structured_output import StructuredOutputManager
+
+BACKENDS = ("auto", "guidance", "xgrammar")
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck)
@@ -24,9 +27,20 @@ if importlib.util.find_spec("vllm"):
         DO_NOT_TRACK="1",
         VLLM_HOST_IP="127.0.0.1",
         VLLM_LOOPBACK_IP="127.0.0.1",
-        OMP_NUM_THREADS="1",
     )
-    torch.set_num_threads(1)
+
+# The tests run in as many processes as there are cores.
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+def pytest_generate_tests(metafunc):
+    if metafunc.definition.get_closest_marker("engines") and "backend" in metafunc.fixturenames:
+        metafunc.parametrize("backend", BACKENDS, indirect=True)
+
+
+def pytest_collection_finish():
+    gc.freeze()  # Or each full collection would walk all of torch and transformers.
 
 
 @pytest.fixture(scope="session")
@@ -51,18 +65,19 @@ def sentencepiece(tmp_path_factory):
 @pytest.fixture(scope="session")
 def managers(gpt2):
     """One manager for each backend, on gpt2. Tests must not change them."""
-    built = {name: StructuredOutputManager(gpt2, backend=name) for name in ("auto", "guidance", "xgrammar")}
+    built = {name: StructuredOutputManager(gpt2, backend=name) for name in BACKENDS}
     yield built | {"native": built["auto"]}
     for each in built.values():
         each.close()
 
 
-@pytest.fixture(params=["auto", "guidance", "xgrammar"], scope="session")
+@pytest.fixture(scope="module")
 def backend(request):
-    return request.param
+    """The core. In a test that is marked `engines`, each engine in turn too."""
+    return getattr(request, "param", "auto")
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="module")
 def manager(managers, backend):
     return managers[backend]
 

@@ -1,5 +1,6 @@
 """Short ways to drive a manager, and rows from the request's compiled grammar that bypass the step."""
 
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -33,7 +34,12 @@ def feed(manager, request, tokens):
 
 
 def ids_in(row):
-    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
+    return _ids_in(row.tobytes())
+
+
+@lru_cache(maxsize=32)  # A set of most of the vocabulary takes milliseconds to build, and rows recur.
+def _ids_in(row):
+    return frozenset(np.flatnonzero(np.unpackbits(np.frombuffer(row, np.uint8), bitorder="little")).tolist())
 
 
 def rows(manager, request, draft=()):

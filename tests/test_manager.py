@@ -93,6 +93,7 @@ def test_tokens_after_the_stop_token_are_ignored(manager, person, tokens):
     assert manager.text(person).answer == TEXT
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("pattern", ["[0-9]+", "12"])
 def test_rolling_back_a_stop_token_removes_only_that(manager, gpt2, pattern):
     request = start(manager, Constraint(regex=pattern))
@@ -107,6 +108,7 @@ def test_rolling_back_a_stop_token_removes_only_that(manager, gpt2, pattern):
         grammar.rollback(1)
 
 
+@pytest.mark.engines
 def test_accept_tokens_is_all_or_nothing(manager, person, tokens):
     grammar = person.structured_output_request.grammar
     assert not grammar.accept_tokens("r", [*tokens[:2], BAD])
@@ -133,6 +135,7 @@ def test_identical_calls_agree_and_never_overwrite(manager, person, tokens):
     assert manager.grammar_bitmask({}, [], {}) is None
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("shared_mask_bytes", [0, 1 << 20])
 def test_no_mask_is_stale_after_a_rejected_draft(gpt2, backend, shared_mask_bytes):
     with StructuredOutputManager(gpt2, backend=backend, shared_mask_bytes=shared_mask_bytes) as manager:
@@ -157,6 +160,7 @@ def test_padding_while_reasoning_leaves_the_rows_unconstrained(manager, thinker)
     assert_rows(rows(manager, thinker, [BAD, -1, MARKER]), thinker, [None] * 4)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("after", [0, 2])
 def test_the_boundary_is_recorded_and_trimmed(manager, thinker, tokens, after):
     state = thinker.structured_output_request
@@ -212,6 +216,7 @@ def test_a_wrong_call_raises(auto, call, message):
         call(auto)
 
 
+@pytest.mark.engines
 def test_each_kind_of_failure_stays_in_its_request(manager, person, gpt2):
     broken = start(manager, Constraint(regex="(a"), "broken")
     refused, early = start(manager, PERSON, "refused"), start(manager, PERSON, "early")

@@ -9,6 +9,8 @@ from benchmarks.grammars import CASES
 from structured_output import Constraint
 from tests.harness import EOS, accepts, start
 
+pytestmark = pytest.mark.engines
+
 ATOMS = ['"a"', '"ab"', "[ab]+", '"b"*', '"b"?', '"c"+', "item", "item?"]
 
 

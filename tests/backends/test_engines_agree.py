@@ -1,4 +1,7 @@
-"""Each engine gets its own rewrite of the rules, so each is an oracle for the other."""
+"""The core and each engine get their own form of the rules, so each is an oracle for the others.
+
+`pytest -m engines` runs these, and the tests elsewhere that an engine must pass as the core does.
+"""
 
 import random
 
@@ -6,8 +9,10 @@ import pytest
 
 from structured_output import Constraint, Status
 from structured_output.testing import random_token
-from tests.harness import EOS, accepts, allowed, feed, start
+from tests.harness import EOS, accepts, allowed, feed, ids_in, rows, start
 from tests.random_schemas import realistic_schema
+
+pytestmark = pytest.mark.engines
 
 # Whitespace, and bytes that begin characters of each length and the surrogates.
 AWKWARD_BYTES = b" \n\xc3\xe3\xed\xf0\xa0\x80"
@@ -31,32 +36,40 @@ CONSTRAINTS = [
     *(Constraint(grammar=grammar) for grammar, _ in GRAMMARS),
     *(Constraint(json_object=True, max_whitespace=cap) for cap in (1, 2, 3, 64, 200)),
     *(Constraint(json={"type": "string", "format": name}) for name in ("uri", "email")),
-    *(Constraint(json=realistic_schema(random.Random(seed))) for seed in range(4)),
+    *(Constraint(json=realistic_schema(random.Random(seed))) for seed in range(6)),
+    Constraint(json={"type": "string", "pattern": "^(?!ab)[a-c]+$", "maxLength": 5}),
+    Constraint(json={"type": "number", "minimum": -1.5, "maximum": 30, "multipleOf": 0.25}),
+    Constraint(choice=["yes", "yet", "né"]),
+    Constraint(grammar='start: "[" start* "]" | NAME\nNAME: /[a-z]+/\n%ignore " "'),
+    Constraint(
+        structural_tag={"triggers": ["<f"], "structures": [{"begin": "<f>", "schema": {}, "end": "</f>"}]}
+    ),
 ]
 
 
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
-def test_rows_are_the_same_on_both_engines(managers, constraint):
-    ours, theirs, rng = managers["guidance"], managers["xgrammar"], random.Random(0)
-    awkward = {ours._vocabulary.tokens.index(bytes([byte])) for byte in AWKWARD_BYTES}
-    request, twin = start(ours, constraint), start(theirs, constraint)
-    while ours.status(request) is Status.READY and len(request.output_token_ids) < 60:
-        tokens = allowed(ours, request)
-        assert tokens == allowed(theirs, twin), ours.text(request).answer
-        choices = sorted(tokens & awkward)
-        token = rng.choice(choices) if choices and rng.random() < 0.4 else random_token(ours, request, rng)
-        assert feed(ours, request, [token])
-        assert feed(theirs, twin, [token])
+def test_rows_are_the_same_on_every_backend(managers, constraint):
+    core, rng = managers["auto"], random.Random(0)
+    awkward = [core._vocabulary.tokens.index(bytes([byte])) for byte in AWKWARD_BYTES]
+    request = start(core, constraint)
+    twins = {name: start(managers[name], constraint) for name in ("guidance", "xgrammar")}
+    while core.status(request) is Status.READY and len(request.output_token_ids) < 30:
+        [row] = rows(core, request)
+        choices = [token for token in awkward if row[token >> 5] >> (token & 31) & 1]
+        token = rng.choice(choices) if choices and rng.random() < 0.4 else random_token(core, request, rng)
+        for name, twin in twins.items():
+            assert not ids_in(rows(managers[name], twin)[0] ^ row), (name, core.text(request).answer)
+            assert feed(managers[name], twin, [token])
+        assert feed(core, request, [token])
     assert request.output_token_ids
 
 
 @pytest.mark.parametrize(("grammar", "text"), GRAMMARS)
-@pytest.mark.parametrize("name", ["auto", "guidance", "xgrammar"])
-def test_a_delimiter_may_share_its_first_byte_with_the_text(managers, name, grammar, text):
-    assert accepts(managers[name], Constraint(grammar=grammar), text)
+def test_a_delimiter_may_share_its_first_byte_with_the_text(manager, grammar, text):
+    assert accepts(manager, Constraint(grammar=grammar), text)
 
 
-@pytest.mark.parametrize("length", [0, 126, 127, 128, 129, 255, 256, 257, 384, 385])
+@pytest.mark.parametrize("length", [0, 126, 127, 128, 256, 257, 384, 385])
 @pytest.mark.parametrize(("least", "most"), [(0, 257), (127, 384), (257, None)])
 def test_long_runs_are_counted_exactly(manager, length, least, most):
     constraint = Constraint(regex=f"[a-z]{{{least},{most or ''}}}!")

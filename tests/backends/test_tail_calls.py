@@ -10,6 +10,8 @@ from structured_output.constraints.grammars.gbnf import GbnfReader
 from structured_output.constraints.result import settled
 from tests.harness import EOS, allowed, feed, start
 
+pytestmark = pytest.mark.engines
+
 NAMES = ["root", "one", "two"]
 TEXTS = ['"a"', '"b"', '"c"', '"ab"', '"d"+', '"e"?']
 

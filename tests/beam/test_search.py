@@ -19,7 +19,6 @@ PROMPT = [40, 423, 257]  # "I have a"
 
 @pytest.fixture(scope="module")
 def model():
-    torch.set_num_threads(1)
     return AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 
 
@@ -217,7 +216,6 @@ def test_wrong_calls(manager):
 
 
 def test_the_example(capsys):
-    torch.set_num_threads(1)
     runpy.run_path(str(ROOT / "examples" / "beam_search.py"))
     lines = capsys.readouterr().out.splitlines()
     assert len(lines) == 3 and lines[0].startswith(" 1945. (stop")

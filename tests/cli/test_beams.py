@@ -1,14 +1,12 @@
 import re
 
 import pytest
-import torch
 
 from structured_output.cli import main
 
 
 @pytest.fixture
 def generate(capsys):
-    torch.set_num_threads(1)
 
     def generate(*arguments):
         status = main(["generate", "--model", "distilbert/distilgpt2", *arguments])

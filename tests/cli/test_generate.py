@@ -1,6 +1,5 @@
 import io
 import json
-import os
 import re
 import subprocess
 import sys
@@ -20,7 +19,6 @@ def test_the_real_model_prints_valid_json_and_nothing_else(tmp_path):
     arguments = ["generate", "--json-schema", str(schema), "Give the name and age as JSON: Ada is 36."]
     done = subprocess.run(
         [sys.executable, "-m", "structured_output.cli", *arguments],
-        env=os.environ | {"OMP_NUM_THREADS": "1"},
         capture_output=True,
         text=True,
     )

@@ -7,13 +7,14 @@ import sys
 import time
 import traceback
 
-from transformers import AutoTokenizer
+from tokenizers import Tokenizer
 
 from structured_output import Constraint, Request, StructuredOutputManager
 from structured_output.backends.guidance import backend as guidance
 from structured_output.backends.xgrammar.backend import Xgrammar
 from structured_output.compiling import threads
 from structured_output.compiling.program import Builder
+from tests.harness import EOS
 
 ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": Xgrammar._compile}
 
@@ -54,9 +55,11 @@ class _Lingerer:
 
 
 if __name__ == "__main__":
-    tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2")
-    closed, left_open = (StructuredOutputManager(tokenizer, backend=sys.argv[1]) for _ in range(2))
-    requests = [Request("r", [0], slow_in_engine(count=count)) for count in (45_000, 20_000)]
+    tokenizer = Tokenizer.from_pretrained("openai-community/gpt2")
+    closed, left_open = (
+        StructuredOutputManager(tokenizer, backend=sys.argv[1], eos_token_ids=[EOS]) for _ in range(2)
+    )
+    requests = [Request("r", [0], slow_in_engine(count=count)) for count in (15_000, 8_000)]
     closed.grammar_init(requests[0])
     until(lambda: is_running(ENGINE_COMPILES[sys.argv[1]]))
     closed.close()

@@ -111,6 +111,7 @@ def test_a_synchronous_manager_is_ready_at_once_and_ignores_clocks(gpt2):
         assert accepts(built, PERSON, '{"name": "", "age": 1}')
 
 
+@pytest.mark.engines
 def test_another_thread_starts_and_releases_requests_while_steps_run(manager):
     requests = [start(manager, PERSON | {"title": f"thread {i % 2}"}, str(i)) for i in range(4)]
     tokens = manager.tokenizer.encode('{"name": "a name of some length, with several words", "age": 12}')

@@ -9,20 +9,18 @@ import pytest
 from structured_output import Constraint, Limits, StructuredOutputError, StructuredOutputManager
 from structured_output.constraints.regex.patterns import read_regex
 from tests.children import run_module
-from tests.compiling.oversized import CASES, REFUSALS, doubling, wrapped
+from tests.compiling.oversized import CASES, REFUSALS, cases_for, doubling, wrapped
 from tests.harness import EOS, accepts, feed, rows, start
 
 
-@pytest.fixture(scope="module")
-def outcomes(backend):
-    return dict(map(json.loads, run_module("tests.compiling.oversized", backend).splitlines()))
-
-
-@pytest.mark.parametrize("name", CASES)
-def test_under_a_memory_cap(outcomes, name):
-    expected = CASES[name][1]
-    assert (expected if expected.startswith(REFUSALS) else "finished") in outcomes[name]
-    assert len(outcomes[name]) < 300
+@pytest.mark.engines
+def test_under_a_memory_cap(backend):
+    outcomes = dict(map(json.loads, run_module("tests.compiling.oversized", backend).splitlines()))
+    assert list(outcomes) == cases_for(backend)
+    for name, outcome in outcomes.items():
+        expected = CASES[name][1]
+        assert (expected if expected.startswith(REFUSALS) else "finished") in outcome, name
+        assert len(outcome) < 300, name
 
 
 @pytest.mark.parametrize("value", [0, -1, "3", None, float("nan")])

@@ -42,6 +42,7 @@ def test_reported_case(manager, case):
         assert_rejects(manager, constraint, text)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     "pattern",
     [
@@ -187,6 +188,7 @@ def in_tag(schema):
     return {"triggers": ["<f"], "structures": [{"begin": "<f>", "schema": schema, "end": "</f>"}]}
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("constraint", "pointer", "good", "bad"),
     [
@@ -266,6 +268,7 @@ def test_pydantic_parses_what_finishes(auto, kind):
         pydantic.TypeAdapter(kind).validate_json(text)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("grammar", ['start: /[^x]*/ "x" // not %s', 'root ::= [^x#]* "x" # not %s'])
 def test_a_comment_names_no_special_token(smollm, backend, grammar):
     with StructuredOutputManager(smollm, backend=backend) as manager:
@@ -273,6 +276,7 @@ def test_a_comment_names_no_special_token(smollm, backend, grammar):
         assert smollm.convert_tokens_to_ids("<|im_start|>") not in allowed(manager, request)
 
 
+@pytest.mark.engines
 def test_an_excluded_text_may_stand_only_inside_its_trigger(manager):
     tags = [{"begin": "<call>", "content": part({"const": 1}), "end": "!"}]
     constraint = in_sequence(

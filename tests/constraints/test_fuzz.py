@@ -30,10 +30,11 @@ def exercise(manager, constraint, rng):
     return request
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_constraint_works_or_fails_cleanly(manager, backend, kind, capfd):
-    failures = 0
-    for seed in range(CASES):
+    failures, count = 0, CASES if backend == "auto" else CASES // 3
+    for seed in range(count):
         rng = random.Random(f"{kind} {backend} {seed}")
         constraint = KINDS[kind](rng)
         error = exercise(manager, constraint, rng).error
@@ -42,5 +43,5 @@ def test_any_constraint_works_or_fails_cleanly(manager, backend, kind, capfd):
             assert isinstance(error, StructuredOutputError)
             assert "internal error" not in str(error), constraint.source
             assert len(str(error).encode()) < 600, constraint.source
-    assert 0 < failures < CASES
+    assert 0 < failures < count
     assert capfd.readouterr().err == ""

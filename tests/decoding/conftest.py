@@ -1,18 +1,9 @@
 import copy
 
 import pytest
-import torch
 
 from structured_output.decoding import DecodeLoop, Model, load_model
 from tests.decoding.test_runner import GROUPED, tiny_model
-
-
-@pytest.fixture(scope="module", autouse=True)
-def one_thread():
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    yield
-    torch.set_num_threads(before)
 
 
 @pytest.fixture(scope="session")

@@ -26,7 +26,6 @@ EOS = 50256
 
 @pytest.fixture(scope="module")
 def model():
-    torch.set_num_threads(1)
     return AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2")
 
 
@@ -129,11 +128,11 @@ def test_our_assistant_keeps_the_distribution_of_a_sample(manager, tokenizer):
 
 
 def test_an_assistant_model_changes_nothing(manager, model, generate):
-    large = AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
+    assistant = AutoModelForCausalLM.from_pretrained("distilbert/distilgpt2", n_layer=3)
     constraint = Constraint(regex=r"( [a-z]{2,8}){8}\.")
-    plain, _ = generate(["My dog"], StructuredOutputLogitsProcessor(manager, constraint), large)
+    plain, _ = generate(["My dog"], StructuredOutputLogitsProcessor(manager, constraint))
     processor = StructuredOutputLogitsProcessor(manager, constraint)
-    texts, results = generate(["My dog"], processor, large, assistant_model=model)
+    texts, results = generate(["My dog"], processor, assistant_model=assistant)
     assert texts == plain and re.fullmatch(constraint.source, texts[0]) and not results[0].cut_short
 
 
@@ -256,7 +255,6 @@ def test_wrong_calls(manager):
 
 
 def test_the_example(capsys):
-    torch.set_num_threads(1)
     runpy.run_path(str(ROOT / "examples" / "transformers_processor.py"))
     person, city, story = capsys.readouterr().out.splitlines()
     assert person.startswith("complete: '{") and "Ada Lovelace" in person

@@ -63,6 +63,7 @@ def test_every_walk_finishes_in_the_tightest_budgets(auto):
         babble_in_tight_budgets(auto, {"anyOf": [realistic_schema(rng), realistic_schema(rng)]}, rng)
 
 
+@pytest.mark.engines
 def test_a_regex_and_a_tag_end_within_the_budget(manager):
     rng, pattern = random.Random(0), "[a-z ]+@(é|example)[.]org"
     request = budgeted(manager, Constraint(regex=pattern), 12)
@@ -98,6 +99,7 @@ def test_steered_draft_rows_equal_those_of_single_steps(manager):
     assert not request.steered
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("constraint", "text"),
     [
@@ -189,6 +191,7 @@ def test_thinking_ends_in_time_for_an_answer(gpt2):
         assert manager.text(request).reasoning
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("constraint", "written", "forced"),
     [

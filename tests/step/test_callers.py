@@ -40,6 +40,7 @@ def test_a_wrong_type_is_a_clear_error_and_leaves_no_trace(auto, call):
     assert allowed(auto, request) == before
 
 
+@pytest.mark.engines
 def test_the_lower_layer_is_safe_beside_start_masks(manager, gpt2):
     draft = gpt2.encode('{"a": [1, 2, "three"], "b": null}')
     for round in range(20):
@@ -94,6 +95,7 @@ def test_a_reasoner_that_lacks_a_method_fails_only_its_request(auto):
     assert "is_reasoning_end_streaming" in str(request.error)
 
 
+@pytest.mark.engines
 def test_a_dead_end_in_a_draft_fails_nothing(manager, gpt2):
     request = start(manager, Constraint(grammar='start: "b" | "a" /[^\\s\\S]/'))
     assert manager.masks([request], {"r": gpt2.encode("a")}).failed == []

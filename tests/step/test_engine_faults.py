@@ -11,6 +11,8 @@ from structured_output.backends.guidance import backend as guidance
 from structured_output.backends.interface import EngineError
 from tests.harness import EOS, accepts, feed, fresh_row, ids_in, start, state_of
 
+pytestmark = pytest.mark.engines
+
 SCHEMA = {"anyOf": [{"type": "integer"}, {"const": "z" * 30}]}
 QUOTE, ONE, Z = 1, 16, 89
 MASK_SECONDS = 0.1

@@ -32,6 +32,7 @@ class Interrupter:
         return self
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     "options", [{}, {"max_tokens": 14, "finish_within_budget": True}], ids=["", "budget"]
 )

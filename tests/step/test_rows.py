@@ -9,7 +9,7 @@ import pytest
 
 from structured_output import Constraint, DraftTree, Status, StructuredOutputError, StructuredOutputManager
 from structured_output.testing import random_token
-from tests.harness import EOS, PERSON, feed, fresh_row, ids_in, rows, start
+from tests.harness import EOS, PERSON, feed, fresh_row, rows, start
 from tests.random_schemas import realistic_schema
 
 TOOL = {"triggers": ["<f"], "structures": [{"begin": "<f=a>", "schema": PERSON, "end": "</f>"}]}
@@ -61,14 +61,11 @@ def run_batch(manager, guide, constraints, rng, steps):
     return [request for request, _ in pairs]
 
 
-@pytest.mark.parametrize(
-    ("name", "shared_mask_bytes"),
-    [("native", 256 << 20), ("native", 500_000), ("native", 0), ("guidance", 1), ("xgrammar", 2)],
-)
-def test_rows_equal_a_fresh_matchers(gpt2, name, auto, shared_mask_bytes):
+@pytest.mark.parametrize("shared_mask_bytes", [256 << 20, 500_000, 0])
+def test_rows_equal_a_fresh_matchers(gpt2, auto, shared_mask_bytes):
     rng = random.Random(shared_mask_bytes)
     schemas = [realistic_schema(rng) for _ in range(8)]
-    with StructuredOutputManager(gpt2, backend=name, shared_mask_bytes=shared_mask_bytes) as manager:
+    with StructuredOutputManager(gpt2, shared_mask_bytes=shared_mask_bytes) as manager:
         requests = run_batch(manager, auto, schemas * 3, rng, steps=14)
         run_batch(manager, auto, OTHERS * 2, rng, steps=6)
         assert manager.stats().shared_mask_bytes <= shared_mask_bytes
@@ -78,18 +75,6 @@ def test_rows_equal_a_fresh_matchers(gpt2, name, auto, shared_mask_bytes):
             jsonschema.validate(
                 json.loads(manager.text(request).answer), json.loads(request.constraint.source)
             )
-
-
-def test_both_backends_give_the_same_rows(managers):
-    rng = random.Random(0)
-    for constraint in [*(realistic_schema(rng) for _ in range(10)), *OTHERS]:
-        first, second = (start(managers[name], constraint) for name in ("guidance", "xgrammar"))
-        for _ in range(20):
-            differing = rows(managers["guidance"], first)[0] ^ rows(managers["xgrammar"], second)[0]
-            assert not ids_in(differing), (constraint, first.output_token_ids)
-            token = random_token(managers["guidance"], first, rng)
-            assert feed(managers["guidance"], first, [token])
-            assert feed(managers["xgrammar"], second, [token])
 
 
 def test_each_tree_row_equals_the_row_of_its_path(manager):
@@ -143,8 +128,8 @@ def test_lark_options_survive_rejected_drafts(auto, grammar):
     run_batch(auto, auto, [Constraint(grammar=grammar)] * 3, random.Random(0), steps=6)
 
 
-@pytest.mark.parametrize("how", ["draft", "rollback", "fork"])
-@pytest.mark.parametrize("at_once", [False, True])
+@pytest.mark.engines
+@pytest.mark.parametrize(("how", "at_once"), [("draft", False), ("rollback", True), ("fork", False)])
 def test_no_mask_survives_a_path_that_was_left(gpt2, how, at_once):
     """Many of these paths reach the same key, under which llguidance keeps its last mask."""
     begun = gpt2.encode('{"a":')

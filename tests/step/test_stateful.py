@@ -176,6 +176,7 @@ class Scheduler(RuleBasedStateMachine):
         assert all(np.array_equal(*pair) for pair in self.returned)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("room", [256 << 20, 250_000], ids=["roomy", "cramped"])
 def test_any_sequence_of_calls_agrees_with_a_fresh_replay(gpt2, backend, room):
     with StructuredOutputManager(gpt2, backend=backend, cache_bytes=room, shared_mask_bytes=room) as built:

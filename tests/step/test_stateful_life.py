@@ -152,6 +152,7 @@ def three(gpt2, backend):
         each.close()
 
 
+@pytest.mark.engines
 def test_any_life_agrees_with_a_fresh_replay(three):
     limits = settings(phases=[Phase.generate], max_examples=RUNS, stateful_step_count=15)
     run_state_machine_as_test(lambda: Life(three[:2], three[2]), settings=limits)

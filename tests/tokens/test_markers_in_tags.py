@@ -23,6 +23,7 @@ def test_excludes_on_json_mean_what_they_do_to_xgrammar(manager, value):
     assert accepts(manager, Constraint(structural_tag=TAG), text) == expected
 
 
+@pytest.mark.engines
 def test_a_regex_format_may_spell_a_special_token(smollm, backend):
     [im_start], [repo_name] = smollm.encode("<|im_start|>"), smollm.encode("<repo_name>")
     tag = {"format": {"type": "regex", "pattern": r"(?:<\|im_start\|>|<)[a-z_>]+"}}

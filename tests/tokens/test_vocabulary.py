@@ -19,6 +19,7 @@ def chat(smollm, backend):
         yield manager
 
 
+@pytest.mark.engines
 def test_every_stop_id_is_allowed_exactly_at_the_end(chat, smollm):
     [period] = smollm.encode(".")
     stops = {0, IM_END, period}
@@ -84,6 +85,7 @@ def test_a_stop_token_that_ends_a_tag_completes_it(chat):
     assert chat.status(request) is Status.FINISHED
 
 
+@pytest.mark.engines
 def test_byte_fallback_sentencepiece(sentencepiece, backend):
     with StructuredOutputManager(sentencepiece, backend=backend) as manager:
         request, text = start(manager, PERSON), '{"name": "鱻 🦩", "age": 3}'

@@ -109,6 +109,7 @@ def test_tokens_are_refused_where_they_cannot_be_held(managers):
     assert "only a whole grammar=" in str(start(managers["auto"], Constraint(structural_tag=tag)).error)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("grammar", "good", "bad"),
     [

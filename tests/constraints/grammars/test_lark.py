@@ -78,6 +78,7 @@ def test_no_allowed_token_leads_to_a_dead_end(auto, seed):
             assert len(text) > 20 or oracle.fits(text), (grammar, text)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("grammar", "good", "bad"),
     [

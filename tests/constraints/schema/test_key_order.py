@@ -75,6 +75,7 @@ def is_in_order(keys, schema, key_order):
     )
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("key_order", ORDERS)
 def test_an_order_is_allowed_exactly_when_the_rule_says_so(manager, backend, key_order):
     rng, finished = random.Random(0), 0
@@ -96,6 +97,7 @@ def test_an_order_is_allowed_exactly_when_the_rule_says_so(manager, backend, key
     assert finished > 100
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("key_order", ORDERS)
 def test_no_walk_meets_a_dead_end_and_a_budget_finds_the_end(manager, key_order):
     rng = random.Random(1)
@@ -113,6 +115,7 @@ def test_no_walk_meets_a_dead_end_and_a_budget_finds_the_end(manager, key_order)
         jsonschema.validate(json.loads(manager.text(request).answer), schema)
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     "schema",
     [
@@ -177,12 +180,14 @@ def test_an_engine_refuses_an_object_whose_keys_it_cannot_count(managers, name, 
     assert start(managers["auto"], schema).unenforced == []
 
 
+@pytest.mark.engines
 def test_required_keys_may_follow_their_own_list_where_properties_were_sorted(manager):
     request = start(manager, Constraint(json=integers("abc", "ca"), key_order="declared"))
     allowed = [keys for keys in map("".join, permutations("abc")) if passes(manager, request, written(keys))]
     assert allowed == ["abc", "acb", "cab"]
 
 
+@pytest.mark.engines
 def test_by_default_an_optional_key_may_come_early(manager):
     request = start(manager, integers(["name", "age", "nick"], ["name", "age"]))
     assert passes(manager, request, written(["nick", "name", "age"]))

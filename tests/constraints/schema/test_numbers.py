@@ -43,9 +43,9 @@ def holds(schema, text):
     )
 
 
-def test_scientific_notation_is_exact_under_any_bounds(manager, backend):
+def test_scientific_notation_is_exact_under_any_bounds(manager):
     rng, verdicts = random.Random(0), []
-    for _ in range(80 if backend == "auto" else 5):
+    for _ in range(80):
         schema = random_schema(rng)
         request = start(manager, schema)
         for _ in range(40):
@@ -64,6 +64,7 @@ def test_scientific_notation_keeps_to_a_count_of_places(auto):
             assert passes(auto, request, text) == holds(schema, text), text
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(
     ("schema", "good", "bad"),
     [

@@ -32,6 +32,7 @@ def test_masks_stop_a_repeat_among_few_keys(auto, kind, one, other):
     assert_rejects(auto, Constraint(json=kind), written([one, other, one]))
 
 
+@pytest.mark.engines
 def test_few_keys_keep_their_free_order_on_every_backend(manager):
     assert_accepts(manager, Constraint(json=dict[SMALL, int]), written(["9", "31", "1"]))
 

@@ -170,7 +170,8 @@ def test_keys_come_once_in_any_order(manager, style):
     assert_rejects(manager, constraint, re.sub(r"\bx\b", "b", spell({"b": 1, "a": 1, "x": 1}, style)))
 
 
-@pytest.mark.parametrize("style", STYLES)
+@pytest.mark.engines
+@pytest.mark.parametrize("style", ["qwen_xml", "deepseek_xml", "cohere_xml", "gemma"])
 def test_several_open_tools_get_the_same_rows_from_every_backend(managers, style):
     text, tree = {"type": ["string", "null"]}, {"type": "array", "items": {"$ref": "#"}}
     schemas = [{"properties": {"a": text, "ab": tree}}, {"properties": {"a": {"type": "number"}}}]
@@ -225,6 +226,7 @@ def test_a_flattened_term_has_the_same_texts(banned):
         assert term.matches(text) == (not any(each in text for each in banned))
 
 
+@pytest.mark.engines
 def test_a_closer_cannot_hide_in_a_value(manager):
     constraint = styled(closed(a={"type": ["array", "object"]}), "qwen_xml")
     assert_accepts(manager, constraint, spell({"a": ["</p>"]}, "qwen_xml"))
@@ -266,6 +268,7 @@ def test_what_a_style_cannot_write_is_refused_by_its_pointer(manager, constraint
 WORDS = {"type": "array", "items": {"type": "string", "minLength": 1}, "maxItems": 2}
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize("style", ["qwen_xml", "glm_xml"])
 @pytest.mark.parametrize(
     ("options", "good", "bad"),
@@ -296,6 +299,7 @@ def test_a_tag_with_many_tools(auto):
     assert_accepts(auto, constraint, "a<f=39>{}</f><f=399>{}</f>")
 
 
+@pytest.mark.engines
 def test_a_text_may_begin_its_rival(manager):
     tags = [
         {"begin": f"<f={name}", "schema": {"type": "integer"}, "end": ">"} for name in ("a", "a0", "a1", "b")

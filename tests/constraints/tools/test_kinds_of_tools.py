@@ -57,6 +57,13 @@ def test_a_custom_tool_takes_one_input_in_its_format(marked, family, tool, good,
         assert_invalid(constraint, spelled(family, "", [("f", arguments)]))
 
 
+@pytest.mark.engines
+def test_every_backend_takes_a_format(manager):
+    constraint = Constraint.from_tools([custom("lark", NESTED)], "required", model_family="qwen_3_coder")
+    [text] = random_outputs(manager, constraint, 1, max_tokens=60)
+    assert lark.Lark(NESTED).parse(constraint.parse(text).calls[0].arguments["input"])
+
+
 @pytest.mark.parametrize("family", ["qwen_3", "qwen_3_coder", "gemma_4", "lfm2"])
 @pytest.mark.parametrize("grammar", [PATCH, NESTED], ids=["regular", "recursive"])
 def test_lark_parses_random_inputs(manager, family, grammar):

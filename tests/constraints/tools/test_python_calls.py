@@ -8,7 +8,6 @@ from types import SimpleNamespace
 import pytest
 
 from structured_output import Constraint
-from structured_output.backends import NAMES as BACKENDS
 from structured_output.testing import assert_accepts, assert_rejects, random_outputs
 from tests.constraints.tools.python_forms import ALL, FORMS, NUMBERS, STRINGS, TEXT, reply_with, tools_for
 from tests.constraints.tools.samples import TOOLS, function, random_replies
@@ -101,15 +100,15 @@ def test_two_strings_that_python_would_join_are_not_one_with_apostrophes(marked,
     assert_rejects(marked, taking(TEXT, "lfm2"), reply_with("lfm2", f"f(v={written})"))
 
 
-@pytest.mark.parametrize("backend", BACKENDS)
-def test_every_backend_takes_the_forms(managers, backend):
+@pytest.mark.engines
+def test_every_backend_takes_the_forms(manager):
     schema = {"properties": {"a": TEXT | {"maxLength": 9}, "b": NUMBERS}, "additionalProperties": TEXT}
     constraint = Constraint.from_tools(
         [{"name": "f", "parameters": schema}], model_family="lfm2", max_whitespace=2
     )
     text = reply_with("lfm2", "f(a='''it's\n''', b=(1,), größe='it's \\x1b',),")
-    assert_accepts(managers[backend], constraint, text)
-    assert_rejects(managers[backend], constraint, text.replace("(1,)", "(1)"))
+    assert_accepts(manager, constraint, text)
+    assert_rejects(manager, constraint, text.replace("(1,)", "(1)"))
 
 
 class AsPython(ast.NodeTransformer):

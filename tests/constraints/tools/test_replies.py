@@ -80,6 +80,7 @@ def test_a_call_in_xgrammars_format_is_allowed(marked, family):
 NAMED = {"properties": {"name": {"enum": ["get", "g"]}}, "type": "object"}
 
 
+@pytest.mark.engines
 @pytest.mark.parametrize(("family", "answer"), [("llama", NAMED), ("glm_4_7", NAMED), ("mistral", None)])
 def test_every_backend_gives_the_same_rows(managers, family, answer):
     tools = [function("get", a={"type": "boolean"}), function("get_time")]

@@ -1,9 +1,8 @@
 """A manager with short ways to make requests, feed them and read their rows."""
 
-import numpy as np
-
 import reasoners
 from structured_output import Constraint, Request, Status, StructuredOutputManager
+from tests.harness import ids_in
 
 SCHEMA = {
     "type": "object",
@@ -58,14 +57,14 @@ class Bench:
         return self.manager.grammar_bitmask({"r": request}, ["r"], {"r": draft})
 
     def allowed(self, request, layer="advance"):
-        return tokens_in(self.rows(request, layer=layer)[0])
+        return ids_in(self.rows(request, layer=layer)[0])
 
     def is_free(self, request, layer="advance"):
         return is_free(self.rows(request, layer=layer)[0])
 
     def is_thinking(self, row):
         """The row is free, but for tokens that run on past the end of a text marker."""
-        banned = set(range(len(self.tokenizer))) - tokens_in(row)
+        banned = (token for token in ids_in(~row) if token < len(self.tokenizer))
         return is_free(row) or all(">" in self.tokenizer.decode(token)[:-1] for token in banned)
 
     def oracle(self, *parts, constraint=JSON, **options):
@@ -98,10 +97,6 @@ class Bench:
 
     def text(self, request):
         return tuple(self.manager.text(request))
-
-
-def tokens_in(row):
-    return set(np.flatnonzero(np.unpackbits(row.view(np.uint8), bitorder="little")).tolist())
 
 
 def is_free(row):

@@ -27,7 +27,7 @@ def plain(gpt2):
 @pytest.fixture(scope="package")
 def ordinary(gpt2):
     """gpt2 with every family's markers as ordinary tokens."""
-    yield from _serve(_with_markers(gpt2, special=False), backend="guidance")
+    yield from _serve(_with_markers(gpt2, special=False))
 
 
 @pytest.fixture(scope="package")

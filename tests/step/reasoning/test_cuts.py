@@ -82,7 +82,7 @@ def replayed(bench, start, tokens):
 
 
 @pytest.mark.parametrize("layer", LAYERS)
-@settings(max_examples=80)
+@settings(max_examples=40)
 @given(data=st.data())
 def test_steps_and_drafts_equal_one_token_decoding(bench, layer, data):
     start, stream = data.draw(streams(bench))

@@ -4,7 +4,8 @@ import pytest
 
 import reasoners
 from structured_output import Constraint, Status
-from tests.step.reasoning.bench import ANSWER, LAYERS, SCHEMA, boundary, tokens_in
+from tests.harness import ids_in
+from tests.step.reasoning.bench import ANSWER, LAYERS, SCHEMA, boundary
 from tests.step.reasoning.families import BY_NAME, FAMILIES
 
 each_family = pytest.mark.parametrize("family", FAMILIES, ids=BY_NAME)
@@ -155,7 +156,7 @@ class TestChannels:
             request = bench.start("gpt_oss", self.family.prompt())
             rows = bench.rows(request, bench.ids(before + header, '{"'))
             assert bench.is_thinking(rows[-3])
-            assert tokens_in(rows[-1]) == bench.oracle('{"')
+            assert ids_in(rows[-1]) == bench.oracle('{"')
             assert bench.feed(request, before + header, ANSWER)
             assert bench.text(request) == (thought, ANSWER)
             assert bench.phase(bench.start("gpt_oss", self.family.prompt() + before + header)) == "answer"

@@ -7,7 +7,8 @@ import pytest
 import reasoners
 from structured_output import Constraint, DraftTree, Request, Status
 from structured_output._core import Course
-from tests.step.reasoning.bench import ANSWER, JSON, LAYERS, SCHEMA, TwoMethods, boundary, is_free, tokens_in
+from tests.harness import ids_in
+from tests.step.reasoning.bench import ANSWER, JSON, LAYERS, SCHEMA, TwoMethods, boundary, is_free
 
 THINK = reasoners.markers()
 OPEN = "Is it so?\n<think>"
@@ -22,7 +23,7 @@ class TestDrafts:
         draft = thought + bench.ids('{"', "no", -1)
         rows = bench.rows(request, draft, layer)
         assert list(map(bench.is_thinking, rows)) == [True] * len(thought) + [False] * 4
-        assert [tokens_in(row) for row in rows[-3:]] == [bench.oracle('{"')] * 3
+        assert [ids_in(row) for row in rows[-3:]] == [bench.oracle('{"')] * 3
         assert bench.manager.validate_tokens(request, draft) == draft[:-2]
         assert boundary(request) == (None, None)
         assert bench.is_free(request)
@@ -40,9 +41,9 @@ class TestDrafts:
         tree = DraftTree(tokens, [-1, -1, 0, 1, 1, 4, 4, 2])
         rows = special.rows(request, tree)
         assert [row for row in range(9) if is_free(rows[row])] == [0, 2, 4]
-        assert tokens_in(rows[3]) == tokens_in(rows[7]) == special.oracle('{"')
-        assert tokens_in(rows[8]) == special.oracle('{"', "ok")
-        assert tokens_in(rows[1]) == tokens_in(rows[5]) == tokens_in(rows[6]) > special.oracle()
+        assert ids_in(rows[3]) == ids_in(rows[7]) == special.oracle('{"')
+        assert ids_in(rows[8]) == special.oracle('{"', "ok")
+        assert ids_in(rows[1]) == ids_in(rows[5]) == ids_in(rows[6]) > special.oracle()
         assert special.manager.validate_tree(request, tree) == [0, 1, 2, 3, 4, 6, 7]
 
 
@@ -200,11 +201,9 @@ class TestBudget:
         overrun = special.ids(" b", " c", " d", " e")
         rows = special.rows(request, overrun)
         assert is_free(rows[:2])
-        assert [tokens_in(row) for row in rows[2:]] == [{end}] * 3
+        assert [ids_in(row) for row in rows[2:]] == [{end}] * 3
         assert special.manager.validate_tokens(request, overrun) == overrun[:2]
-        assert tokens_in(special.rows(request, special.ids(" b", " c", end, '{"'))[-1]) == special.oracle(
-            '{"'
-        )
+        assert ids_in(special.rows(request, special.ids(" b", " c", end, '{"'))[-1]) == special.oracle('{"')
 
     @each_layer
     def test_it_needs_no_grammar_and_never_fires_in_the_answer(self, bench, layer):
@@ -257,7 +256,7 @@ class TestStopWhileReasoning:
     @pytest.mark.parametrize("reasoner", [THINK, TwoMethods])
     def test_a_constrained_request_fails(self, special, layer, reasoner):
         request = special.start(reasoner, OPEN)
-        assert tokens_in(special.rows(request, [special.eos])[1]) == {special.eos}
+        assert ids_in(special.rows(request, [special.eos])[1]) == {special.eos}
         assert special.status(request) is Status.READY
         assert not special.feed(request, "so", special.eos, layer=layer)
         assert special.status(request) is Status.FAILED

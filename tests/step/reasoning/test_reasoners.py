@@ -11,7 +11,8 @@ from transformers import AutoTokenizer, LlamaTokenizer, PreTrainedTokenizerFast
 import reasoners
 from reasoners import Format, registry
 from structured_output import Constraint, Request, Status, StructuredOutputError, StructuredOutputManager
-from tests.step.reasoning.bench import ANSWER, JSON, LAYERS, Bench, TwoMethods, boundary, is_free, tokens_in
+from tests.harness import ids_in
+from tests.step.reasoning.bench import ANSWER, JSON, LAYERS, Bench, TwoMethods, boundary, is_free
 from tests.step.reasoning.families import BY_NAME, FAMILIES
 
 
@@ -143,7 +144,7 @@ class TestTwoMethods:
         request = plain.start(TwoMethods, "So?", reasoner_kwargs={"marker": "!!"})
         rows = plain.rows(request, plain.ids("###", "!!", '{"'), layer)
         assert is_free(rows[:2])
-        assert [tokens_in(row) for row in rows[2:]] == [plain.oracle(), plain.oracle('{"')]
+        assert [ids_in(row) for row in rows[2:]] == [plain.oracle(), plain.oracle('{"')]
         assert plain.feed(request, "so", "!!", ANSWER, plain.eos, layer=layer)
         assert boundary(request) == (True, len(request.prompt_token_ids) + 1)
         assert plain.text(request) == ("so!!", ANSWER)
@@ -195,4 +196,4 @@ class TestTwoMethods:
         assert plain.status(request) is Status.FAILED
         assert "the reasoner raised KeyError" in str(request.error)
         masks = manager.masks([request, other])
-        assert [tokens_in(row) for row in masks.bitmask] == [{plain.eos}, plain.oracle()]
+        assert [ids_in(row) for row in masks.bitmask] == [{plain.eos}, plain.oracle()]
