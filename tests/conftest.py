@@ -43,6 +43,10 @@ def pytest_collection_finish():
     gc.freeze()  # Or each full collection would walk all of torch and transformers.
 
 
+def pytest_sessionfinish():
+    gc.unfreeze()
+
+
 @pytest.fixture(scope="session")
 def gpt2():
     return AutoTokenizer.from_pretrained("openai-community/gpt2")

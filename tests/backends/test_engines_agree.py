@@ -97,6 +97,12 @@ def test_the_engines_own_stop_token_is_never_text(managers, constraint):
     assert (EOS in allowed(manager, request)) == ("any_tokens" in constraint.source)
 
 
+@pytest.mark.parametrize("char", "é€😀")
+def test_a_refusal_that_quotes_half_a_character_is_still_a_refusal(manager, char):
+    error = start(manager, Constraint(grammar=f'%llguidance {{}}\nstart: "a" {char}')).error
+    assert "refuses the grammar" in str(error)
+
+
 def test_no_engine_takes_a_surrogate(manager):
     request = start(manager, {"type": "string"})
     tokens = manager._vocabulary.tokens

@@ -17,6 +17,8 @@ from structured_output.compiling.program import Builder
 from tests.harness import EOS
 
 ENGINE_COMPILES = {"guidance": guidance._compile, "xgrammar": Xgrammar._compile}
+SLOW_COUNTS = {"guidance": (45_000, 20_000), "xgrammar": (8_000, 5_000)}
+"""Numbers of rules that keep each engine busy for long enough to be caught at it."""
 
 
 def slow_in_python(salt=0):
@@ -59,7 +61,7 @@ if __name__ == "__main__":
     closed, left_open = (
         StructuredOutputManager(tokenizer, backend=sys.argv[1], eos_token_ids=[EOS]) for _ in range(2)
     )
-    requests = [Request("r", [0], slow_in_engine(count=count)) for count in (15_000, 8_000)]
+    requests = [Request("r", [0], slow_in_engine(count=count)) for count in SLOW_COUNTS[sys.argv[1]]]
     closed.grammar_init(requests[0])
     until(lambda: is_running(ENGINE_COMPILES[sys.argv[1]]))
     closed.close()

@@ -28,7 +28,7 @@ DIGITS = r" \d\d\d"
 def loaded():
     model, tokenizer = mlx_lm.load("HuggingFaceTB/SmolLM2-135M-Instruct")
     model.set_dtype(mx.float32)  # Half precision is slow on a CPU.
-    del model.model.layers[4:]  # No test needs its answers to make sense.
+    del model.model.layers[4:-2]  # No test needs its answers to make sense.
     return model, tokenizer
 
 

@@ -85,8 +85,11 @@ class Xgrammar:
         try:
             return XgrammarGrammar(self._compile(text), self._words)
         except RuntimeError as error:
-            message = re.sub(r"^\[[\d:]+\] \S+: ", "", str(error).strip().splitlines()[0])
-            raise UnsupportedError(f"xgrammar refuses the grammar: {message[:200]}") from None
+            message = str(error)
+        except UnicodeDecodeError as error:  # Its message quotes the first byte of a longer character.
+            message = error.object.decode(errors="replace")
+        message = re.sub(r"^\[[\d:]+\] \S+: ", "", message.strip().splitlines()[0])
+        raise UnsupportedError(f"xgrammar refuses the grammar: {message[:200]}")
 
     def _compile(self, source: XgrammarText) -> Any:
         """A compile cannot be stopped, so a grammar that may be large computes its tables on first use."""

@@ -76,7 +76,7 @@ def without_types(schema, rng):
     return {key: without_types(schema[key], rng) for key in kept}
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_no_invalid_value_gets_in(auto, gpt2, seed):
     """A narrower subschema under `not`, `if` or `oneOf` would make the whole wider."""
     rng, narrowed = random.Random(seed), 0

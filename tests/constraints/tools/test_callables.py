@@ -26,7 +26,6 @@ import typing_extensions
 from structured_output import Constraint, StructuredOutputError
 from structured_output.asking.prompts import tools_of
 from structured_output.testing import assert_accepts, assert_rejects
-from tests.constraints.tools.samples import NAMES
 from tests.constraints.tools.spelling import spelled
 
 if TYPE_CHECKING:
@@ -354,7 +353,9 @@ def ship(to: Address, price: Decimal, size: tuple[int, int], how: Literal["air",
     return to, price, size, how
 
 
-@pytest.mark.parametrize("family", NAMES)
+@pytest.mark.parametrize(
+    "family", ["qwen_3", "qwen_3_coder", "deepseek_v4", "cohere", "minimax_m3", "gemma_4", "lfm2"]
+)
 def test_a_function_gets_its_own_types_with_every_digit(marked, family):
     constraint = tool(ship, model_family=family)
     arguments = {"to": {"city": "oslo"}, "price": 0.5, "size": [1, 2]}

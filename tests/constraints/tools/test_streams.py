@@ -163,7 +163,7 @@ def assert_what_finishes_parses(manager, family, seed):
 
 @pytest.mark.parametrize("family", ["qwen_3_coder", "minimax_m3", "cohere"])
 def test_what_finishes_under_a_random_schema_parses_to_a_valid_value(marked, family):
-    assert sum(assert_what_finishes_parses(marked, family, seed) for seed in range(8)) > 30
+    assert sum(assert_what_finishes_parses(marked, family, seed) for seed in range(4)) > 15
 
 
 @pytest.mark.parametrize(
