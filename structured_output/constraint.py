@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, Literal, get_args
 
+from structured_output.constraints.json_text import TOO_DEEP
 from structured_output.constraints.python_types import dumped, instance_of, is_type, schema_of
 from structured_output.constraints.schema.style import Style
 from structured_output.constraints.tools.choice import choice_beside, read_choice
@@ -262,7 +263,6 @@ def _source(kind: str, value: Any, *, closes_types: bool) -> str:
             as_schema(value) if kind == "json" else value, default=as_schema, allow_nan=False
         )
     except RecursionError:
-        # Stands in for the text, so that this request fails on its nesting limit like any other.
-        return "[" * 100_000
+        return TOO_DEEP  # It may be a client's input, so it must fail its request and not this call.
     except (TypeError, ValueError) as error:
         raise StructuredOutputError(f"{kind} cannot be written as JSON: {str(error)[:200]}") from None

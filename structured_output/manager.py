@@ -72,7 +72,9 @@ class StructuredOutputManager:
             limits = replace(limits, compile_seconds=inf, mask_seconds=inf)
         else:
             start_workers()  # They start while the vocabulary is read.
-        self._vocabulary = vocabulary = ModelVocabulary(tokenizer, vocab_size, eos_token_ids)
+        vocabulary = ModelVocabulary(tokenizer, vocab_size, eos_token_ids)
+        self.model_vocabulary = vocabulary
+        """Each token's bytes, for the parts of this library that are built on the manager."""
         self.tokenizer = vocabulary.tokenizer
         self.vocab_size = vocabulary.width
         self.eos_token_ids = vocabulary.eos

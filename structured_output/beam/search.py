@@ -156,7 +156,7 @@ class _Search:
         stop = tokens[-1] if reason == "stop" else None
         if stop is not None and not self.options.keep_stop_token:
             tokens.pop()
-        spellings = self._manager._vocabulary.spellings
+        spellings = self._manager.model_vocabulary.spellings
         skipped = spellings.special if self.options.skip_special_tokens else frozenset()
         text = spellings.text(token for token in tokens if token not in skipped).decode(errors="replace")
         if spellings.adds_space:

@@ -19,7 +19,7 @@ class Call(NamedTuple):
     lent_count: int
 
 
-class Question(NamedTuple):
+class WorkerQuestion(NamedTuple):
     """From the worker: call a method of a lent object, and send what it returns."""
 
     lent_index: int

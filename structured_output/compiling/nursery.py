@@ -18,7 +18,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NoReturn
 
-from structured_output.compiling.channel import Call, Channel, Outcome, Question, WorkerError
+from structured_output.compiling.channel import Call, Channel, Outcome, WorkerError, WorkerQuestion
 from structured_output.errors import StructuredOutputError, UnsupportedError
 
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
@@ -87,5 +87,5 @@ class _StandIn:
         return partial(self._ask, method)
 
     def _ask(self, method: str, *arguments: Any) -> Any:
-        self._channel.send(Question(self._index, method, arguments))
+        self._channel.send(WorkerQuestion(self._index, method, arguments))
         return self._channel.receive()

@@ -27,7 +27,7 @@ from typing import Any, TypeVar
 
 import psutil
 
-from structured_output.compiling.channel import Call, Channel, Outcome, Question
+from structured_output.compiling.channel import Call, Channel, Outcome, WorkerQuestion
 from structured_output.compiling.threads import Run
 from structured_output.limits import Limits
 
@@ -128,7 +128,7 @@ class _Worker:
             self._watch(process, run, limits)
 
         self.channel.send(call)
-        while isinstance(message := self.channel.receive(watch), Question):
+        while isinstance(message := self.channel.receive(watch), WorkerQuestion):
             self.channel.send(getattr(lent[message.lent_index], message.method)(*message.arguments))
             if time.monotonic() > watched + _WATCH_SECONDS:  # A worker with many questions is never silent.
                 watch()

@@ -12,10 +12,15 @@ from typing import Any
 from structured_output.errors import StructuredOutputError
 from structured_output.limits import Limits
 
+TOO_DEEP = "is nested too deeply for Python to write it as JSON, whatever max_nesting allows"
+"""The error that a constraint stores in the place of such a value's text. `parse_json` raises it."""
+
 _NOT_BRACKETS = re.compile(r'(?:"[^"\\]*+(?:\\.[^"\\]*+)*+"?|[^"\[\]{}]++)++', re.DOTALL)
 
 
 def parse_json(text: str, what: str, limits: Limits) -> Any:
+    if text == TOO_DEEP:
+        raise StructuredOutputError(f"the {what} {TOO_DEEP}", kind="limit")
     if text.count("{") + text.count("[") > limits.max_nesting:
         depths = accumulate(1 if char in "{[" else -1 for char in _NOT_BRACKETS.sub("", text))
         limits.check("max_nesting", max(depths, default=0), f"the nesting of the {what}")

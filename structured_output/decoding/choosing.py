@@ -82,7 +82,7 @@ def _scores(model: Any, reply: FreeReply, mention: Mention | None, choices: Choi
 
 def _as_whole_answers(choices: Choices, reply: FreeReply, before: list[int]) -> dict[str, str]:
     """SentencePiece starts an answer with a space that is no part of it."""
-    spellings = reply.manager._vocabulary.spellings
+    spellings = reply.manager.model_vocabulary.spellings
     needs_space = spellings.adds_space and not spellings.text(before[-1:])[-1:].isspace()
     return {
         f" {name}" if needs_space and name[:1].strip() else name: choice

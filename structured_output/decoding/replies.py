@@ -25,7 +25,7 @@ class FreeReply:
         self.manager, self.generation, self.question = manager, generation, question
         output = generation.request.output_token_ids
         tokens = list(takewhile(lambda token: token not in manager.eos_token_ids, output))
-        decoder, spell = getincrementaldecoder("utf-8")("replace"), manager._vocabulary.spellings.text
+        decoder, spell = getincrementaldecoder("utf-8")("replace"), manager.model_vocabulary.spellings.text
         pieces = [decoder.decode(spell([token])) for token in tokens]
         ends = list(accumulate(map(len, pieces)))
 
@@ -60,7 +60,7 @@ class FreeReply:
         return self.up_to(len(self.text.rstrip()), _CUE + space)
 
     def tokenize(self, text: str, before: list[int]) -> list[int]:
-        return self.manager._vocabulary.tokenize(text, before[-_CONTEXT:])
+        return self.manager.model_vocabulary.tokenize(text, before[-_CONTEXT:])
 
 
 class Replier:

@@ -220,7 +220,7 @@ class StructuredOutputLogitsProcessor:
             Seen(prompt.prompt_token_ids, row.tokens(len(prompt.prompt_token_ids))) for row, prompt in ends
         ]
         results = []
-        for index, tokens in traced(records_in(output), seen, self._manager._vocabulary):
+        for index, tokens in traced(records_in(output), seen, self._manager.model_vocabulary):
             row, prompt = ends[index]
             packed = np.array(prompt.prompt_token_ids + tokens, dtype=np.int32).tobytes()
             results.append(self._result(_Row(row.constraint, packed), prompt))

@@ -41,7 +41,7 @@ def notes_on(manager: StructuredOutputManager, request: Request, bans: Mapping[i
     constraint = request.constraint
     if constraint is None or not bans:
         return []
-    text, spell = manager.text(request).answer, manager._vocabulary.spellings.text
+    text, spell = manager.text(request).answer, manager.model_vocabulary.spellings.text
     stops = manager.eos_token_ids | request.stop_token_ids
     tokens = list(takewhile(lambda token: token not in stops, request.output_token_ids))
     decoder = getincrementaldecoder("utf-8")("replace")

@@ -53,7 +53,7 @@ def _readable_outputs(
     manager: StructuredOutputManager, constraint: Constraint, rng: random.Random, max_tokens: int
 ) -> Iterator[str]:
     """Texts made up from the rules, of which the manager has the last word. It ends if it finds none."""
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     outline = outline_of(constraint, vocabulary)
     seen: set[str] = set()
     tries, size = 0, 2 * max_tokens
@@ -118,7 +118,7 @@ def _repeated_key(constraint: Constraint, text: str) -> RepeatedKeyError | None:
 
 def random_token(manager: StructuredOutputManager, request: Request, rng: random.Random) -> int:
     """An allowed token. An even draw would almost never close a string, so punctuation is favoured."""
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     tokens = tokens_of(manager.masks([request]).bitmask[0].tobytes())
     stops = [token for token in sorted(vocabulary.eos) if token in tokens]
     draw = rng.random()
@@ -134,7 +134,7 @@ def random_token(manager: StructuredOutputManager, request: Request, rng: random
 
 def _onward_token(manager: StructuredOutputManager, request: Request, rng: random.Random) -> int:
     """A stop token if one is allowed, or else a character that changes what may follow."""
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     tokens = tokens_of(manager.masks([request]).bitmask[0].tobytes()).tolist()
     if stops := vocabulary.eos.intersection(tokens):
         return min(stops)

@@ -36,7 +36,7 @@ class Refusal(NamedTuple):
 
 def find_refusal(manager: StructuredOutputManager, constraint: Constraint, text: str) -> Refusal | None:
     """None if each token of `text`, and then a stop token, is allowed. Raises if the constraint is bad."""
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     with started(manager, constraint) as request:
         if surrogate := _SURROGATE.search(text):
             printable = _SURROGATE.sub("\ufffd", text)
@@ -75,7 +75,7 @@ def _inside_token(
     token: int,
 ) -> Refusal:
     """Tries the refused token byte by byte, to find the first character that cannot come."""
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     spelled = b"" if done == text.encode() else vocabulary.tokens[token]
     bytewise = [vocabulary.spellings.spell(bytes([byte]))[0] for byte in spelled]
     taken = len(manager.validate_tokens(request, bytewise))
@@ -99,7 +99,7 @@ def _row(manager: StructuredOutputManager, request: Request) -> bytes:
 
 
 def _allowed(manager: StructuredOutputManager, request: Request) -> list[str]:
-    vocabulary = manager._vocabulary
+    vocabulary = manager.model_vocabulary
     spellings = {
         "<stop>" if token in vocabulary.eos else vocabulary.tokens[token].decode(errors="backslashreplace")
         for token in tokens_of(_row(manager, request)).tolist()

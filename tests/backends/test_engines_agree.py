@@ -50,7 +50,7 @@ CONSTRAINTS = [
 @pytest.mark.parametrize("constraint", CONSTRAINTS, ids=repr)
 def test_rows_are_the_same_on_every_backend(managers, constraint):
     core, rng = managers["auto"], random.Random(0)
-    awkward = [core._vocabulary.tokens.index(bytes([byte])) for byte in AWKWARD_BYTES]
+    awkward = [core.model_vocabulary.tokens.index(bytes([byte])) for byte in AWKWARD_BYTES]
     request = start(core, constraint)
     twins = {name: start(managers[name], constraint) for name in ("guidance", "xgrammar")}
     while core.status(request) is Status.READY and len(request.output_token_ids) < 30:
@@ -105,7 +105,7 @@ def test_a_refusal_that_quotes_half_a_character_is_still_a_refusal(manager, char
 
 def test_no_engine_takes_a_surrogate(manager):
     request = start(manager, {"type": "string"})
-    tokens = manager._vocabulary.tokens
+    tokens = manager.model_vocabulary.tokens
     assert feed(manager, request, [tokens.index(b'"'), tokens.index(b"\xed")])
     assert {tokens[token][0] for token in allowed(manager, request)} == set(range(0x80, 0xA0))
 

@@ -91,7 +91,7 @@ def walk(way, tokenizer, eos_token_ids):
             for constraint, text in CASES:
                 request = start(manager, constraint, prompt=[])
                 tokens = tokenizer.encode(thought + text, add_special_tokens=False)
-                if thought and manager._vocabulary.spellings.adds_space:
+                if thought and manager.model_vocabulary.spellings.adds_space:
                     tokens = tokenizer.encode("\n" + thought + text, add_special_tokens=False)[2:]
                 seen.forced.append(manager.forced_tokens(request))
                 seen.rows.append(rows(manager, request, tokens))

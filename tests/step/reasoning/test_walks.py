@@ -21,14 +21,14 @@ def walk(bench, family, rng):
     budgets = {"max_tokens": rng.randint(25, 45), "thinking_budget": rng.choice([None, None, 0, 5])}
     prompt = family.prompt() + rng.choice(["", family.start, family.start, family.off])
     request = bench.start(family.name, prompt, rng.choice(CONSTRAINTS), finish_within_budget=True, **budgets)
-    starting_with, wanted = bench.manager._vocabulary.spellings.starting_with, []
+    starting_with, wanted = bench.manager.model_vocabulary.spellings.starting_with, []
     while bench.status(request) is Status.READY:
         wanted = wanted or bench.ids(
             rng.choice([family.start, family.end, family.implicit_end or "\n", " so"])
         )
         token = wanted.pop(0)
         if rng.random() < (0.1 if wanted else 0.6):
-            token = rng.choice(starting_with(bench.manager._vocabulary.tokens[token]) or [token])
+            token = rng.choice(starting_with(bench.manager.model_vocabulary.tokens[token]) or [token])
         if token == bench.eos or not bench.manager.validate_tokens(request, [token]):
             # A stop token in the reasoning is the model's own way to give no answer.
             allowed = bench.allowed(request)
