@@ -40,6 +40,7 @@ _SLOW_SECONDS = 0.03
 """In CPU time, so that a quick job on a busy machine is not taken for a slow one."""
 _OVERTAKEN_NICENESS = 15
 _MAX_KEPT_BYTES = 256 << 20
+_EXIT_SECONDS = 1.0
 
 # The working directory may change before the nursery starts.
 _IMPORT_PATH = [os.path.abspath(entry) for entry in sys.path]
@@ -203,6 +204,12 @@ class _Nursery:
     def stop(self) -> None:
         with self.lock:
             if self._running is not None and (process := self._running[0]).poll() is None:
+                # Workers go first, or they would stay as zombies in a container whose init reaps nothing.
+                workers = psutil.Process(process.pid).children()
+                for worker in workers:
+                    with suppress(psutil.NoSuchProcess):
+                        worker.kill()
+                psutil.wait_procs(workers, _EXIT_SECONDS)
                 os.killpg(process.pid, signal.SIGKILL)
                 process.wait()
             self.forget()

@@ -10,6 +10,8 @@ import socket
 import sys
 from unittest.mock import Mock
 
+import psutil
+
 from structured_output import Constraint, Limits, Request, StructuredOutputManager, Vocabulary
 from structured_output.compiling.workers import call_in_worker
 from tests.compiling import in_a_worker
@@ -25,6 +27,11 @@ def report(manager):
 
 def script():
     report(StructuredOutputManager(BYTES))
+
+
+def children():
+    script()
+    print(*(child.pid for child in psutil.Process().children(recursive=True)))
 
 
 def odd_settings():

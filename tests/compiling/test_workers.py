@@ -231,6 +231,12 @@ def test_in_a_program_with_no_main_guard(way):
     assert run_module("tests.compiling.as_a_user", way).split() == ["READY"] * (1 + (way == "forked"))
 
 
+def test_a_program_that_exits_leaves_not_even_a_zombie():
+    _, *pids = run_module("tests.compiling.as_a_user", "children").split()
+    assert len(pids) == 2
+    assert not any(psutil.pid_exists(int(pid)) for pid in pids)
+
+
 def test_workers_end_with_a_parent_that_is_killed():
     command = [sys.executable, "-m", "tests.compiling.as_a_user", "killed"]
     with psutil.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, cwd=ROOT) as parent:
