@@ -12,6 +12,7 @@ SGLANG_BIN := .venv-sglang/bin
 LIGHT_BIN := $(CURDIR)/.venv-light/bin
 NEED_VLLM := tests/integrations/vllm tests/constraints/tools/test_vllm_parsers.py
 NEED_SGLANG := tests/integrations/sglang
+PYTEST := $(BIN)/python -m pytest -q -n 2 --dist loadfile $(addprefix --ignore ,$(NEED_VLLM) $(NEED_SGLANG))
 DATA_OPTION := $(if $(DATA),--data $(DATA))
 
 # The module is compiled once, into the package's own folder, where all three environments find it.
@@ -30,7 +31,7 @@ SANITIZED := LD_PRELOAD="$$($(CXX) -print-file-name=libasan.so) $$($(CXX) -print
 	ASAN_OPTIONS=detect_leaks=0:malloc_context_size=4 UBSAN_OPTIONS=print_stacktrace=1 \
 	$(BIN)/python -m tests.core.with_build build/sanitized
 
-.PHONY: demo core test test-sanitized fuzz lint lint-native test-vllm test-sglang test-light
+.PHONY: demo core test test-slow test-sanitized fuzz lint lint-native test-vllm test-sglang test-light
 .PHONY: bench bench-speed bench-engine bench-sglang bench-llama bench-exact
 
 demo: .venv/installed
@@ -40,7 +41,10 @@ demo: .venv/installed
 core: $(CORE)
 
 test: .venv/installed
-	$(BIN)/python -m pytest -q -n 2 --dist loadfile $(addprefix --ignore ,$(NEED_VLLM) $(NEED_SGLANG))
+	$(PYTEST) -m "not slow"
+
+test-slow: .venv/installed
+	$(PYTEST) -m slow
 
 # A sanitizer ends the process, so its report must not be captured. torch and the tokenizers would
 # take minutes to load under it, so the one file that needs them is left out.

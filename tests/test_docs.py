@@ -211,7 +211,11 @@ def name_of(block):
     return f"{block.path.rpartition('/')[2]}:{block.line}"
 
 
-@pytest.mark.parametrize("block", BLOCKS, ids=name_of)
+@pytest.mark.parametrize(
+    "block",
+    [pytest.param(block, marks=[pytest.mark.slow] if "mlx_lm" in block.parsed else []) for block in BLOCKS],
+    ids=name_of,
+)
 def test_a_block_of_python_runs(block, scene, monkeypatch):
     page = name_of(block).partition(".")[0].replace("-", "_")
     if arrange := globals().get(f"for_{page}"):

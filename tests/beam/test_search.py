@@ -215,6 +215,7 @@ def test_wrong_calls(manager):
         beam_search_sync(NoiseEngine(), manager, Request("r", PROMPT))
 
 
+@pytest.mark.slow
 def test_the_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "beam_search.py"))
     lines = capsys.readouterr().out.splitlines()

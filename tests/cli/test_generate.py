@@ -13,6 +13,7 @@ from tests.cli.conftest import TOOL
 from tests.decoding.test_loop import PERSON
 
 
+@pytest.mark.slow
 def test_the_real_model_prints_valid_json_and_nothing_else(tmp_path):
     schema = tmp_path / "person.json"
     schema.write_text(json.dumps(PERSON))

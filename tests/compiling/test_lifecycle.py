@@ -88,7 +88,7 @@ def test_close_fails_what_is_compiling_and_refuses_more(own):
         start(own, PERSON)
 
 
-@pytest.mark.parametrize("engine", ["guidance", "xgrammar"])
+@pytest.mark.parametrize("engine", ["guidance", pytest.param("xgrammar", marks=pytest.mark.slow)])
 def test_close_and_exit_during_compiles(engine):
     assert run_module("tests.compiling.slow_grammars", engine) == "the manager was closed\n"
 

@@ -13,7 +13,7 @@ from tests.compiling.oversized import CASES, REFUSALS, cases_for, doubling, wrap
 from tests.harness import EOS, accepts, feed, rows, start
 
 
-@pytest.mark.engines
+@pytest.mark.parametrize("backend", ["auto", "guidance", pytest.param("xgrammar", marks=pytest.mark.slow)])
 def test_under_a_memory_cap(backend):
     outcomes = dict(map(json.loads, run_module("tests.compiling.oversized", backend).splitlines()))
     assert list(outcomes) == cases_for(backend)

@@ -62,6 +62,7 @@ def chat(model, text):
     return model.tokenizer.apply_chat_template(messages, add_generation_prompt=True, return_dict=False)
 
 
+@pytest.mark.slow
 def test_a_whole_answer_is_right_where_masks_follow_the_first_word(model):
     prompt = "What is the capital of France?"
     masked = model.ask(prompt, Constraint(choice=CITIES), score_choices=False, describe=False)

@@ -52,6 +52,7 @@ def outputs(generations):
     return [list(generation.request.output_token_ids) for generation in generations]
 
 
+@pytest.mark.slow
 def test_greedy_text_depends_on_neither_drafts_nor_the_batch(real, manager):
     def requests():
         jobs = [
@@ -144,6 +145,7 @@ def test_forced_tokens_save_passes(real, manager, forced_tokens):
     assert all(token in choices for token, choices in zip(tokens, generation.sampling_masks, strict=True))
 
 
+@pytest.mark.slow
 def test_drafts_are_on_by_default_and_a_fuller_batch_gets_only_the_surer_ones(real, manager):
     def extract(count):
         prompt = real.chat_prompt("As JSON: Ada Lovelace is 36.")
@@ -208,6 +210,7 @@ def test_wrong_loop_options_are_named(tiny, wide_manager, options):
         DecodeLoop(tiny, wide_manager, **options)
 
 
+@pytest.mark.slow
 def test_the_example_runs(real, monkeypatch, capsys):
     monkeypatch.setattr(decoding, "load_model", lambda name: real)
     runpy.run_path(str(ROOT / "examples" / "decode_loop.py"))

@@ -93,6 +93,7 @@ def test_only_a_turn_of_the_models_own_gets_a_free_reply(tiny, prompts_seen):
     assert prompts_seen[2:] == ["Go"]
 
 
+@pytest.mark.slow
 def test_an_answer_may_use_the_rest_of_the_context(smollm):
     weights = tiny_model("llama", vocab_size=len(smollm), max_position_embeddings=600, **GROUPED)
     with Model(weights, smollm, num_drafts=64) as model:

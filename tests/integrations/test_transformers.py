@@ -75,6 +75,7 @@ def test_a_left_padded_batch_equals_its_rows_alone(manager, generate):
         assert generate([prompt], StructuredOutputLogitsProcessor(manager, constraint))[0] == [text]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "options",
     [{"num_beams": 3}, {"do_sample": True}, {"num_beams": 3, "do_sample": True}],
@@ -254,6 +255,7 @@ def test_wrong_calls(manager):
         processor(ids, torch.zeros(3, 60_000))
 
 
+@pytest.mark.slow
 def test_the_example(capsys):
     runpy.run_path(str(ROOT / "examples" / "transformers_processor.py"))
     person, city, story = capsys.readouterr().out.splitlines()

@@ -109,6 +109,7 @@ def test_the_pure_function_matches_the_reference_in_numpy(case):
     assert_same(logits, before)
 
 
+@pytest.mark.slow
 @given(cases(DTYPES[:3]))
 @settings(max_examples=25)
 def test_the_pure_function_matches_the_reference_under_jax_jit(case):

@@ -101,7 +101,9 @@ def walk(way, tokenizer, eos_token_ids):
     return seen
 
 
-@pytest.mark.parametrize("ways_of", [gpt2_ways, smollm_ways, sentencepiece_ways, tekken_ways])
+@pytest.mark.parametrize(
+    "ways_of", [gpt2_ways, smollm_ways, sentencepiece_ways, pytest.param(tekken_ways, marks=pytest.mark.slow)]
+)
 def test_each_way_in_gives_the_same_rows(request, ways_of):
     tokenizer, ways = ways_of(request)
     expected = walk(tokenizer, tokenizer, [])

@@ -41,6 +41,7 @@ def assert_invalid(constraint, text, message=None):
     assert caught.value.kind == "invalid_output"
 
 
+@pytest.mark.slow
 @each_family
 def test_random_calls_are_valid_and_no_part_of_one_parses(marked, family):
     constraint = Constraint.from_tools(TOOLS, "required", model_family=family, max_whitespace=2)
