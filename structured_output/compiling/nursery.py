@@ -21,12 +21,15 @@ from typing import Any, NoReturn
 from structured_output.compiling.channel import Call, Channel, Outcome, WorkerError, WorkerQuestion
 from structured_output.errors import StructuredOutputError, UnsupportedError
 
+_NICENESS = 5
+"""On a core that it shares with the step, a worker gives way, and still gets a quarter of the time."""
 _OBJECTS_BETWEEN_COLLECTIONS = 20_000
 """Python's 700 would have a compile walk its own rules many times."""
 
 
 def main() -> None:
     signal.signal(signal.SIGCHLD, signal.SIG_IGN)  # So that a dead worker leaves no zombie.
+    os.nice(_NICENESS)
     gc.freeze()  # A collection would write to every page that the workers share.
     gc.set_threshold(_OBJECTS_BETWEEN_COLLECTIONS)
     parent = socket.socket(fileno=0)

@@ -38,7 +38,7 @@ logger = logging.getLogger(__name__)
 _WATCH_SECONDS = 0.04
 _SLOW_SECONDS = 0.03
 """In CPU time, so that a quick job on a busy machine is not taken for a slow one."""
-_OVERTAKEN_NICENESS = 15
+_LOWEST_PRIORITY = 19
 _MAX_KEPT_BYTES = 256 << 20
 _EXIT_SECONDS = 1.0
 
@@ -149,7 +149,7 @@ class _Worker:
                 run.step_aside(can_restart=True)
         elif not self._is_nice and run.is_overtaken:
             self._is_nice = True
-            process.nice(process.nice() + _OVERTAKEN_NICENESS)
+            process.nice(_LOWEST_PRIORITY)
 
     def kill(self) -> None:
         self.channel.close()  # That ends a worker which has yet to start.

@@ -1,6 +1,5 @@
 """The worker processes: what crosses to them, and what happens when they or their parent die."""
 
-import os
 import random
 import subprocess
 import sys
@@ -136,7 +135,7 @@ def test_slow_compiles_hold_up_no_quick_one_and_the_older_give_way(own):
     busy = busy_workers(3)
     assert accepts(own, PERSON, '{"name": "", "age": 1}')
     assert set(map(own.status, slow)) == {Status.COMPILING}
-    until(lambda: sum(worker.nice() > nurseries()[0].nice() for worker in busy) == 2 or os.nice(0) > 10)
+    until(lambda: sorted(worker.nice() for worker in busy) == [nurseries()[0].nice(), 19, 19])
 
 
 def test_a_compile_past_its_memory_is_killed():
