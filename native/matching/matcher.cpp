@@ -125,12 +125,6 @@ void Matcher::note_time(Clock::time_point began) {
   throw SlowMasksError(problem.str());
 }
 
-void Matcher::rows(Ids draft, const std::function<void(Row&)>& take) {
-  const Detour detour(*this);
-  take(row());
-  for (std::size_t at = 0; at < draft.size() && accept_one(draft[at]); ++at) take(row());
-}
-
 std::vector<std::uint32_t> Matcher::row_within(std::int64_t left) {
   if (has_ended()) return {};
   Node* at = state();

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <chrono>
-#include <functional>
 #include <optional>
 
 #include "matching/core.h"
@@ -30,8 +29,6 @@ class Matcher {
   // Each of these two is valid until the next call to the core.
   Node* state();
   Row& row();
-  // Tells `take` the present row, and the row after each token of `draft` up to the first that is refused.
-  void rows(Ids draft, const std::function<void(Row&)>& take);
 
   // The row without the tokens after which no ending fits in `left` tokens. Empty if that bans none.
   // After any token that it allows, the row for one token less allows a token again.

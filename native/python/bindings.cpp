@@ -134,8 +134,6 @@ void bind_matcher(nb::module_& module) {
       .def("rollback", [](Self& self, std::size_t count) { in_turn(self, &Matcher::rollback, count); })
       .def("release", [](Self& self) { in_turn(self, &Matcher::release); })
       .def("row", [](Self& self) { return self.shared->row(self.matcher); })
-      .def("rows",
-           [](Self& self, const nb::list& draft) { return self.shared->rows(self.matcher, ids_of(draft)); })
       .def("row_within",
            [](Self& self, std::int64_t left) { return self.shared->row_within(self.matcher, left); })
       .def("tokens_to_end", [](Self& self) { return in_turn(self, &Matcher::tokens_to_end); })

@@ -48,18 +48,6 @@ nb::bytes SharedCore::row(Matcher& matcher) {
   return packed(own, matcher.row(), matcher.filter());
 }
 
-nb::list SharedCore::rows(Matcher& matcher, Ids draft) {
-  // Made before the turn: a new list may start a garbage collection, whose finalizers may call the core.
-  nb::list rows;
-  {
-    Turn own = turn();
-    const auto take = [&](Row& row) { rows.append(packed(own, row, matcher.filter())); };
-    matcher.rows(draft, std::cref(take));
-  }
-  while (rows.size() <= draft.size()) rows.append(rows[rows.size() - 1]);
-  return rows;
-}
-
 nb::object SharedCore::row_within(Matcher& matcher, std::int64_t left) {
   const std::vector<std::uint32_t> bits = [&] {
     const Turn own = turn();

@@ -25,8 +25,6 @@ class SharedCore {
 
   // A row that allows nothing is b"".
   nb::bytes row(Matcher& matcher);
-  // One more than `draft` has tokens. Those after a refused token repeat the last real one.
-  nb::list rows(Matcher& matcher, Ids draft);
   // None if the budget bans no token.
   nb::object row_within(Matcher& matcher, std::int64_t left);
 

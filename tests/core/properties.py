@@ -1,6 +1,7 @@
 """What holds for any rules and vocabulary. The tests try each on a few seeds, and the fuzzer on many."""
 
 from array import array
+from itertools import takewhile
 
 from structured_output import _core
 from structured_output.language.freezing import freeze
@@ -33,6 +34,14 @@ def walk(rng, vocabulary, matcher, steps):
         if not texts:
             return
         assert matcher.accept([rng.choice(texts)]) == 1
+
+
+def rows_along(matcher, draft):
+    """The present row, and the one after each token up to the first that is refused."""
+    depth, rows = matcher.depth, [matcher.row()]
+    rows += [matcher.row() for _ in takewhile(lambda token: matcher.accept([token]), draft)]
+    matcher.rollback(matcher.depth - depth)
+    return rows
 
 
 def accepted(vocabulary, matcher):
@@ -111,7 +120,7 @@ def eviction_changes_nothing(rng):
             assert other.accept(one.tokens(depth)) == one.depth - depth
         tiny.trim()
         draft = rng.choices(ids_in(one.row()) or [0], k=2)
-        assert one.rows(draft) == other.rows(draft)
+        assert rows_along(one, draft) == rows_along(other, draft)
         assert one.tokens_to_end() == other.tokens_to_end()
         left = one.tokens_to_end() + rng.randint(-1, 3)
         assert one.row_within(left) == other.row_within(left)

@@ -11,7 +11,7 @@ from structured_output.language.members import Key, Layout, Members
 from structured_output.language.rules import Loop, Rule
 from structured_output.language.terms import ANY_CHAR, ANYTHING, both, literal, one_of, repeat, seq
 from structured_output.limits import Limits
-from tests.core.properties import accepted
+from tests.core.properties import accepted, rows_along
 from tests.core.random_rules import settled
 from tests.core.vocabularies import BYTES, MAX_WORK, Vocabulary, ids_in, large_vocabulary
 
@@ -45,7 +45,7 @@ def test_past_a_bound_only_that_request_fails(make, message):
     core = BYTES.core(max_work=2_000_000)
     failing, other = BYTES.matcher(make(), core), BYTES.matcher(WORDS, core)
     other.accept(list(b"ab a"))
-    for call in (failing.row, lambda: failing.accept(list(b"xa")), lambda: failing.rows(list(b"x"))):
+    for call in (failing.row, lambda: failing.accept(list(b"xa"))):
         with pytest.raises(_core.LimitError, match=message) as raised:
             call()
         assert raised.value.kind == "limit"
@@ -135,7 +135,7 @@ def wide_object(count, *, is_required):
 def test_a_wide_object_adds_little_to_the_cache():
     grammar, vocabulary, tokens = wide_object(300, is_required=False)
     core = vocabulary.core()
-    assert all(vocabulary.matcher(grammar, core).rows(tokens))
+    assert all(rows_along(vocabulary.matcher(grammar, core), tokens))
     assert core.cached_bytes < 3 * MEBIBYTE
 
 

@@ -11,6 +11,7 @@ from structured_output import _core
 from structured_output._core import ENDLESS, Kind
 from structured_output.language.freezing import freeze
 from structured_output.language.terms import literal, repeat
+from tests.core.properties import rows_along
 from tests.core.random_rules import settled
 from tests.core.vocabularies import BYTES, MAX_WORK, Vocabulary, ids_in
 
@@ -98,7 +99,7 @@ def test_after_a_stop_token_only_stop_tokens_come():
 def test_a_named_stop_token_may_spell_the_end():
     named = _core.TokenFilter(BYTES.row_of(range(256)), *[[BYTES.stop]] * 3)
     matcher = BYTES.core().matcher(freeze(settled(literal("a" + BYTES.tokens[BYTES.stop].decode()))), named)
-    assert [ids_in(row) for row in matcher.rows([ord("a")])] == [[ord("a")], [ord("b"), BYTES.stop]]
+    assert [ids_in(row) for row in rows_along(matcher, [ord("a")])] == [[ord("a")], [ord("b"), BYTES.stop]]
 
 
 def test_the_start_is_one_position():

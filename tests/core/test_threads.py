@@ -2,7 +2,7 @@ from concurrent.futures import ThreadPoolExecutor
 from random import Random
 
 from structured_output.language.freezing import freeze
-from tests.core.properties import walk
+from tests.core.properties import rows_along, walk
 from tests.core.random_rules import random_root
 from tests.core.vocabularies import large_vocabulary
 
@@ -16,7 +16,7 @@ def test_threads_that_share_a_core_get_the_rows_that_each_gets_alone():
     def rows_on(core, seed):
         matcher, rows = vocabulary.matcher(grammars[seed % len(grammars)], core), []
         for allowed in walk(Random(seed), vocabulary, matcher, 10):
-            rows.append((matcher.copy().rows(allowed[:2]), matcher.row_within(3)))
+            rows.append((rows_along(matcher.copy(), allowed[:2]), matcher.row_within(3)))
             core.trim()
         return rows
 
