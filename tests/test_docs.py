@@ -41,6 +41,7 @@ CALL = '{"name": "ship", "arguments": {"to": {"city": "Oslo"}, "price": "1.50"}}
 # A block that holds the text must leave its names so that the expression is true.
 OUTCOMES = {
     'Grace is 45 years old.", Person).value': "person == Person(name='Grace', age=45)",
+    "# Tuesday": "reply.calls[0].run() == 'Tuesday'",
     "model.choose(": "answer.value == Person(name='Grace', age=45)",
     "mlx_lm.generate(": "person.age == 45",
     "while manager.wait(": "'ok' in request.constraint.parse(manager.text(request).answer)",

@@ -86,7 +86,6 @@ def test_a_whole_answer_is_right_where_masks_follow_the_first_word(model):
             ["a", 7],
         ),
     ],
-    ids=str,
 )
 def test_each_kind_of_list_is_scored_and_parsed(tiny, output, names, values):
     answer = tiny.ask("Which?", output, reply_tokens=2)
