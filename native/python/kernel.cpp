@@ -38,7 +38,8 @@ template <class Logit>
       Lanes lanes = all_banned;
       if (bits != 0) {
         std::memcpy(&lanes, place, kBytes);
-        lanes = (lane_bits & static_cast<Logit>(bits >> first)) != 0 ? lanes : all_banned;
+        const auto own_bits = static_cast<Logit>(bits >> first);
+        lanes = (lane_bits & own_bits) != 0 ? lanes : all_banned;
       }
       std::memcpy(place, &lanes, kBytes);
     }
