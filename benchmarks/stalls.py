@@ -8,8 +8,10 @@ from __future__ import annotations
 import gc
 import json
 import random
+from bisect import bisect_left
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from itertools import count, islice
 from pathlib import Path
 from time import thread_time
 from typing import Any, TypeVar
@@ -58,7 +60,9 @@ class Watch:
     def write(self, request: Request, tokens: list[int], *, steps: int | None = None) -> Request:
         """Follows `tokens` while it may. Under a budget it then picks at random, for `steps` at most."""
         wanted = iter(tokens)
-        while self.manager.status(request) is Status.READY and len(request.output_token_ids) != steps:
+        for _ in islice(count(), steps):
+            if self.manager.status(request) is not Status.READY:
+                break
             token = next(wanted, None)
             if token is None and not request.finish_within_budget:
                 break
@@ -133,6 +137,21 @@ def any_order_in_a_budget(watch: Watch, keys: int) -> None:
     )
 
 
+def least_budget(tokenizer: Any, constraint: Constraint, most: int) -> int:
+    """The smallest that a request may start with. It has its own manager, so the timed one stays cold."""
+    with StructuredOutputManager(tokenizer) as manager:
+
+        def starts(budget: int) -> bool:
+            request = Request("r", [1], constraint, **within(budget))
+            manager.grammar_init(request)
+            with suppress(StructuredOutputError):
+                manager.wait(request)
+                manager.masks([request])
+            return request.error is None
+
+        return bisect_left(range(most), True, lo=1, key=starts)
+
+
 def word_keys(watch: Watch, keys: int, share: float, *, steps: int | None = None) -> None:
     """The same with keys that are pairs of words, so that tokens lead to many more states."""
     rng = random.Random(0)
@@ -141,13 +160,15 @@ def word_keys(watch: Watch, keys: int, share: float, *, steps: int | None = None
     names = [f"{word}_{rng.choice(words)}" for word in rng.sample(words, keys)]
     schema = {"type": "object", "properties": {name: {"type": "string"} for name in names}, "required": names}
     tokens = watch.tokens(json.dumps(dict.fromkeys(rng.sample(names, keys), ""), separators=(",", ":")))
-    request = watch.start(Constraint(json=schema, key_order="any"), **within(int(share * len(tokens))))
+    constraint = Constraint(json=schema, key_order="any")
+    least = least_budget(watch.manager.tokenizer, constraint, 2 * len(tokens))
+    request = watch.start(constraint, **within(int(share * least)))
     watch.write(request, tokens, steps=steps)
 
 
 def word_keys_in_a_tight_budget(watch: Watch, keys: int) -> None:
-    """The budget is little more than the shortest output takes."""
-    word_keys(watch, keys, 1.05)
+    """One token less would be refused."""
+    word_keys(watch, keys, 1)
 
 
 def word_keys_in_a_far_budget(watch: Watch, keys: int) -> None:
@@ -155,7 +176,7 @@ def word_keys_in_a_far_budget(watch: Watch, keys: int) -> None:
 
 
 def widest_object_in_a_budget(watch: Watch, keys: int) -> None:
-    word_keys(watch, keys, 1.05, steps=1_000)
+    word_keys(watch, keys, 1, steps=1_000)
 
 
 def right_recursion(watch: Watch, items: int) -> None:
@@ -255,10 +276,10 @@ def case_row(tokenizer: Any, case: Case) -> list[str]:
     return [case.__name__.replace("_", " "), label, f"{small:.2f}", f"{large:.2f}", f"{large / small:.1f}×"]
 
 
-def long_outputs(data: Path | None, tokenizer: Any, count: int) -> list[tuple[Subject, list[int]]]:
+def long_outputs(data: Path | None, tokenizer: Any, size: int) -> list[tuple[Subject, list[int]]]:
     """Schemas drawn from MaskBench, each with a valid output that is long enough to shorten."""
     if data is None:
-        documents = traffic.load("cold", None, tokenizer)[:count]
+        documents = traffic.load("cold", None, tokenizer)[:size]
         return [
             (Subject(str(n), Constraint(json=each.source), []), each.tokens)
             for n, each in enumerate(documents)
@@ -269,7 +290,7 @@ def long_outputs(data: Path | None, tokenizer: Any, count: int) -> list[tuple[Su
         if subject.texts
     )
     long_enough = [(subject, tokens) for subject, tokens in outputs if len(tokens) >= 20]
-    return random.Random(0).sample(long_enough, min(count, len(long_enough)))
+    return random.Random(0).sample(long_enough, min(size, len(long_enough)))
 
 
 def corpus_row(tokenizer: Any, outputs: list[tuple[Subject, list[int]]]) -> list[object]:
